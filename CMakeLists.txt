@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.22)
+project(lodrt VERSION 0.1.0 LANGUAGES CXX)
+
+option(LODRT_BUILD_TESTS "Build the C++ tests" ON)
+option(LODRT_BUILD_PYTHON "Build the Python bindings" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(gflags REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
+
+# One shared library holds the whole core: gflags ends a process that defines a flag twice, and
+# operators register themselves from static objects, which a static library would drop.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  platform/*.cc memory/*.cc framework/*.cc operators/*.cc api/*.cc)
+add_library(lodrt SHARED ${core_sources})
+target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_BINARY_DIR})
+target_link_libraries(lodrt
+  PUBLIC fmt::fmt
+  PRIVATE Eigen3::Eigen gflags hwy::hwy nlohmann_json::nlohmann_json PkgConfig::glog
+          protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB)
+target_link_options(lodrt PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+
+# Results must not depend on which loop a compiler chose to contract into fused multiply-adds.
+target_compile_options(lodrt PRIVATE
+  -ffp-contract=off -fno-math-errno -fno-semantic-interposition
+  -ftree-vectorize $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+
+# The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets
+# left out would add build time and no speed.
+target_compile_definitions(lodrt PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)"
+  HWY_COMPILE_ALL_ATTAINABLE)
+
+include(proto/proto.cmake)
+add_subdirectory(runner)
+if(LODRT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(LODRT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

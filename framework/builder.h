@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <tuple>
+
+#include "framework/program.h"
+
+namespace lodrt {
+
+inline constexpr int kMaxLoopNesting = 8;
+
+// Adds operators to one block of a program, and checks each as it is added. Python, autodiff, the
+// passes and the file reader all build through it, so they all meet the same checks. A call that
+// throws leaves the program valid.
+class Builder {
+ public:
+  // Builds the root block. With `share_duplicates`, emitting an operator that the block already
+  // has returns the earlier outputs.
+  explicit Builder(Program& program, bool share_duplicates = false);
+  virtual ~Builder() = default;
+
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Program& program() const { return program_; }
+  const VarType& Type(Var var) const { return program_.Type(var); }
+  bool in_step() const { return parent_ != nullptr; }
+
+  // What the operators emitted from now on will carry. All blocks of a program share it.
+  Origin& origin() { return root_.origin_; }
+
+  // These add to the root block, from any block. A name that is taken is an error.
+  Var AddInput(InputSpec spec);
+  Var AddState(StateSpec spec);
+
+  // The state named kRandomStateName, added on first use.
+  Var RandomState();
+
+  // Gives an integer variable the strings that its ids stand for.
+  void SetSymbols(Var var, VocabularyPtr symbols);
+
+  // Emits an operator, and returns its outputs. Work that is the same at every step goes to the
+  // enclosing block.
+  Vars EmitAll(std::string_view type, Vars inputs, Attrs attrs = {});
+  Var Emit(std::string_view type, Vars inputs, Attrs attrs = {});
+
+  // A rowless tensor that is filled with `value`.
+  Var Constant(DType dtype, double value, const Shape& shape = {});
+
+  // An int64 for each row of `like`, which names its place in the whole batch: its sample, and its
+  // position in every sequence and loop around it. With `per_sequence`, the innermost position is
+  // left out. Random operators draw from these, so no pass or thread changes a draw.
+  Var RowKeys(Var like, bool per_sequence);
+
+  // `var` as this block reads it: an outer variable with rows becomes a static input.
+  Var Import(Var var);
+
+ protected:
+  Builder(Builder& parent, Ops& ops);
+
+  Var NewVar(std::string_view stem, VarType type, int block);
+
+  // What a step block does differently.
+  virtual Var ImportOuter(Var var);
+  virtual Var OuterOfStatic(Var var) const;
+  virtual Var BlockKeys(bool per_sequence);
+
+ private:
+  friend class LoopBuilder;
+
+  Var Declare(const std::string& name, const VarType& type);
+  Vars Append(const OpDef& def, Vars inputs, Attrs attrs);
+
+  Program& program_;
+  Builder& root_;
+  Builder* const parent_ = nullptr;
+  Ops& ops_;
+  const int block_ = kRootBlock;
+  const bool share_duplicates_;
+  Origin origin_;
+  std::map<std::tuple<const OpDef*, Vars, Attrs>, Vars> emitted_;
+};
+
+}  // namespace lodrt

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "framework/program.h"
+#include "framework/state_store.h"
+#include "framework/value.h"
+
+namespace lodrt {
+
+class Plan;
+
+// A plan, bound to the state of one executor. It needs its source program no longer.
+class BoundPlan {
+ public:
+  // The feeds that the fetches need, in the order that Executor::Run takes them.
+  const std::vector<InputSpec>& inputs() const;
+
+  const Plan& plan() const { return *plan_; }
+
+ private:
+  friend class Executor;
+
+  // Values that depend on state alone, such as packed weights, with the versions they came from.
+  struct Derived {
+    std::vector<uint64_t> versions;
+    std::vector<Value> values;
+  };
+
+  std::shared_ptr<const Plan> plan_;
+  std::vector<StateStore::Entry*> states_;
+  std::mutex derived_mutex_;
+  std::shared_ptr<const Derived> derived_;
+};
+
+// Runs programs on one device, and owns their parameters. Threads may share an executor: runs
+// that update state take turns, and the others run side by side.
+class Executor {
+ public:
+  Executor(std::string_view device, int64_t seed);
+
+  // Plans the work that `fetches` need under the current flags, or finds the earlier plan. Unless
+  // `training` says otherwise, dropout is on when a gradient or an update is among that work. No
+  // thread may add to the program during the call.
+  std::shared_ptr<BoundPlan> Prepare(const std::shared_ptr<const Program>& program,
+                                     const Vars& fetches, std::optional<bool> training = {});
+
+  // `feeds` are host tensors, which it checks against the inputs' types and symbols, and only
+  // borrows. The results are host values that share memory with nothing else. Updates apply
+  // last, so a run that throws changes nothing.
+  std::vector<Value> Run(BoundPlan& bound, std::vector<LoDTensor> feeds);
+
+  StateStore& state() { return state_; }
+
+ private:
+  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, int64_t>;
+  using Plans = std::map<PlanKey, std::shared_ptr<BoundPlan>>;
+
+  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, int threads) const;
+
+  const Device& device_;
+  StateStore state_;
+  std::mutex plans_mutex_;
+  std::map<std::weak_ptr<const Program>, Plans, std::owner_less<>> plans_;
+};
+
+}  // namespace lodrt

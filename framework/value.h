@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "framework/lod_tensor.h"
+#include "framework/rank_table.h"
+
+namespace lodrt {
+
+// The gradient of a table, on the rows that a batch touched.
+struct SparseRows {
+  LoDTensor ids;   // int64, distinct and rising.
+  LoDTensor rows;  // One for each id.
+};
+
+using RankTablePtr = std::shared_ptr<const RankTable>;
+
+// What a variable holds during a run. An update holds nothing.
+using Value = std::variant<std::monostate, LoDTensor, RankTablePtr, SparseRows>;
+
+}  // namespace lodrt

@@ -1,0 +1,111 @@
+#include "memory/pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "platform/error.h"
+#include "platform/flags.h"
+
+namespace lodrt {
+namespace {
+
+// More than any machine holds, and far enough from 2^63 for rounding to be safe.
+constexpr int64_t kLargestBlock = int64_t{1} << 46;
+
+// The cache may hold this much, or twice the peak use if that is more, before a miss empties it.
+constexpr int64_t kCacheAllowance = int64_t{64} << 20;
+
+int64_t SizeClass(int64_t bytes) {
+  const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
+  return RoundUp(std::max<int64_t>(bytes, 1), std::max(quarter, kAlignment));
+}
+
+}  // namespace
+
+Buffer MemoryPool::Allocate(int64_t bytes) {
+  if (bytes < 0 || bytes > kLargestBlock) {
+    Fail(ErrorKind::kMemory, "A tensor is too large to allocate. Use a smaller batch or shape.");
+  }
+  const int64_t size = SizeClass(bytes);
+  return {static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
+            const std::lock_guard lock(mutex_);
+            free_blocks_[size].push_back(block);
+            statistics_.used_bytes -= size;
+            statistics_.cached_bytes += size;
+          }};
+}
+
+void* MemoryPool::Take(int64_t size) {
+  const int64_t limit = source_.limit();
+  const std::lock_guard lock(mutex_);
+  Statistics& stats = statistics_;
+  if (limit > 0 && stats.used_bytes + size > limit) {
+    Fail(ErrorKind::kMemory,
+         "Out of memory: {} bytes are in use, and {} more would pass the cap of {} MiB. Use a "
+         "smaller batch, or raise {}.",
+         stats.used_bytes, size, limit >> 20, source_.limit_flag);
+  }
+  void* block = nullptr;
+  if (auto& blocks = free_blocks_[size]; !blocks.empty()) {
+    block = blocks.back();
+    blocks.pop_back();
+    stats.cached_bytes -= size;
+  } else {
+    const bool over_cap = limit > 0 && stats.used_bytes + stats.cached_bytes + size > limit;
+    if (over_cap || stats.cached_bytes > std::max(kCacheAllowance, 2 * stats.peak_used_bytes)) {
+      ReleaseCache();
+    }
+    block = source_.allocate(size);
+    if (block == nullptr) {
+      ReleaseCache();
+      block = source_.allocate(size);
+    }
+    if (block == nullptr) {
+      Fail(ErrorKind::kMemory,
+           "Out of memory: {} bytes are in use, and {} more were refused. Use a smaller batch.",
+           stats.used_bytes, size);
+    }
+    ++stats.source_allocations;
+  }
+  ++stats.requests;
+  stats.used_bytes += size;
+  stats.peak_used_bytes = std::max(stats.peak_used_bytes, stats.used_bytes);
+  return block;
+}
+
+void MemoryPool::ReleaseCache() {
+  for (auto& [size, blocks] : free_blocks_) {
+    std::ranges::for_each(blocks, source_.release);
+    blocks.clear();
+  }
+  statistics_.cached_bytes = 0;
+}
+
+MemoryPool::Statistics MemoryPool::statistics() const {
+  const std::lock_guard lock(mutex_);
+  return statistics_;
+}
+
+MemoryPool& HostPool() {
+  // Never destroyed: a host program may drop its last tensor after static destructors have run.
+  static auto* const pool = new MemoryPool({
+      .allocate = [](int64_t bytes) { return std::aligned_alloc(kAlignment, bytes); },
+      .release = [](void* block) { std::free(block); },
+      .limit = HostMemoryLimit,
+      .limit_flag = "cpu_memory_limit_mb",
+  });
+  return *pool;
+}
+
+std::byte* ThreadScratch(int64_t bytes) {
+  thread_local Buffer scratch;
+  thread_local int64_t capacity = -1;
+  if (bytes > capacity) {
+    scratch = HostPool().Allocate(bytes);
+    capacity = bytes;
+  }
+  return scratch.get();
+}
+
+}  // namespace lodrt

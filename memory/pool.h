@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+namespace lodrt {
+
+// Shared ownership of some memory. A buffer with no owner borrows memory from outside.
+using Buffer = std::shared_ptr<std::byte>;
+
+inline Buffer Borrow(const void* data) {
+  return {Buffer(), static_cast<std::byte*>(const_cast<void*>(data))};
+}
+
+inline constexpr int64_t kAlignment = 64;
+
+constexpr int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
+
+// Keeps freed blocks for the next run. Every batch has another size, so sizes are rounded up to
+// four classes for each doubling, which wastes under a quarter. Threads may share a pool, which
+// must outlive its buffers.
+class MemoryPool {
+ public:
+  // Where blocks come from.
+  struct Source {
+    void* (*allocate)(int64_t bytes);  // Returns null when there is no memory.
+    void (*release)(void* block);
+    int64_t (*limit)();  // The cap on used and cached bytes together, or 0.
+    const char* limit_flag;
+  };
+
+  struct Statistics {
+    int64_t used_bytes = 0;
+    int64_t peak_used_bytes = 0;
+    int64_t cached_bytes = 0;
+    int64_t requests = 0;
+    int64_t source_allocations = 0;
+  };
+
+  explicit MemoryPool(Source source) : source_(source) {}
+  ~MemoryPool() { ReleaseCache(); }
+
+  // The content is undefined. Throws a memory error, after which the pool still works.
+  Buffer Allocate(int64_t bytes);
+
+  Statistics statistics() const;
+
+ private:
+  void* Take(int64_t size);
+  void ReleaseCache();
+
+  const Source source_;
+  mutable std::mutex mutex_;
+  std::unordered_map<int64_t, std::vector<void*>> free_blocks_;
+  Statistics statistics_;
+};
+
+MemoryPool& HostPool();
+
+// Aligned host memory of the calling thread, for use within one kernel call. It only grows, so
+// a loop stops allocating after its first step. The next call on the thread reuses it.
+std::byte* ThreadScratch(int64_t bytes);
+
+}  // namespace lodrt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace lodrt {
+
+// The flags as one run reads them, with the automatic choices made.
+struct Settings {
+  bool optimize = true;
+  int threads = 1;
+  int64_t simd = 0;  // The id of a SimdTarget.
+};
+
+Settings CurrentSettings();
+
+// The cap on pooled host memory in bytes, or 0 for none.
+int64_t HostMemoryLimit();
+
+struct FlagInfo {
+  std::string name;
+  std::string help;
+  std::variant<bool, int64_t, std::string> value;
+};
+
+// Our flags alone, without those of gflags and glog.
+std::vector<FlagInfo> ListFlags();
+
+// Names work with or without "FLAGS_". An unknown name or a bad value throws.
+FlagInfo GetFlag(const std::string& name);
+
+// Sets all of the flags, or none of them if one is refused.
+void SetFlags(const std::map<std::string, std::string>& values);
+
+// Applies the FLAGS_* variables. Unlike gflags' own reader, it throws rather than exits.
+void SetFlagsFromEnvironment();
+
+}  // namespace lodrt

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace lodrt {
+
+// Calls task(0) to task(count - 1), each once, on this thread and on pooled workers, and returns
+// when all are done. If tasks throw, rethrows the error of the lowest one.
+//
+// Any thread may call it, a task too. The caller runs whatever no worker has taken, so it never
+// waits for a free worker. `threads` is how many the whole run may use; the pool grows to it.
+void RunTasks(int count, int threads, const std::function<void(int)>& task);
+
+}  // namespace lodrt
