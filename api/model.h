@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/executor.h"
+
+namespace lodrt {
+
+struct OutputSpec {
+  std::string name;
+  VarType type;  // A tensor or a rank table.
+  VocabularyPtr symbols = nullptr;
+};
+
+// A saved model, ready to run. It keeps nothing between runs, and any number of threads may run it
+// at once. It does not need its file after the constructor.
+class Model {
+ public:
+  Model(const std::string& path, std::string_view device);
+
+  const std::vector<InputSpec>& inputs() const { return program_->inputs; }
+  const std::vector<OutputSpec>& outputs() const { return outputs_; }
+
+  // Takes a host tensor for each input, as Feeds::Finish makes them, and only borrows it. Returns
+  // a host value for each output, under the flags as they are now.
+  std::vector<Value> Run(std::vector<LoDTensor> feeds) const;
+
+ private:
+  mutable Executor executor_;
+  std::shared_ptr<const Program> program_;
+  std::vector<OutputSpec> outputs_;
+  Vars fetches_;
+};
+
+}  // namespace lodrt

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/program.h"
+
+namespace lodrt {
+
+struct NamedOutput {
+  std::string name;
+  Var var = kNoVar;
+};
+
+using NamedOutputs = std::vector<NamedOutput>;
+
+struct ParsedProgram {
+  Program program;
+  NamedOutputs outputs;
+};
+
+// The bytes of a proto/program.proto message. Variables are numbered afresh in the order that they
+// are defined, so serializing what ParseProgram returns gives the same bytes again.
+std::string SerializeProgram(const Program& program, const NamedOutputs& outputs = {});
+
+// Builds the program again, operator by operator, so it meets every check that the original met
+// and no variable's type is taken on trust. Variables keep their names but not their numbers.
+// Throws a value error for any bytes that are not a valid program of this version.
+ParsedProgram ParseProgram(std::string_view bytes);
+
+}  // namespace lodrt
