@@ -8,12 +8,17 @@
 
 namespace lodrt {
 
+inline constexpr uint32_t kProgramVersion = 1;
+
 struct NamedOutput {
   std::string name;
   Var var = kNoVar;
 };
 
 using NamedOutputs = std::vector<NamedOutput>;
+
+// Throws unless the names are distinct and the variables belong to the root block.
+void CheckOutputs(const Program& program, const NamedOutputs& outputs);
 
 struct ParsedProgram {
   Program program;

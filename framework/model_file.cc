@@ -1,0 +1,180 @@
+#include "framework/model_file.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+
+#include "framework/passes/prune.h"
+#include "framework/safetensors.h"
+#include "framework/text.h"
+#include "platform/error.h"
+
+namespace lodrt {
+namespace {
+
+constexpr const char* kFormatKey = "lodrt.format";
+constexpr const char* kFormat = "1";
+constexpr const char* kProgramName = "lodrt.program";
+constexpr const char* kProgramDType = "U8";
+
+std::string ChecksumKey(const std::string& tensor) { return "lodrt.crc32." + tensor; }
+
+std::string Checksum(std::string_view bytes) {
+  return fmt::format("{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+std::string Describe(const Op& op) {
+  const std::string& location = op.origin.location;
+  return location.empty() ? op.type() : fmt::format("{} (at {})", op.type(), location);
+}
+
+bool MixesSamples(const Program& program, const Op& op) {
+  const auto has_rows = [&](Var var) { return program.Type(var).has_rows(); };
+  return std::ranges::any_of(op.inputs, has_rows) && !std::ranges::all_of(op.outputs, has_rows);
+}
+
+// A model is stateless, and gives each sample the result that it would get alone.
+void CheckServable(const Program& program, const NamedOutputs& outputs) {
+  LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");
+  std::vector<bool> seen(program.vars.size());
+  for (const auto& [name, var] : outputs) {
+    const VarKind kind = program.Type(var).kind;
+    LODRT_REQUIRE(
+        kind == VarKind::kTensor || kind == VarKind::kRankTable,
+        "The output {} is {}, made by the operator {}. A model only predicts, so leave it "
+        "out.",
+        Quote(name), kind == VarKind::kUpdate ? "an update" : "a sparse gradient",
+        Describe(*program.vars[var].producer));
+    for (Vars pending = {var}; !pending.empty();) {
+      const Op* op = program.vars[pending.back()].producer;
+      pending.pop_back();
+      if (op == nullptr || seen[op->outputs.front()]) continue;
+      seen[op->outputs.front()] = true;
+      LODRT_REQUIRE(!MixesSamples(program, *op),
+                    "The output {} mixes samples: the operator {} reduces over the whole batch, so "
+                    "a result would depend on its neighbours. Save the values before that "
+                    "reduction, or reduce within a sample with an axis or sequence_pool.",
+                    Quote(name), Describe(*op));
+      pending.insert(pending.end(), op->inputs.begin(), op->inputs.end());
+    }
+  }
+}
+
+// A model is handed to others, who have no use for the folders of its author.
+void DropFolders(Ops& ops) {
+  for (const auto& op : ops) {
+    std::string& location = op->origin.location;
+    location.erase(0, location.rfind('/') + 1);
+    if (op->loop) DropFolders(op->loop->ops);
+  }
+}
+
+void CheckFormat(const SafetensorsMetadata& metadata) {
+  const auto format = metadata.find(kFormatKey);
+  LODRT_REQUIRE(format != metadata.end(),
+                "it is a safetensors file but not a lodrt model: its metadata has no \"{}\"",
+                kFormatKey);
+  LODRT_REQUIRE(format->second == kFormat,
+                "it has format version {}, and this release reads version {}. Upgrade lodrt",
+                Quote(format->second), kFormat);
+}
+
+const SafetensorsReader::Entry& FindEntry(const SafetensorsReader& file, const std::string& name) {
+  const auto found = file.entries().find(name);
+  LODRT_REQUIRE(found != file.entries().end(), "the {} {} is missing",
+                name == kProgramName ? "tensor" : "weight", Quote(name));
+  return found->second;
+}
+
+void ReadChecked(SafetensorsReader& file, const std::string& name, char* out) {
+  const auto expected = file.metadata().find(ChecksumKey(name));
+  LODRT_REQUIRE(expected != file.metadata().end(), "it is damaged: the tensor {} has no checksum",
+                Quote(name));
+  const SafetensorsReader::Entry& entry = FindEntry(file, name);
+  file.Read(entry, out);
+  LODRT_REQUIRE(Checksum(std::string_view(out, entry.bytes)) == expected->second,
+                "it is damaged: the tensor {} does not match its checksum. Copy or save the model "
+                "again",
+                Quote(name));
+}
+
+ParsedProgram ReadProgram(SafetensorsReader& file) {
+  const SafetensorsReader::Entry& entry = FindEntry(file, kProgramName);
+  LODRT_REQUIRE(entry.dtype == kProgramDType && entry.shape == Shape{entry.bytes},
+                "it is damaged: the tensor \"{}\" is not a list of bytes", kProgramName);
+  std::string bytes(entry.bytes, '\0');
+  ReadChecked(file, kProgramName, bytes.data());
+  return ParseProgram(bytes);
+}
+
+LoDTensor ReadWeight(SafetensorsReader& file, const StateSpec& spec) {
+  const SafetensorsReader::Entry& entry = FindEntry(file, spec.name);
+  const VarType& type = spec.type;
+  LODRT_REQUIRE(entry.dtype == SafetensorsDType(type.dtype) && entry.shape == type.shape,
+                "the weight {} is {} of shape {}, but the program needs {} of shape {}",
+                Quote(spec.name), Printable(entry.dtype), FormatShape(entry.shape),
+                SafetensorsDType(type.dtype), FormatShape(type.shape));
+  LODRT_REQUIRE(entry.bytes == LoDTensor::BytesFor(type.dtype, type.shape, kRowless),
+                "it is damaged: the weight {} has {} bytes, which do not fit its shape",
+                Quote(spec.name), entry.bytes);
+  LoDTensor weight = LoDTensor::OnHost(type.dtype, type.shape, kRowless);
+  ReadChecked(file, spec.name, weight.data<char>());
+  return weight;
+}
+
+ModelFile ReadContent(SafetensorsReader& file) {
+  CheckFormat(file.metadata());
+  auto [program, outputs] = ReadProgram(file);
+  CheckServable(program, outputs);
+  StateDict weights;
+  for (const StateSpec& spec : program.states) weights[spec.name] = ReadWeight(file, spec);
+  for (const auto& [name, entry] : file.entries()) {
+    LODRT_REQUIRE(name == kProgramName || weights.contains(name),
+                  "it has a tensor {} that its program does not use", Quote(name));
+  }
+  return {std::move(program), std::move(outputs), std::move(weights)};
+}
+
+}  // namespace
+
+void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
+               StateStore& state) {
+  CheckOutputs(program, outputs);
+  Vars results;
+  for (const NamedOutput& output : outputs) results.push_back(output.var);
+  Graph graph = Prune(program, results, /*training=*/false);
+  NamedOutputs kept = outputs;
+  for (size_t i = 0; i < kept.size(); ++i) kept[i].var = graph.results[i];
+  CheckServable(graph.program, kept);
+
+  const StateDict weights = state.Read(graph.program.states);
+  LODRT_REQUIRE(!weights.contains(kProgramName),
+                "A weight cannot be saved under the name \"{}\". Rename it.", kProgramName);
+  for (StateSpec& spec : graph.program.states) spec.initializer = {};
+  DropFolders(graph.program.ops);
+  const std::string bytes = SerializeProgram(graph.program, kept);
+
+  std::map<std::string, SafetensorsView> tensors;
+  tensors[kProgramName] = {kProgramDType, {std::ssize(bytes)}, bytes};
+  for (const auto& [name, weight] : weights) {
+    tensors[name] = {SafetensorsDType(weight.dtype()), weight.shape(),
+                     std::string_view(weight.data<char>(), weight.bytes())};
+  }
+  SafetensorsMetadata metadata = {{kFormatKey, kFormat}};
+  for (const auto& [name, view] : tensors) metadata[ChecksumKey(name)] = Checksum(view.bytes);
+  WriteSafetensors(path, metadata, tensors);
+}
+
+ModelFile ReadModel(const std::string& path) {
+  try {
+    SafetensorsReader file(path);
+    return ReadContent(file);
+  } catch (const Error& error) {
+    const std::string_view cause = error.what();
+    Fail(error.kind(), "Cannot load the model \"{}\": {}{}", Printable(path), cause,
+         cause.ends_with('.') ? "" : ".");
+  }
+}
+
+}  // namespace lodrt

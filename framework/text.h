@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lodrt {
+
+bool IsUtf8(std::string_view text);
+
+// Throws unless `text` is UTF-8. `what` starts the message, as in "The symbol".
+void RequireUtf8(std::string_view text, std::string_view what);
+
+// The code points of valid UTF-8, each as a part of `text`.
+std::vector<std::string_view> SplitCharacters(std::string_view text);
+
+// Any bytes as valid UTF-8 without control characters, fit for a message.
+std::string Printable(std::string_view text);
+
+// The same in double quotes, and cut short if it is long.
+std::string Quote(std::string_view text);
+
+}  // namespace lodrt

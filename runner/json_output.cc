@@ -1,0 +1,118 @@
+#include "runner/json_output.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <span>
+
+#include "platform/error.h"
+
+namespace lodrt {
+namespace {
+
+void AppendString(const std::string& value, std::string& text) {
+  text += nlohmann::json(value).dump();
+}
+
+// A float32 is written as the double that it equals, so it is exact for readers of either width.
+void AppendFloat(double value, std::string& text) {
+  if (!std::isfinite(value)) {
+    text += std::isnan(value) ? R"("NaN")" : value > 0 ? R"("Infinity")" : R"("-Infinity")";
+    return;
+  }
+  std::array<char, 32> buffer;
+  const std::string_view digits(buffer.begin(),
+                                std::to_chars(buffer.begin(), buffer.end(), value).ptr);
+  text += digits;
+  // Readers would take "3" for an integer, and "-0" for 0.
+  if (digits.find_first_of(".e") == digits.npos) text += ".0";
+}
+
+template <typename AppendItem>
+void AppendList(int64_t begin, int64_t end, std::string& text, const AppendItem& append_item) {
+  text += '[';
+  for (int64_t i = begin; i < end; ++i) {
+    if (i > begin) text += ',';
+    append_item(i);
+  }
+  text += ']';
+}
+
+class TensorFormatter {
+ public:
+  TensorFormatter(const OutputSpec& output, const LoDTensor& tensor, std::string& text)
+      : output_(output), tensor_(tensor), text_(text) {}
+
+  void Entry(int level, int64_t index) {
+    if (level == tensor_.lod().depth()) {
+      Block(tensor_.shape(), index);
+      return;
+    }
+    const Offsets& offsets = tensor_.lod()[level];
+    AppendList(offsets[index], offsets[index + 1], text_, [&](int64_t i) { Entry(level + 1, i); });
+  }
+
+ private:
+  // `index` counts blocks of this shape from the start of the tensor.
+  void Block(std::span<const int64_t> shape, int64_t index) {
+    if (shape.empty()) {
+      VisitDType(tensor_.dtype(), [&]<typename T>() { Element(tensor_.data<T>()[index]); });
+      return;
+    }
+    AppendList(index * shape[0], (index + 1) * shape[0], text_,
+               [&](int64_t i) { Block(shape.subspan(1), i); });
+  }
+
+  template <typename T>
+  void Element(T value) {
+    if constexpr (std::is_floating_point_v<T>) {
+      AppendFloat(value, text_);
+    } else if constexpr (std::is_unsigned_v<T>) {
+      text_ += value != 0 ? "true" : "false";
+    } else if (output_.symbols) {
+      LODRT_REQUIRE(value >= 0 && value < output_.symbols->size(),
+                    "The output \"{}\" holds the id {}, but has only {} symbols.", output_.name,
+                    value, output_.symbols->size());
+      AppendString(output_.symbols->symbols()[value], text_);
+    } else {
+      text_ += std::to_string(value);
+    }
+  }
+
+  const OutputSpec& output_;
+  const LoDTensor& tensor_;
+  std::string& text_;
+};
+
+void AppendRankTable(const RankTable& table, std::string& text) {
+  const auto& items = table.items();
+  AppendList(0, std::ssize(items), text,
+             [&](int64_t i) { text += fmt::format("[{},{}]", items[i].index, items[i].length); });
+}
+
+}  // namespace
+
+std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vector<Value>& values,
+                          int64_t samples) {
+  std::string text;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    text += '{';
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto* tensor = std::get_if<LoDTensor>(&values[i]);
+      if (tensor == nullptr && sample > 0) continue;
+      if (text.back() != '{') text += ',';
+      AppendString(outputs[i].name, text);
+      text += ':';
+      if (tensor == nullptr) {
+        AppendRankTable(*std::get<RankTablePtr>(values[i]), text);
+      } else {
+        TensorFormatter(outputs[i], *tensor, text).Entry(0, tensor->has_rows() ? sample : 0);
+      }
+    }
+    text += "}\n";
+  }
+  return text;
+}
+
+}  // namespace lodrt

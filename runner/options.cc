@@ -1,0 +1,119 @@
+#include "runner/options.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "framework/text.h"
+#include "platform/error.h"
+#include "platform/flags.h"
+
+namespace lodrt {
+namespace {
+
+constexpr const char* kSeeHelp = "Run lodrt-run --help for the usage.";
+
+int64_t ParseBatchSize(const std::string& text) {
+  int64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  LODRT_REQUIRE(error == std::errc() && end == text.data() + text.size() && size > 0,
+                "--batch_size cannot be {}. It takes a whole number from 1.", Quote(text));
+  return size;
+}
+
+// The runner's flags and the core's, each with whether it needs a value.
+std::map<std::string, bool> KnownFlags() {
+  std::map<std::string, bool> flags = {
+      {"input", true}, {"output", true}, {"batch_size", true}, {"device", true}};
+  for (const FlagInfo& flag : ListFlags()) {
+    flags[flag.name] = !std::holds_alternative<bool>(flag.value);
+  }
+  return flags;
+}
+
+std::string FlagName(std::string_view argument) {
+  argument.remove_prefix(argument.starts_with("--") ? 2 : 1);
+  if (argument.starts_with("FLAGS_")) argument.remove_prefix(std::string_view("FLAGS_").size());
+  std::string name(argument.substr(0, argument.find('=')));
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+std::string HelpEntry(const std::string& usage, std::string_view help) {
+  constexpr size_t kHelpWidth = 74;
+  std::string text = fmt::format("  {}\n", usage);
+  while (!help.empty()) {
+    const size_t end = help.size() <= kHelpWidth ? help.npos : help.rfind(' ', kHelpWidth);
+    text += fmt::format("      {}\n", help.substr(0, end));
+    help.remove_prefix(end == help.npos ? help.size() : end + 1);
+  }
+  return text;
+}
+
+}  // namespace
+
+Options ParseOptions(std::span<const char* const> arguments) {
+  const std::map<std::string, bool> known = KnownFlags();
+  std::map<std::string, std::string> values;
+  std::vector<std::string> paths;
+  Options options;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    if (!argument.starts_with('-')) {
+      paths.emplace_back(argument);
+      continue;
+    }
+    const std::string name = FlagName(argument);
+    options.help = name == "help" || name == "h";
+    if (options.help) return options;
+    const auto flag = known.find(name);
+    LODRT_REQUIRE(flag != known.end(), "There is no flag {}. {}", Quote(argument), kSeeHelp);
+    std::string& value = values[name];
+    if (const size_t equals = argument.find('='); equals != argument.npos) {
+      value = argument.substr(equals + 1);
+    } else if (!flag->second) {
+      value = "true";
+    } else if (i + 1 < arguments.size()) {
+      value = arguments[++i];
+    }
+    LODRT_REQUIRE(!value.empty(), "--{} needs a value. {}", name, kSeeHelp);
+  }
+  LODRT_REQUIRE(!paths.empty(), "No model file is given. {}", kSeeHelp);
+  LODRT_REQUIRE(
+      paths.size() == 1,
+      "There is an argument {} after the model. To read samples from a file, use --input.",
+      Quote(paths[1]));
+
+  options.model = paths.front();
+  if (auto flag = values.extract("input")) options.input = flag.mapped();
+  if (auto flag = values.extract("output")) options.output = flag.mapped();
+  if (auto flag = values.extract("device")) options.device = flag.mapped();
+  if (auto flag = values.extract("batch_size")) options.batch_size = ParseBatchSize(flag.mapped());
+  SetFlagsFromEnvironment();
+  SetFlags(values);
+  return options;
+}
+
+std::string HelpText() {
+  const Options defaults;
+  std::string text =
+      "Usage: lodrt-run MODEL [flags]\n\n"
+      "Runs a saved model on JSON Lines: one sample a line, one result a line, in order.\n"
+      "At a bad line, it writes all earlier results, names the line, and exits with 1.\n\n"
+      "  echo '{\"words\": [\"a\", \"cat\"]}' | lodrt-run tagger.lodrt\n\n"
+      "Flags, with their defaults:\n";
+  text += HelpEntry("--input=" + defaults.input, "The file of samples, or - for standard input.");
+  text +=
+      HelpEntry("--output=" + defaults.output, "The file of results, or - for standard output.");
+  text += HelpEntry(fmt::format("--batch_size={}", defaults.batch_size),
+                    "The most samples to run together. It never waits for a batch to fill.");
+  text += HelpEntry("--device=" + defaults.device, "The device to run on.");
+  text += "\nThese can also be set in the environment, as in FLAGS_num_threads=1:\n";
+  for (const FlagInfo& flag : ListFlags()) {
+    const auto usage = [&](const auto& value) { return fmt::format("--{}={}", flag.name, value); };
+    text += HelpEntry(std::visit(usage, flag.value), flag.help);
+  }
+  return text;
+}
+
+}  // namespace lodrt

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace lodrt {
+
+// As a path, it means standard input or output.
+inline constexpr const char* kStandardStream = "-";
+
+struct Options {
+  std::string model;
+  std::string input = kStandardStream;
+  std::string output = kStandardStream;
+  std::string device = "cpu";
+  int64_t batch_size = 64;
+  bool help = false;
+};
+
+// Also sets the core's flags, from the environment and then from `arguments`. gflags' own parser
+// would exit on a mistake, and would offer the flags of every library in the process.
+Options ParseOptions(std::span<const char* const> arguments);
+
+std::string HelpText();
+
+}  // namespace lodrt
