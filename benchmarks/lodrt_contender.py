@@ -1,0 +1,108 @@
+"""lodrt's side, written with its public API alone."""
+
+from collections.abc import Callable
+
+import numpy as np
+from rows import Row
+from workload import LEARNING_RATE, NORM_EPSILON, Arrays, Batch
+
+import lodrt as lr
+
+State = tuple[lr.Variable, lr.Variable]
+
+# The prefix of each direction's parameters, and their suffix in PyTorch.
+DIRECTIONS = {"rnn.0.forward": "l0", "rnn.0.backward": "l0_reverse"}
+
+
+def _norm_lstm(width: int) -> lr.nn.RNN:
+    from_input = lr.nn.Linear(4 * width, bias=False, name="input")
+    from_hidden = lr.nn.Linear(4 * width, bias=False, name="hidden")
+    gate_norm = lr.nn.LayerNorm(epsilon=NORM_EPSILON, name="gate_norm")
+    cell_norm = lr.nn.LayerNorm(epsilon=NORM_EPSILON, name="cell_norm")
+
+    def cell(x: lr.Variable, state: State) -> tuple[lr.Variable, State]:
+        h, c = state
+        i, f, g, o = lr.split(gate_norm(from_input(x) + from_hidden(h)), 4)
+        c = lr.sigmoid(f) * c + lr.sigmoid(i) * lr.tanh(g)
+        h = lr.sigmoid(o) * lr.tanh(cell_norm(c))
+        return h, (h, c)
+
+    return lr.nn.RNN(cell, state_size=(width, width))
+
+
+def _outputs(row: Row, x: lr.Variable) -> lr.Variable:
+    if row.model == "bilstm":
+        return lr.nn.LSTM(row.width, bidirectional=True, name="rnn")(x)[0]
+    if row.model == "bigru":
+        return lr.nn.GRU(row.width, bidirectional=True, name="rnn")(x)[0]
+    outputs: lr.Variable = _norm_lstm(row.width)(x)[0]
+    return outputs
+
+
+def _weights_from_torch(row: Row, weights: Arrays) -> Arrays:
+    """PyTorch transposes its matrices, and keeps two biases even where only their sum counts."""
+    if row.model == "normlstm":
+        return {name: weight.T for name, weight in weights.items()}
+    state = {}
+    for ours, theirs in DIRECTIONS.items():
+        state[f"{ours}.w_input"] = weights[f"weight_ih_{theirs}"].T
+        state[f"{ours}.w_hidden"] = weights[f"weight_hh_{theirs}"].T
+        hidden_bias = weights[f"bias_hh_{theirs}"].copy()
+        if row.model == "bigru":
+            state[f"{ours}.bias_hidden"] = hidden_bias[-row.width :].copy()
+            hidden_bias[-row.width :] = 0
+        state[f"{ours}.bias"] = weights[f"bias_ih_{theirs}"] + hidden_bias
+    return state
+
+
+def _gradients_for_torch(row: Row, gradients: Arrays) -> Arrays:
+    if row.model == "normlstm":
+        return {name: gradient.T for name, gradient in gradients.items()}
+    renamed = {}
+    for ours, theirs in DIRECTIONS.items():
+        renamed[f"weight_ih_{theirs}"] = gradients[f"{ours}.w_input"].T
+        renamed[f"weight_hh_{theirs}"] = gradients[f"{ours}.w_hidden"].T
+        bias = renamed[f"bias_ih_{theirs}"] = gradients[f"{ours}.bias"]
+        if row.model == "bigru":
+            bias = np.concatenate([bias[: -row.width], gradients[f"{ours}.bias_hidden"]])
+        renamed[f"bias_hh_{theirs}"] = bias
+    return renamed
+
+
+class LodrtContender:
+    name = "lodrt"
+
+    def __init__(self, row: Row, weights: Arrays, threads: int) -> None:
+        lr.set_flags({"num_threads": threads})
+        self._row = row
+        state = _weights_from_torch(row, weights)
+        self._gradients: dict[str, lr.Variable] = {}
+        with lr.Program() as self._program:
+            self._output = _outputs(row, lr.data("x", [row.width], lod_level=1))
+            self._timed = self._output
+            if row.trains:
+                factors = lr.data("factors", self._output.shape, lod_level=1)
+                loss = lr.sum(self._output * factors)
+                gradients = lr.gradients(loss, [self._program.var(name) for name in state])
+                self._gradients = dict(zip(state, gradients, strict=True))
+                self._timed = lr.optim.SGD(LEARNING_RATE).minimize(loss)
+        self._executor = lr.Executor("cpu")
+        self._executor.load_state_dict(state)
+
+    def results(self, batch: Batch) -> Arrays:
+        fetch = [self._output, *self._gradients.values()]
+        output, *gradients = self._executor.run(self._program, self._feed(batch), fetch)
+        results = {"output": output.values}
+        if self._row.trains:
+            named = dict(zip(self._gradients, gradients, strict=True))
+            results |= _gradients_for_torch(self._row, named)
+        return results
+
+    def prepare(self, batch: Batch) -> Callable[[], object]:
+        return lambda: self._executor.run(self._program, self._feed(batch), [self._timed])
+
+    def _feed(self, batch: Batch) -> dict[str, lr.LoDTensor]:
+        feed = {"x": lr.LoDTensor(batch.inputs, lengths=[batch.lengths])}
+        if self._row.trains:
+            feed["factors"] = lr.LoDTensor(batch.output_gradient, lengths=[batch.lengths])
+        return feed

@@ -1,0 +1,110 @@
+"""Checks that contenders agree, and times them in turns."""
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from peak import PeakProbe
+from rows import Row
+from workload import Batch, Contender
+
+# Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Measurement:
+    row: Row
+    threads: int
+    speeds: dict[str, list[float]]  # By contender: tokens a second in each repeat.
+    peak_flops: float
+
+    def speed(self, name: str) -> float:
+        return statistics.median(self.speeds[name])
+
+    @property
+    def peers(self) -> list[str]:
+        """Names the peers, fastest first."""
+        return sorted(self.speeds.keys() - {"lodrt"}, key=self.speed, reverse=True)
+
+    @property
+    def ratios(self) -> list[float]:
+        pairs = zip(self.speeds["lodrt"], self.speeds[self.peers[0]], strict=True)
+        return [ours / theirs for ours, theirs in pairs]
+
+    @property
+    def ratio(self) -> float:
+        return statistics.median(self.ratios)
+
+    @property
+    def peak_share(self) -> float:
+        return self.speed("lodrt") * self.row.flops_per_token / self.peak_flops
+
+
+def check_agreement(row: Row, contenders: Sequence[Contender], batches: list[Batch]) -> None:
+    """Ends the run unless all give the first contender's results on every batch."""
+    first, *others = contenders
+    for batch in batches:
+        expected = first.results(batch)
+        for other in others:
+            results = other.results(batch)
+            for name, want in expected.items():
+                error = np.abs(results[name] - want).max() / np.abs(want).max()
+                if not error <= TOLERANCE:  # Written so that NaN fails.
+                    raise SystemExit(
+                        f"{row.name}: {first.name} and {other.name} differ on {name} by "
+                        f"{error:.2g} of its largest entry, so their times cannot be compared."
+                    )
+
+
+def seconds_for(calls: Sequence[Callable[[], object]]) -> float:
+    gc.disable()
+    start = time.perf_counter()
+    for call in calls:
+        call()
+    seconds = time.perf_counter() - start
+    gc.enable()
+    return seconds
+
+
+def wait_for_idle_threads() -> None:
+    """Returns once no thread of this process spins, as thread pools do after their work."""
+    window = 0.02  # Linux may charge another thread's time only at a tick, up to 10 ms apart.
+    deadline = time.monotonic() + 5
+    while time.monotonic() < deadline:
+        before = time.process_time()
+        time.sleep(window)
+        if time.process_time() - before < window / 20:
+            return
+    raise SystemExit(
+        "A contender's threads never stop spinning, which would slow the others. Unset "
+        "OMP_WAIT_POLICY, KMP_BLOCKTIME and GOMP_SPINCOUNT."
+    )
+
+
+def measure(
+    row: Row,
+    threads: int,
+    contenders: Sequence[Contender],
+    batches: list[Batch],
+    repeats: int,
+    probe: PeakProbe,
+) -> Measurement:
+    tokens = sum(len(batch.inputs) for batch in batches)
+    turns = [(c.name, [c.prepare(batch) for batch in batches]) for c in contenders]
+    for _, calls in turns:
+        seconds_for(calls)  # Plans, compiles, and fills the pools and caches.
+
+    speeds: dict[str, list[float]] = {name: [] for name, _ in turns}
+    peak_flops = 0.0
+    for _ in range(repeats):
+        wait_for_idle_threads()
+        peak_flops = max(peak_flops, probe.flops(threads))
+        for name, calls in turns:
+            wait_for_idle_threads()
+            speeds[name].append(tokens / seconds_for(calls))
+        turns.append(turns.pop(0))  # No contender always goes first.
+    return Measurement(row, threads, speeds, peak_flops)

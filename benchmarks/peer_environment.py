@@ -1,0 +1,63 @@
+"""Installs PyTorch and ONNX Runtime in an environment of their own, and moves into it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NoReturn
+
+# The same minor version as this interpreter, so that it can load the lodrt built for this one.
+PYTHON_VERSION = sysconfig.get_python_version()
+# TorchScript is deprecated, so PyTorch is held to releases known to have it.
+TORCH_VERSIONS = "<2.14"
+OTHER_PACKAGES = ["onnxruntime", "onnx", "numpy"]
+
+# Set only in the peers' interpreter: the folder in which lodrt is installed.
+LODRT_SITE_VARIABLE = "LODRT_BENCH_SITE"
+
+SETTINGS = {
+    # OpenMP workers spin this many milliseconds after their work. That is far longer than any
+    # gap within a turn, and a tenth of the default, which every turn would have to wait out.
+    "KMP_BLOCKTIME": "20",
+    # lodrt and ONNX Runtime pool their memory. These make glibc do so for PyTorch, which would
+    # otherwise take page faults on its large buffers in every call.
+    "MALLOC_MMAP_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**31),
+}
+
+
+def install_peers(build_dir: Path) -> Path:
+    """Gives the peers' interpreter, and installs them first unless that is done."""
+    prefix = build_dir / f"peers-{PYTHON_VERSION}"
+    python = prefix / "bin" / "python"
+    stamp = prefix / "packages.txt"  # Written last, so an interrupted installation starts anew.
+    wanted = " ".join([f"torch{TORCH_VERSIONS}", *OTHER_PACKAGES])
+    if stamp.exists() and stamp.read_text() == wanted:
+        return python
+
+    if prefix.exists():
+        shutil.rmtree(prefix)
+    if shutil.which("micromamba"):
+        print(f"Installing the peers from conda-forge into {prefix}.", flush=True)
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        packages = [f"python={PYTHON_VERSION}", f"pytorch-cpu{TORCH_VERSIONS}", *OTHER_PACKAGES]
+        subprocess.run([*create, *channel, *packages], check=True)
+    else:
+        print(
+            f"Installing the peers from PyPI into {prefix}. PyTorch there takes several gigabytes;"
+            " with micromamba on PATH, its smaller CPU build is used.",
+            flush=True,
+        )
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        subprocess.run([python, "-m", "pip", "install", *wanted.split()], check=True)
+    stamp.write_text(wanted)
+    return python
+
+
+def restart_in(python: Path) -> NoReturn:
+    """Replaces this process with the same command in the peers' interpreter."""
+    environment = {**SETTINGS, **os.environ, LODRT_SITE_VARIABLE: sysconfig.get_path("platlib")}
+    os.execve(python, [str(python), *sys.argv], environment)

@@ -1,0 +1,115 @@
+"""Times lodrt beside PyTorch and ONNX Runtime. docs/performance.md gives the method."""
+
+import argparse
+import fnmatch
+import os
+import shlex
+import site
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from measure import check_agreement, measure, seconds_for
+from peak import PeakProbe
+from peer_environment import LODRT_SITE_VARIABLE, install_peers, restart_in
+from report import HEADER, LEGEND, table_line, write_json
+from rows import ROWS, Row
+from workload import Contender, Ints, make_batches, make_weights, sentence_lengths
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD_DIR = ROOT / "build"
+CORPUS = ROOT.parent / "shared" / "data" / "ud-ewt" / "dev.conllu.gz"
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def matching_rows(pattern: str) -> list[str]:
+    names = fnmatch.filter(ROWS, pattern)
+    if not names:
+        raise argparse.ArgumentTypeError(f"{pattern!r} matches none of {', '.join(ROWS)}")
+    return names
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="+", type=matching_rows, default=[ROWS], help="names, or such as 'train-*'")
+    add("--threads", nargs="+", type=positive, default=[1, 2], help="default: 1 2")
+    add("--repeats", type=positive, default=7, help="turns for each contender; default: 7")
+    add("--profile", type=positive, metavar="SECONDS", help="loop lodrt alone, this long a row")
+    return parser.parse_args()
+
+
+def profile(row: Row, threads: int, lengths: Ints, seconds: int) -> None:
+    from lodrt_contender import LodrtContender
+
+    batches = make_batches(row, lengths)
+    contender = LodrtContender(row, make_weights(row), threads)
+    calls = [contender.prepare(batch) for batch in batches]
+    deadline = time.monotonic() + seconds
+    times = [seconds_for(calls)]
+    while time.monotonic() < deadline:
+        times.append(seconds_for(calls))
+    speed = sum(len(batch.inputs) for batch in batches) / min(times)
+    print(
+        f"{row.name}, threads {threads}: {speed / 1000:.1f}k tokens a second and "
+        f"{speed * row.flops_per_token / 1e9:.1f} GFLOP/s in the best of {len(times)} passes"
+    )
+
+
+def compare(cases: list[tuple[Row, int]], lengths: Ints, repeats: int) -> None:
+    # These exist only in the peers' interpreter.
+    import onnxruntime  # type: ignore[import-untyped]
+    import torch
+    from lodrt_contender import LodrtContender
+    from onnx_peer import OnnxPeer
+    from torch_peers import torch_peers
+
+    probe = PeakProbe(BUILD_DIR)
+    print(f"Peers: PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}.")
+    print(f"{LEGEND}\n\n{HEADER}", flush=True)
+    results = []
+    for row, threads in cases:
+        weights, batches = make_weights(row), make_batches(row, lengths)
+        contenders: list[Contender] = [*torch_peers(row, weights, threads)]
+        if not row.trains and row.model != "normlstm":
+            contenders.append(OnnxPeer(row, weights, threads))
+        contenders.append(LodrtContender(row, weights, threads))
+        check_agreement(row, contenders, batches)
+        results.append(measure(row, threads, contenders, batches, repeats, probe))
+        print(table_line(results[-1]), flush=True)
+    write_json(BUILD_DIR / "bench.json", results)
+    print(f"\nAll contenders agreed. Wrote {BUILD_DIR / 'bench.json'}.")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    if LODRT_SITE_VARIABLE in os.environ:
+        # Searched last, so that the peers keep their own NumPy and protobuf.
+        site.addsitedir(os.environ[LODRT_SITE_VARIABLE])
+    elif not arguments.profile:
+        BUILD_DIR.mkdir(exist_ok=True)
+        restart_in(install_peers(BUILD_DIR))
+
+    rows = [row for name, row in ROWS.items() if any(name in names for names in arguments.rows)]
+    cases = [(row, threads) for threads in arguments.threads for row in rows]
+    lengths, source = sentence_lengths(CORPUS)
+    print(f"Lengths: {source}.", flush=True)
+    if arguments.profile:
+        for row, threads in cases:
+            profile(row, threads, lengths, arguments.profile)
+    else:
+        compare(cases, lengths, arguments.repeats)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        command = shlex.join(map(str, error.cmd))
+        sys.exit(f"This command failed: {command}\nMend the cause above, and run again.")
