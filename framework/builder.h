@@ -41,7 +41,7 @@ class Builder {
   void SetSymbols(Var var, VocabularyPtr symbols);
 
   // Emits an operator, and returns its outputs. Work that is the same at every step goes to the
-  // enclosing block.
+  // enclosing block: any operator on outer variables alone, and a row-wise one on static inputs.
   Vars EmitAll(std::string_view type, Vars inputs, Attrs attrs = {});
   Var Emit(std::string_view type, Vars inputs, Attrs attrs = {});
 
@@ -69,6 +69,7 @@ class Builder {
  private:
   friend class LoopBuilder;
 
+  const VarInfo& Info(Var var) const;
   Var Declare(const std::string& name, const VarType& type);
   Vars Append(const OpDef& def, Vars inputs, Attrs attrs);
 

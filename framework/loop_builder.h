@@ -52,6 +52,7 @@ class LoopBuilder final : private PendingLoop, public Builder {
 
   Loop& loop() const;
   int Level() const;
+  Var Outside(Var var) const;
   Loop::Memory& FindMemory(Var memory) const;
   Var WithRows(Var value);
 

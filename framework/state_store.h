@@ -8,6 +8,7 @@
 
 #include "framework/device.h"
 #include "framework/program.h"
+#include "framework/value.h"
 
 namespace lodrt {
 
@@ -18,9 +19,9 @@ using StateDict = std::map<std::string, LoDTensor>;
 class StateStore {
  public:
   struct Entry {
-    std::optional<StateSpec> spec;    // From the first program that declared it.
-    std::optional<LoDTensor> tensor;  // On the device, once it is initialised or loaded.
-    uint64_t version = 0;             // Rises with every change.
+    std::optional<StateSpec> spec;  // From the first program that declared it.
+    Value value;                    // A tensor on the device, once it is initialised or loaded.
+    uint64_t version = 0;           // Rises with every change.
   };
 
   StateStore(const Device& device, int64_t seed);

@@ -100,7 +100,8 @@ void SetFlags(const std::map<std::string, std::string>& values) {
     gflags::GetCommandLineOption(flag.name.c_str(), &old);
     before.emplace(flag.name, old);
     if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) continue;
-    for (const auto& [name, kept] : before) gflags::SetCommandLineOption(name.c_str(), kept.c_str());
+    for (const auto& [name, kept] : before)
+      gflags::SetCommandLineOption(name.c_str(), kept.c_str());
     Fail(ErrorKind::kValue, "The flag {} cannot be \"{}\".{} {}", flag.name, value, Expected(flag),
          flag.help);
   }

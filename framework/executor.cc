@@ -1,0 +1,138 @@
+#include "framework/executor.h"
+
+#include <algorithm>
+#include <shared_mutex>
+
+#include "framework/passes/prune.h"
+#include "framework/plan.h"
+#include "platform/error.h"
+
+namespace lodrt {
+namespace {
+
+void CheckIds(const InputSpec& input, const LoDTensor& feed) {
+  VisitInteger(feed.dtype(), [&]<typename T>() {
+    const std::span<const T> ids(feed.data<T>(), feed.size());
+    const auto bad =
+        std::ranges::find_if(ids, [&](T id) { return id < 0 || id >= input.symbols->size(); });
+    if (bad == ids.end()) return;
+    Fail(ErrorKind::kIndex,
+         "The feed \"{}\" has the id {} in row {}, but its symbols have ids 0 to {}.", input.source,
+         *bad, (bad - ids.begin()) / feed.width(), input.symbols->size() - 1);
+  });
+}
+
+void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTensor>& feeds) {
+  LODRT_REQUIRE(feeds.size() == inputs.size(), "The run needs {} feeds, but has {}.", inputs.size(),
+                feeds.size());
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const InputSpec& input = inputs[i];
+    const LoDTensor& feed = feeds[i];
+    const bool same_dtype = feed.dtype() == input.type.dtype;
+    if (!same_dtype || feed.shape() != input.type.shape || feed.depth() != input.type.depth) {
+      Fail(same_dtype ? ErrorKind::kValue : ErrorKind::kType,
+           "The feed \"{}\" is {}, but the input \"{}\" takes {}.", input.source,
+           VarType{feed.dtype(), feed.shape(), feed.depth()}.ToString(), input.name,
+           input.type.ToString());
+    }
+    LODRT_REQUIRE(feed.NumEntries(0) == feeds[0].NumEntries(0),
+                  "The feed \"{}\" has {} samples and \"{}\" has {}. All feeds need equally many.",
+                  inputs[0].source, feeds[0].NumEntries(0), input.source, feed.NumEntries(0));
+    if (input.symbols) CheckIds(input, feed);
+  }
+}
+
+}  // namespace
+
+const std::vector<InputSpec>& BoundPlan::inputs() const { return plan_->program().inputs; }
+
+Executor::Executor(std::string_view device, int64_t seed)
+    : device_(FindDevice(device)), state_(device_, seed) {}
+
+std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program>& program,
+                                             const Vars& fetches, std::optional<bool> training) {
+  const Settings settings = CurrentSettings();
+  const PlanKey key{fetches, training, settings.optimize, settings.simd};
+  const std::lock_guard lock(plans_mutex_);
+  Plans& plans = plans_[program];
+  if (const auto found = plans.find(key); found != plans.end()) return found->second;
+
+  std::erase_if(plans_, [](const auto& entry) { return entry.first.expired(); });
+  auto bound = std::make_shared<BoundPlan>();
+  bound->plan_ = std::make_shared<const Plan>(
+      *program, fetches, training ? *training : NeedsTraining(*program, fetches), device_,
+      settings);
+  state_.Declare(program->states);
+  bound->states_ = state_.Bind(bound->plan_->program().states);
+  return plans[key] = std::move(bound);
+}
+
+std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int threads) const {
+  const std::lock_guard lock(bound.derived_mutex_);
+  if (bound.derived_ && std::ranges::equal(bound.derived_->versions, bound.states_, {}, {},
+                                           &StateStore::Entry::version)) {
+    return bound.derived_;
+  }
+  bound.derived_.reset();  // So that the new values can take its memory.
+
+  const Plan& plan = bound.plan();
+  auto derived = std::make_shared<BoundPlan::Derived>();
+  Frame frame(plan.program().vars.size());
+  for (size_t i = 0; i < bound.states_.size(); ++i) {
+    frame.Refer(plan.program().states[i].var, bound.states_[i]->value);
+    derived->versions.push_back(bound.states_[i]->version);
+  }
+  plan.RunDerived({device_, threads, threads}, frame);
+  for (const Var var : plan.derived_vars()) derived->values.push_back(frame.Get(var));
+  return bound.derived_ = std::move(derived);
+}
+
+std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) {
+  const Plan& plan = bound.plan();
+  const Program& program = plan.program();
+  CheckFeeds(program.inputs, feeds);
+  const bool has_samples = feeds.empty() || feeds[0].NumEntries(0) > 0;
+  const bool updates = has_samples && !plan.updated_state().empty();
+
+  std::shared_lock reading(state_.mutex(), std::defer_lock);
+  std::unique_lock writing(state_.mutex(), std::defer_lock);
+  updates ? writing.lock() : reading.lock();
+
+  const int threads = CurrentSettings().threads;
+  const RunContext context{device_, threads, threads};
+  const auto derived = Derive(bound, threads);
+  Frame frame(program.vars.size());
+  for (size_t i = 0; i < bound.states_.size(); ++i) {
+    frame.Refer(program.states[i].var, bound.states_[i]->value);
+  }
+  for (size_t i = 0; i < derived->values.size(); ++i) {
+    frame.Refer(plan.derived_vars()[i], derived->values[i]);
+  }
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
+  }
+
+  std::vector<Value> results = plan.RunMain(context, frame);
+  const auto hand_over = [&](LoDTensor& tensor) {
+    tensor = Cpu().Own(device_.ToHost(std::move(tensor)));
+  };
+  for (Value& result : results) {
+    if (auto* tensor = std::get_if<LoDTensor>(&result)) hand_over(*tensor);
+    if (auto* sparse = std::get_if<SparseRows>(&result)) {
+      hand_over(sparse->ids);
+      hand_over(sparse->rows);
+    }
+  }
+
+  if (updates) {
+    state_.CountUpdate();
+    plan.RunUpdates(context, frame);
+    for (size_t i = 0; i < bound.states_.size(); ++i) {
+      if (std::ranges::count(plan.updated_state(), program.states[i].var) > 0)
+        ++bound.states_[i]->version;
+    }
+  }
+  return results;
+}
+
+}  // namespace lodrt

@@ -1,0 +1,100 @@
+#include "framework/kernel.h"
+
+#include "framework/op_registry.h"
+#include "platform/error.h"
+
+namespace lodrt {
+namespace {
+
+// An error that already names its operator, so the loops around it leave it alone.
+class LocatedError : public Error {
+  using Error::Error;
+};
+
+}  // namespace
+
+const LoDTensor& KernelArgs::Allocate(int64_t rows, LoD lod, size_t i) const {
+  const VarType& type = program.Type(op.outputs[i]);
+  LoDTensor tensor = context.device.Empty(type.dtype, type.shape, type.has_rows() ? rows : kRowless,
+                                          std::move(lod));
+  return std::get<LoDTensor>(frame.Set(op.outputs[i], std::move(tensor)));
+}
+
+CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&spec.op) {
+  const OpDef& def = *op_->def;
+  const auto found = def.kernels.find(spec.device.name());
+  if (found == def.kernels.end()) {
+    Fail(ErrorKind::kRuntime, "{} has no kernel for the device \"{}\".", def.type,
+         spec.device.name());
+  }
+  if (found->second.rows) row_kernel_ = found->second.rows(spec);
+  if (found->second.values) kernel_ = found->second.values(spec);
+
+  if (def.row_cost) {
+    row_cost_ = def.row_cost(spec);
+    return;
+  }
+  for (const Vars* vars : {&op_->inputs, &op_->outputs}) {
+    for (const Var var : *vars) {
+      if (program_->Type(var).has_rows()) row_cost_ += program_->Type(var).width();
+    }
+  }
+}
+
+void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
+  const KernelArgs args{context, *program_, *op_, frame};
+  kernel_ ? kernel_(args) : RunOnWholeTensors(args);
+} catch (const Error&) {
+  Rethrow();
+}
+
+void CompiledOp::RunRows(const RowArgs& args) const try {
+  row_kernel_(args);
+} catch (const Error&) {
+  Rethrow();
+}
+
+void CompiledOp::RunOnWholeTensors(const KernelArgs& args) const {
+  const size_t num_inputs = op_->inputs.size();
+  std::vector<View> views;
+  views.reserve(num_inputs + op_->outputs.size());
+  size_t model = 0;  // The first input with rows.
+  for (size_t i = 0; i < num_inputs; ++i) {
+    const LoDTensor& in = args.In(i);
+    views.push_back(View::Of(in));
+    if (!in.has_rows()) continue;
+    if (!args.In(model).has_rows()) model = i;
+    LODRT_REQUIRE(in.lod() == args.In(model).lod(),
+                  "\"{}\" and \"{}\" have different LoDs, {}. Their rows pair up only if every "
+                  "sequence has the same length in both.",
+                  args.InputName(model), args.InputName(i),
+                  args.In(model).lod().DescribeDifference(in.lod()));
+  }
+
+  const int64_t rows = args.In(model).rows();
+  const bool sums = op_->def->op_class == OpClass::kRowSum;
+  for (size_t i = 0; i < op_->outputs.size(); ++i) {
+    const LoDTensor& out = args.Allocate(rows, sums ? LoD() : args.In(model).lod(), i);
+    if (sums) args.context.device.Zero(out.data(), out.bytes());
+    views.push_back(View::Of(out));
+  }
+  const std::span<const View> all = views;
+  if (rows > 0) row_kernel_({args.context, all.first(num_inputs), all.subspan(num_inputs), rows});
+}
+
+void CompiledOp::Rethrow() const {
+  try {
+    throw;
+  } catch (const LocatedError&) {
+    throw;
+  } catch (const Error& error) {
+    const std::string& location = op_->origin.location;
+    // A fused operator answers for the first one in it, the only one that can fail.
+    const std::string& type = op_->attrs.contains("first") ? op_->String("first") : op_->type();
+    throw LocatedError(error.kind(),
+                       fmt::format("{}: {}{}", type, error.what(),
+                                   location.empty() ? "" : " (built at " + location + ")"));
+  }
+}
+
+}  // namespace lodrt

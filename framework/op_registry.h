@@ -1,0 +1,124 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "framework/infer_context.h"
+#include "framework/kernel.h"
+#include "framework/program.h"
+
+namespace lodrt {
+
+class Builder;
+class GradContext;
+
+// What passes may assume about an operator.
+enum class OpClass {
+  kGeneral,
+  kRowWise,  // Output row i depends on row i of the inputs alone. Only these move or fuse.
+  kRowSum,   // Its one rowless output is the sum of a term for each row.
+  kUpdate,   // It changes state, after all other work of a run, and cannot fail.
+};
+
+// What an input accepts, as a sum of these. By default, any tensor.
+enum Accepts : unsigned {
+  kAnyTensor = 0,
+  kFloats = 1U << 0U,
+  kIntegers = 1U << 1U,
+  kNumbers = kFloats | kIntegers,
+  kRowlessOnly = 1U << 2U,
+  kRowsOnly = 1U << 3U,
+  kSameDType = 1U << 4U,  // As the first input.
+  kOrSparse = 1U << 5U,
+  kOrRankTable = 1U << 6U,
+  kUpdateOnly = 1U << 7U,
+  kUpdatedState = 1U << 8U,
+  kOptional = 1U << 9U,   // Last input only.
+  kRepeated = 1U << 10U,  // Last input only: one or more.
+};
+
+// In the order of Attr's alternatives.
+enum class AttrKind { kInt, kFloat, kString, kInts };
+
+// Everything about one operator. Its file fills this in through DefineOp.
+struct OpDef {
+  struct Input {
+    std::string name;
+    unsigned accepts;
+  };
+  struct Kernels {
+    RowKernelFactory rows;
+    KernelFactory values;
+  };
+
+  std::string type;
+  std::vector<Input> inputs = {};
+  std::map<std::string, AttrKind> attrs = {};
+  OpClass op_class = OpClass::kGeneral;
+
+  std::function<void(InferContext&)> infer = nullptr;
+  std::function<void(const GradContext&)> gradient = nullptr;
+
+  // In place of kernels: emits the operators that it stands for, on the given inputs.
+  std::function<Vars(Builder&, const Op&, const Vars&)> expand = nullptr;
+  std::map<std::string, Kernels, std::less<>> kernels = {};
+
+  // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
+  std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
+
+  bool recomputed = false;     // A loop's gradient computes it again instead of saving it.
+  bool training_only = false;  // At inference its output is its first input.
+  bool internal = false;       // Only passes may emit it, so files never hold it.
+
+  bool works_on_rows() const {
+    return op_class == OpClass::kRowWise || op_class == OpClass::kRowSum;
+  }
+};
+
+// Registers an operator when its library loads, and describes it through chained calls:
+//   const auto kRelu = DefineOp("relu").RowWise().Input("x", kFloats).Infer(...).RowKernel(...);
+class DefineOp {
+ public:
+  explicit DefineOp(const std::string& type);
+
+  DefineOp& RowWise() { return Set(def_->op_class, OpClass::kRowWise); }
+  DefineOp& RowSum() { return Set(def_->op_class, OpClass::kRowSum); }
+  DefineOp& Update() { return Set(def_->op_class, OpClass::kUpdate); }
+  DefineOp& Recomputed() { return Set(def_->recomputed, true); }
+  DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
+  DefineOp& Internal() { return Set(def_->internal, true); }
+
+  DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);
+  DefineOp& Attr(const std::string& name, AttrKind kind) { return Set(def_->attrs[name], kind); }
+
+  DefineOp& Infer(decltype(OpDef::infer) rule) { return Set(def_->infer, std::move(rule)); }
+  DefineOp& Gradient(decltype(OpDef::gradient) rule) {
+    return Set(def_->gradient, std::move(rule));
+  }
+  DefineOp& Expand(decltype(OpDef::expand) rule) { return Set(def_->expand, std::move(rule)); }
+  DefineOp& RowCost(decltype(OpDef::row_cost) rule) { return Set(def_->row_cost, std::move(rule)); }
+
+  // A row-wise or row-summing operator needs only a row kernel. If it has both kinds, the row
+  // kernel serves the planned buffers of a loop and the other serves everything else.
+  DefineOp& RowKernel(RowKernelFactory factory, const std::string& device = "cpu");
+  DefineOp& PlannedKernel(KernelFactory factory, const std::string& device = "cpu");
+  DefineOp& Kernel(void (*kernel)(const KernelArgs&), const std::string& device = "cpu");
+
+ private:
+  template <typename T>
+  DefineOp& Set(T& field, T value) {
+    field = std::move(value);
+    return *this;
+  }
+
+  OpDef* def_;
+};
+
+// Throws for an unknown type.
+const OpDef& FindOp(std::string_view type);
+
+const std::map<std::string, OpDef, std::less<>>& AllOps();
+
+}  // namespace lodrt

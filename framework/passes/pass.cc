@@ -1,0 +1,36 @@
+#include "framework/passes/pass.h"
+
+#include <map>
+
+#include "framework/op_registry.h"
+#include "framework/passes/rewriter.h"
+
+namespace lodrt {
+namespace {
+
+std::map<PassId, Pass>& Passes() {
+  static auto* const passes = new std::map<PassId, Pass>;
+  return *passes;
+}
+
+class Expand final : public Rewriter {
+  using Rewriter::Rewriter;
+
+  bool Visit(const Op& op, Builder& builder) override {
+    if (op.def->expand) Bind(op.outputs, op.def->expand(builder, op, Map(op.inputs)));
+    return op.def->expand != nullptr;
+  }
+};
+
+}  // namespace
+
+bool RegisterPass(PassId id, Pass pass) { return Passes().emplace(id, std::move(pass)).second; }
+
+Graph RunPasses(const Graph& source, const Device& device, const Settings& settings) {
+  Graph graph = Expand(source.program, source.results, settings.optimize).Run();
+  if (!settings.optimize) return graph;
+  for (const auto& [id, pass] : Passes()) pass(graph, device);
+  return graph;
+}
+
+}  // namespace lodrt

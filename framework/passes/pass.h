@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "framework/device.h"
+#include "framework/program.h"
+#include "platform/flags.h"
+
+namespace lodrt {
+
+// The optimizing passes, in the order that they run. Each registers itself from its own file.
+enum class PassId {
+  kMergeProductSums,
+  kSplitProducts,
+  kRegroupSums,
+  kMergeSiblingProducts,
+  kPackProducts,
+  kHoistAndSink,  // This one and the next edit in place, and no Rewriter may follow them.
+  kFuseRows,
+};
+
+using Pass = std::function<void(Graph&, const Device&)>;
+
+// Returns true, so that it can initialise a static.
+bool RegisterPass(PassId id, Pass pass);
+
+// Expands the operators that stand for others and, unless `settings` turn them off, runs the
+// passes.
+Graph RunPasses(const Graph& source, const Device& device, const Settings& settings);
+
+}  // namespace lodrt

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace lodrt {
+
+// Philox4x32-10 (Salmon et al., 2011): 128 random bits as a pure function of a key and a counter.
+// So a draw does not depend on which thread makes it, or in what order.
+constexpr std::array<uint32_t, 4> Philox(uint64_t key, uint64_t counter_low,
+                                         uint64_t counter_high) {
+  const auto low = [](uint64_t word) { return static_cast<uint32_t>(word); };
+  const auto high = [](uint64_t word) { return static_cast<uint32_t>(word >> 32U); };
+  std::array<uint32_t, 4> x = {low(counter_low), high(counter_low), low(counter_high),
+                               high(counter_high)};
+  uint32_t key0 = low(key);
+  uint32_t key1 = high(key);
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xD2511F53} * x[0];
+    const uint64_t second = uint64_t{0xCD9E8D57} * x[2];
+    x = {high(second) ^ x[1] ^ key0, low(second), high(first) ^ x[3] ^ key1, low(first)};
+    key0 += 0x9E3779B9;
+    key1 += 0xBB67AE85;
+  }
+  return x;
+}
+
+// A new key for the stream that `key` has at the place (a, b).
+constexpr uint64_t DeriveKey(uint64_t key, uint64_t a, uint64_t b = 0) {
+  const auto bits = Philox(key, a, b);
+  return uint64_t{bits[1]} << 32U | bits[0];
+}
+
+}  // namespace lodrt

@@ -1,0 +1,29 @@
+#pragma once
+
+// Every elementwise function, once: X(operator, inputs, dtypes, formula of a and b).
+// scalar_math.h and vector_math-inl.h each give the formulas' names a meaning, so one line here
+// makes the operator, its plain kernel and its instruction in row programs. K is a constant.
+#define LODRT_ELEMENTWISE_FUNCTIONS(X)                                           \
+  X(add, 2, kNumbers, Add(a, b))                                                 \
+  X(sub, 2, kNumbers, Sub(a, b))                                                 \
+  X(mul, 2, kNumbers, Mul(a, b))                                                 \
+  X(div, 2, kFloats, Div(a, b))                                                  \
+  X(pow, 2, kFloats, Pow(a, b))                                                  \
+  X(maximum, 2, kNumbers, Maximum(a, b))                                         \
+  X(minimum, 2, kNumbers, Minimum(a, b))                                         \
+  X(neg, 1, kNumbers, Neg(a))                                                    \
+  X(abs, 1, kNumbers, Abs(a))                                                    \
+  X(sign, 1, kNumbers, Select(Gt(a, K(0)), K(1), Select(Lt(a, K(0)), K(-1), a))) \
+  X(exp, 1, kFloats, Exp(a))                                                     \
+  X(log, 1, kFloats, Log(a))                                                     \
+  X(sqrt, 1, kFloats, Sqrt(a))                                                   \
+  X(rsqrt, 1, kFloats, Div(K(1), Sqrt(a)))                                       \
+  X(sin, 1, kFloats, Sin(a))                                                     \
+  X(cos, 1, kFloats, Cos(a))                                                     \
+  X(tanh, 1, kFloats, Tanh(a))                                                   \
+  X(sigmoid, 1, kFloats, Sigmoid(a))                                             \
+  X(relu, 1, kFloats, Select(Lt(a, K(0)), K(0), a))                              \
+  /* For gradients: b times a function of a. */                                  \
+  X(tanh_grad, 2, kFloats, Mul(b, Sub(K(1), Mul(a, a))))                         \
+  X(sigmoid_grad, 2, kFloats, Mul(b, Mul(a, Sub(K(1), a))))                      \
+  X(if_positive, 2, kFloats, Select(Gt(a, K(0)), b, K(0)))

@@ -1,0 +1,59 @@
+#include "operators/recurrent/loop_plan.h"
+
+#include <algorithm>
+
+namespace lodrt {
+
+LoopPlan::LoopPlan(const KernelSpec& spec)
+    : program(spec.program), loop(*spec.op.loop), level(program.Type(loop.table).depth) {
+  for (const auto& input : loop.step_inputs) step_inputs.push_back(SlotOf(input.inner, true));
+  for (const auto& input : loop.static_inputs) static_inputs.push_back(SlotOf(input.inner, true));
+  for (const auto& output : loop.stacked) stacked.push_back(SlotOf(output.inner, true));
+  for (const auto& memory : loop.memories) {
+    // A memory that is another's update must not be overwritten before that one has read it.
+    const bool is_update =
+        std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0;
+    memories.push_back({SlotOf(memory.inner, is_update), SlotOf(memory.update, false),
+                        AddSlot(memory.inner, Storage::kSequence)});
+  }
+  for (const auto& sum : loop.sums) {
+    const int term = SlotOf(sum.inner, true);
+    const bool per_sequence = term != kNoSlot && sum.like != kNoVar;
+    sums.push_back({term, per_sequence ? AddSlot(sum.inner, Storage::kSequence) : term});
+  }
+
+  for (const auto& op : loop.ops) {
+    Call call{CompiledOp({program, *op, spec.device, spec.settings}), {}, false};
+    for (const Vars* vars : {&op->inputs, &op->outputs}) {
+      for (const Var var : *vars) call.slots.push_back(SlotOf(var, op->stage != Stage::kStep));
+    }
+    call.on_slots = call.op.has_row_kernel() && std::ranges::count(call.slots, kNoSlot) == 0;
+    needs_frame |= !call.on_slots;
+    max_operands = std::max(max_operands, call.slots.size());
+    row_cost += call.op.row_cost();
+    stages[static_cast<size_t>(op->stage)].push_back(std::move(call));
+  }
+}
+
+int LoopPlan::AddSlot(Var var, Storage storage) {
+  const VarType& type = program.Type(var);
+  slots.push_back({var, storage, type.width(), type.width() * SizeOf(type.dtype)});
+  return static_cast<int>(slots.size()) - 1;
+}
+
+int LoopPlan::SlotOf(Var var, bool whole_chunk) {
+  const VarType& type = program.Type(var);
+  if (!type.is_tensor() || type.depth > 0) {
+    needs_frame = true;
+    return kNoSlot;
+  }
+  if (!slot_of_.contains(var)) {
+    const Storage rowless =
+        program.vars[var].block == kRootBlock ? Storage::kShared : Storage::kTotal;
+    slot_of_[var] = AddSlot(var, type.has_rows() ? Storage::kSequence : rowless);
+  }
+  if (whole_chunk && type.has_rows()) slots[slot_of_[var]].storage = Storage::kChunk;
+  return slot_of_[var];
+}
+
+}  // namespace lodrt

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "framework/kernel.h"
+
+namespace lodrt {
+
+// A step block, compiled: its kernels by stage, and a slot for each of its values that is plain
+// rows. Values that still have a LoD inside the step have no slot. They live in a frame, and their
+// operators run as they would outside a loop.
+struct LoopPlan {
+  static constexpr int kNoSlot = -1;
+
+  enum class Storage {
+    kShared,    // A rowless value of the root block.
+    kChunk,     // A row for every row of the chunk.
+    kSequence,  // A row for every sequence, which each step overwrites.
+    kTotal,     // A rowless sum over everything that one thread has run.
+  };
+
+  struct Slot {
+    Var var;
+    Storage storage;
+    int64_t width;
+    int64_t row_bytes;
+  };
+
+  struct Call {
+    CompiledOp op;
+    std::vector<int> slots;  // Of the inputs, then of the outputs.
+    bool on_slots;           // Whether its row kernel runs straight on them.
+  };
+
+  // These three follow the order of the Loop's lists. A deep value has kNoSlot.
+  struct Memory {
+    int value;
+    int update;
+    int carry;  // Holds it between chunks, and once its sequence has ended.
+  };
+  struct Sum {
+    int term;
+    int total;
+  };
+
+  explicit LoopPlan(const KernelSpec& spec);
+
+  const std::vector<Call>& calls(Stage stage) const { return stages[static_cast<size_t>(stage)]; }
+
+  const Program& program;
+  const Loop& loop;
+  const int level;
+
+  std::vector<Slot> slots;
+  std::array<std::vector<Call>, 3> stages;
+  std::vector<int> step_inputs;
+  std::vector<int> static_inputs;
+  std::vector<int> stacked;
+  std::vector<Memory> memories;
+  std::vector<Sum> sums;
+
+  bool needs_frame = false;
+  size_t max_operands = 0;
+  int64_t row_cost = 1;
+
+ private:
+  int AddSlot(Var var, Storage storage);
+  int SlotOf(Var var, bool whole_chunk);
+
+  std::map<Var, int> slot_of_;
+};
+
+}  // namespace lodrt

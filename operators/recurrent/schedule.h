@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/rank_table.h"
+
+namespace lodrt {
+
+// Sequences that are neighbours in a rank table, and so are longest first.
+using RankRange = std::span<const RankTable::Item>;
+
+// Cuts a table into at most `parts` ranges that take about equally long. Neighbours stay together,
+// as sequences of similar length keep the steps full.
+std::vector<RankRange> ShareOut(const RankTable& table, int parts);
+
+// Walks the steps of some sequences, a chunk of steps at a time. A chunk's rows are in step order,
+// and within a step in rank order. In reverse, step t takes entry t from the end of each sequence,
+// so the live sequences are a shrinking prefix in both directions.
+class Schedule {
+ public:
+  // `max_rows` is at least the number of sequences that will step together.
+  Schedule(const RankTable& table, bool reverse, int64_t max_rows);
+
+  void Start(RankRange sequences);
+
+  // Moves to the next chunk. Returns false after the last.
+  bool NextChunk();
+
+  // The live sequences at each step of the chunk.
+  std::span<const int64_t> batch_sizes() const { return batch_sizes_; }
+
+  // For each row of the chunk, its entry in the step inputs, and its sequence.
+  std::span<const int64_t> entries() const { return entries_; }
+  std::span<const int64_t> sequences() const { return sequences_; }
+
+ private:
+  const Offsets& offsets_;
+  const bool reverse_;
+  const int64_t max_rows_;
+  RankRange live_;
+  int64_t step_ = 0;
+  std::vector<int64_t> batch_sizes_;
+  std::vector<int64_t> entries_;
+  std::vector<int64_t> sequences_;
+};
+
+}  // namespace lodrt

@@ -1,0 +1,162 @@
+// The pass that replaces each run of row-wise float32 operators by one `row_program` operator.
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "framework/op_registry.h"
+#include "framework/passes/pass.h"
+#include "framework/passes/usage.h"
+#include "operators/row_program/row_program.h"
+
+namespace lodrt {
+namespace {
+
+// Which variables of a block are known to have the same rows, given that the operators so far
+// have passed their checks.
+class RowDomains {
+ public:
+  explicit RowDomains(const Program& program) : program_(program), parents_(program.vars.size()) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  bool Same(Var a, Var b) {
+    return (program_.Type(a).depth == 0 && program_.Type(b).depth == 0) || Find(a) == Find(b);
+  }
+
+  void Learn(const Op& op) {
+    if (op.def->op_class != OpClass::kRowWise) return;
+    for (const Vars* vars : {&op.inputs, &op.outputs}) {
+      for (const Var var : *vars) {
+        if (program_.Type(var).has_rows()) parents_[Find(var)] = Find(op.outputs[0]);
+      }
+    }
+  }
+
+ private:
+  Var Find(Var var) {
+    while (parents_[var] != var) var = parents_[var] = parents_[parents_[var]];
+    return var;
+  }
+
+  const Program& program_;
+  Vars parents_;
+};
+
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph)
+      : program_(graph.program), usage_(graph.program, graph.results), domains_(graph.program) {}
+
+  // A group stays open until an operator outside it needs one of its values, so unrelated
+  // operators in between do not cut it.
+  void FuseBlock(Ops& ops) {
+    for (const auto& op : ops) {
+      if (op->loop) FuseBlock(op->loop->ops);
+    }
+    Ops fused;
+    Group group;
+    for (auto& op : ops) {
+      const bool lowers = CanLower(program_, *op);
+      const bool rowless = !program_.Type(op->outputs[0]).has_rows();
+      if (!group.ops.empty() && Closes(group, *op, lowers && !rowless)) Close(group, fused);
+      domains_.Learn(*op);
+      if (!lowers) {
+        fused.push_back(std::move(op));
+        continue;
+      }
+      Group alone;
+      Group& home = rowless ? alone : group;
+      home.values.insert(op->outputs.begin(), op->outputs.end());
+      home.ops.push_back(std::move(op));
+      Close(alone, fused);
+    }
+    Close(group, fused);
+    ops = std::move(fused);
+  }
+
+ private:
+  struct Group {
+    Ops ops;
+    std::set<Var> values;
+  };
+
+  // Only a group's first operator may pair rows that are not known to match. So it alone can fail,
+  // and an error can name it.
+  bool Closes(const Group& group, const Op& op, bool could_join) {
+    const Op& first = *group.ops.front();
+    return op.stage != first.stage || std::ranges::any_of(op.inputs, [&](Var var) {
+             if (!could_join) return group.values.contains(var);
+             return program_.Type(var).has_rows() && !domains_.Same(var, first.outputs[0]);
+           });
+  }
+
+  void Close(Group& group, Ops& fused) {
+    if (group.ops.empty()) return;
+    // An operator that only moves data gains nothing by itself.
+    const bool only_moves =
+        group.ops.size() == 1 && (group.ops[0]->def->recomputed || group.ops[0]->type() == "split");
+    fused.push_back(only_moves ? std::move(group.ops[0]) : Join(group));
+    for (auto& op : group.ops) retired_.push_back(std::move(op));
+    group = {};
+  }
+
+  std::unique_ptr<Op> Join(const Group& group) {
+    std::vector<const Op*> members;
+    for (const auto& op : group.ops) members.push_back(op.get());
+    const std::set<const Op*> inside(members.begin(), members.end());
+
+    auto joined = std::make_unique<Op>();
+    std::set<Var> seen = group.values;
+    for (const Op* op : members) {
+      std::ranges::copy_if(op->inputs, std::back_inserter(joined->inputs),
+                           [&](Var var) { return seen.insert(var).second; });
+      for (const Var var : op->outputs) {
+        program_.vars[var].producer = joined.get();
+        const auto is_outside = [&](const Op* reader) { return !inside.contains(reader); };
+        if (usage_.LeavesBlock(var) || std::ranges::any_of(usage_.Readers(var), is_outside)) {
+          joined->outputs.push_back(var);
+        }
+      }
+    }
+    joined->def = &FindOp("row_program");
+    joined->attrs = {{"first", members[0]->type()}, {"operators", std::ssize(members)}};
+    joined->origin = members[0]->origin;
+    joined->stage = members[0]->stage;
+    joined->compiled =
+        std::make_shared<RowProgram>(Lower(program_, members, joined->inputs, joined->outputs));
+    return joined;
+  }
+
+  Program& program_;
+  const Usage usage_;
+  RowDomains domains_;
+  Ops retired_;  // `usage_` still points to them.
+};
+
+const bool kRegistered = RegisterPass(PassId::kFuseRows, [](Graph& graph, const Device&) {
+  Fuser(graph).FuseBlock(graph.program.ops);
+});
+
+const RowProgram& Compiled(const KernelSpec& spec) {
+  return *static_cast<const RowProgram*>(spec.op.compiled.get());
+}
+
+RowKernel MakeKernel(const KernelSpec& spec) {
+  return [&program = Compiled(spec),
+          interpret = InterpreterFor(spec.settings.simd)](const RowArgs& args) {
+    args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
+      interpret(program, args, begin, end);
+    });
+  };
+}
+
+const auto kRowProgram =
+    DefineOp("row_program")
+        .Internal()
+        .RowWise()
+        .RowCost([](const KernelSpec& spec) { return Compiled(spec).row_cost; })
+        .RowKernel(MakeKernel);
+
+}  // namespace
+}  // namespace lodrt

@@ -1,0 +1,151 @@
+// Turns row-wise operators into the instructions of a row program.
+
+#include <algorithm>
+#include <map>
+
+#include "operators/primitives/broadcast.h"
+#include "operators/row_program/assembler.h"
+
+namespace lodrt {
+namespace {
+
+using Opcode = RowProgram::Opcode;
+using Slice = Assembler::Slice;
+
+// A row with several axes may need an instruction for each of its runs. Past this many, the
+// operator stays on its plain kernel.
+constexpr int64_t kMaxRuns = 64;
+
+const Opcode* FindElementwise(const Op& op) {
+#define LODRT_ENTRY(name, inputs, accepts, formula) {#name, Opcode::k_##name},
+  static const std::map<std::string, Opcode> opcodes = {{"broadcast_to", Opcode::kCopy},
+                                                        {"broadcast_rows", Opcode::kCopy},
+                                                        LODRT_ELEMENTWISE_FUNCTIONS(LODRT_ENTRY)};
+#undef LODRT_ENTRY
+  const auto found = opcodes.find(op.type());
+  return found == opcodes.end() ? nullptr : &found->second;
+}
+
+// The two operands of an elementwise instruction. A copy has one, whatever else its operator reads.
+std::pair<Var, Var> Operands(const Op& op) {
+  return {op.inputs.front(),
+          *FindElementwise(op) == Opcode::kCopy ? op.inputs.front() : op.inputs.back()};
+}
+
+Broadcast Layout(const Program& program, const Op& op) {
+  const auto [a, b] = Operands(op);
+  return {program.Type(op.outputs[0]).shape, {program.Type(a).shape, program.Type(b).shape}};
+}
+
+bool IsReduction(const Op& op) { return op.type() == "reduce_sum" || op.type() == "reduce_max"; }
+
+class Lowering {
+ public:
+  Lowering(const Program& program, const Vars& inputs) : program_(program) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      values_[inputs[i]] = assembler_.Input(static_cast<int>(i), program.Type(inputs[i]));
+    }
+  }
+
+  void Add(const Op& op) {
+    if (FindElementwise(op) != nullptr) return AddElementwise(op);
+    if (IsReduction(op)) return AddReduction(op);
+    if (op.type() == "concat") return AddConcat(op);
+    if (op.type() == "split") return AddSplit(op);
+    values_[op.outputs[0]] = values_.at(op.inputs[0]);  // A reshape moves nothing.
+  }
+
+  RowProgram Finish(const Vars& outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const int64_t width = program_.Type(outputs[i]).width();
+      assembler_.Emit(Opcode::kCopy, width, assembler_.Output(static_cast<int>(i), width),
+                      values_.at(outputs[i]));
+    }
+    return assembler_.Finish();
+  }
+
+ private:
+  Slice Define(Var var) { return values_[var] = assembler_.Temporary(program_.Type(var).width()); }
+  AxisView Along(const Op& op, Var var) const { return {program_.Type(var).shape, op.Int("axis")}; }
+
+  void AddElementwise(const Op& op) {
+    const auto [a, b] = Operands(op);
+    const Broadcast layout = Layout(program_, op);
+    const Slice out = Define(op.outputs[0]);
+    for (int64_t run = 0; run < layout.runs(); ++run) {
+      assembler_.Emit(*FindElementwise(op), layout.run_length(), out.At(run * layout.run_length()),
+                      values_.at(a).At(layout.Start(0, run), layout.Step(0) == 0),
+                      values_.at(b).At(layout.Start(1, run), layout.Step(1) == 0));
+    }
+  }
+
+  void AddReduction(const Op& op) {
+    const AxisView view = Along(op, op.inputs[0]);
+    const Slice in = values_.at(op.inputs[0]);
+    const Slice out = Define(op.outputs[0]);
+    const Opcode opcode = op.type() == "reduce_sum" ? Opcode::kSum : Opcode::kMax;
+    for (int64_t run = 0; run < view.outer; ++run) {
+      assembler_.Emit(opcode, view.size, out.At(run), in.At(run * view.size));
+    }
+  }
+
+  void AddConcat(const Op& op) {
+    const AxisView whole = Along(op, op.outputs[0]);
+    Slice out = Define(op.outputs[0]);
+    for (int64_t run = 0; run < whole.outer; ++run) {
+      for (const Var part : op.inputs) {
+        const int64_t length = Along(op, part).size * whole.inner;
+        assembler_.Emit(Opcode::kCopy, length, out, values_.at(part).At(run * length));
+        out = out.At(length);
+      }
+    }
+  }
+
+  void AddSplit(const Op& op) {
+    const AxisView whole = Along(op, op.inputs[0]);
+    Slice in = values_.at(op.inputs[0]);
+    for (const Var part : op.outputs) {
+      const int64_t length = Along(op, part).size * whole.inner;
+      if (whole.outer == 1) {
+        values_[part] = in;
+      } else {
+        const Slice out = Define(part);
+        for (int64_t run = 0; run < whole.outer; ++run) {
+          assembler_.Emit(Opcode::kCopy, length, out.At(run * length),
+                          in.At(run * whole.size * whole.inner));
+        }
+      }
+      in = in.At(length);
+    }
+  }
+
+  const Program& program_;
+  Assembler assembler_;
+  std::map<Var, Slice> values_;
+};
+
+}  // namespace
+
+bool CanLower(const Program& program, const Op& op) {
+  const auto fits = [&](Var var) {
+    return program.Type(var).dtype == DType::kFloat32 && program.Type(var).width() > 0;
+  };
+  if (op.inputs.empty() || !fits(op.inputs[0]) || !std::ranges::all_of(op.outputs, fits))
+    return false;
+  if (FindElementwise(op) != nullptr) return Layout(program, op).runs() <= kMaxRuns;
+  if (IsReduction(op) || op.type() == "concat" || op.type() == "split") {
+    const AxisView view(program.Type(op.inputs[0]).shape, op.Int("axis"));
+    return std::ranges::all_of(op.inputs, fits) && view.outer <= kMaxRuns &&
+           (!IsReduction(op) || view.inner == 1);
+  }
+  return op.type() == "reshape";
+}
+
+RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,
+                 const Vars& outputs) {
+  Lowering lowering(program, inputs);
+  for (const Op* op : ops) lowering.Add(*op);
+  return lowering.Finish(outputs);
+}
+
+}  // namespace lodrt
