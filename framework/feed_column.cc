@@ -85,7 +85,7 @@ void InputColumn::Integer(int64_t value) {
   }
   if (spec_->symbols && (value < 0 || value >= spec_->symbols->size())) {
     FailHere(
-        ErrorKind::kValue,
+        ErrorKind::kIndex,
         fmt::format("the id {} is out of range. The input \"{}\" has {} symbols, with ids from "
                     "0 to {}.",
                     value, spec_->name, spec_->symbols->size(), spec_->symbols->size() - 1));
