@@ -1,0 +1,78 @@
+# make build   .venv, with the lodrt package and lodrt-run
+# make demo    teach a model to pronounce English
+# make test    the C++ tests, the Python tests and the examples in the docstrings
+# make bench   the speed beside PyTorch and ONNX Runtime
+# make lint    clang-format, clang-tidy, ruff and mypy
+# Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
+
+PYTHON ?= python3
+
+CMAKE_DIR := build/cmake
+STAMPS := .venv/stamps
+PIP := .venv/bin/python -m pip --disable-pip-version-check
+
+PACKAGES := build-essential cmake ninja-build ccache pkg-config python3-dev python3-venv \
+  libprotobuf-dev protobuf-compiler libeigen3-dev libhwy-dev libgoogle-glog-dev libgflags-dev \
+  nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev libgtest-dev libgmock-dev
+
+FOLDERS := proto platform memory framework operators api runner python
+# The folders are listed too, so that deleting a file counts as a change.
+SOURCES = CMakeLists.txt pyproject.toml $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
+CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h')
+
+# Several makes may run in one tree. Whatever writes to .venv or the build folder takes turns.
+LOCKED := flock Makefile
+UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
+
+.PHONY: build demo test bench lint clean
+
+build:
+	@$(UPDATE) $(STAMPS)/lodrt
+
+demo: build
+	@$(UPDATE) $(STAMPS)/group-demo
+	.venv/bin/python examples/pronounce.py
+
+test: build
+	@$(UPDATE) $(STAMPS)/group-test
+	$(LOCKED) cmake --build $(CMAKE_DIR)
+	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
+	.venv/bin/python -m pytest --quiet
+	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" docs/python.md \
+	  --doctest-modules --pyargs lodrt
+
+bench: build
+	.venv/bin/python benchmarks/run.py
+
+lint: build
+	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy
+	@$(UPDATE) $(STAMPS)/group-lint
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
+	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/%,$(CXX_FILES))) | \
+	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
+
+clean:
+	rm -rf build .venv
+
+$(STAMPS)/venv: Makefile
+	scripts/install_packages.sh $(PACKAGES)
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	$(PIP) install --quiet 'pip>=25.1'
+	mkdir -p $(STAMPS) && touch $@
+
+$(STAMPS)/group-%: pyproject.toml $(STAMPS)/venv
+	echo "Installing the Python packages of the group '$*'"
+	$(PIP) install --quiet --group $*
+	touch $@
+
+# The wheel is built in the folder that the C++ tests use, so the core is compiled once. The stamp
+# has the time of the start, so a file that is edited during the build is built again.
+$(STAMPS)/lodrt: $(SOURCES) $(STAMPS)/group-build
+	echo "Building lodrt. The first time takes a few minutes."
+	touch $@.started
+	$(PIP) install --verbose --no-build-isolation . \
+	  --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
+	mv $@.started $@

@@ -1,0 +1,21 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lodrt ${binding_sources})
+target_link_libraries(_core PRIVATE lodrt)
+target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
+
+# The wheel holds one liblodrt.so, beside the extension. The runner goes to the environment's bin
+# folder, and reaches the library by the path from there to the packages.
+if(SKBUILD)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c
+    "import os, sysconfig as s; print(os.path.relpath(s.get_path('platlib'), s.get_path('scripts')))"
+    OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
+  set_target_properties(lodrt-run PROPERTIES INSTALL_RPATH "$ORIGIN/${packages}/lodrt")
+  install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python)
+  install(TARGETS lodrt-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

@@ -1,0 +1,113 @@
+"""Trains and runs models over sequences of unequal length, with no padding.
+
+The examples in the docstrings assume `import lodrt as lr` and `import numpy as np`.
+"""
+
+from lodrt import _core, initializers, nn, optim
+from lodrt._dynamic_rnn import DynamicRNN
+from lodrt._elementwise import (
+    abs,
+    cast,
+    cos,
+    exp,
+    log,
+    maximum,
+    minimum,
+    relu,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    tanh,
+)
+from lodrt._errors import Error
+from lodrt._executor import Executor
+from lodrt._flags import get_flags, set_flags
+from lodrt._gradients import gradients
+from lodrt._inputs import data
+from lodrt._model import Model, load, save
+from lodrt._neural import (
+    argmax,
+    cross_entropy,
+    dropout,
+    embedding,
+    layer_norm,
+    log_softmax,
+    softmax,
+)
+from lodrt._parameters import ParamAttr, parameter
+from lodrt._program import Program
+from lodrt._rows import concat, matmul, mean, reshape, split, sum
+from lodrt._sequences import (
+    ctc_greedy_decode,
+    ctc_loss,
+    lod_rank_table,
+    sequence_expand,
+    sequence_pool,
+    sequence_reshape,
+    sequence_softmax,
+)
+from lodrt._tensor import LoDTensor, RankTable, lod_tensor
+from lodrt._variable import Variable
+
+__all__ = [
+    "DynamicRNN",
+    "Error",
+    "Executor",
+    "LoDTensor",
+    "Model",
+    "ParamAttr",
+    "Program",
+    "RankTable",
+    "Variable",
+    "abs",
+    "argmax",
+    "cast",
+    "concat",
+    "cos",
+    "cross_entropy",
+    "ctc_greedy_decode",
+    "ctc_loss",
+    "data",
+    "dropout",
+    "embedding",
+    "exp",
+    "get_flags",
+    "gradients",
+    "initializers",
+    "layer_norm",
+    "load",
+    "lod_rank_table",
+    "lod_tensor",
+    "log",
+    "log_softmax",
+    "matmul",
+    "maximum",
+    "mean",
+    "minimum",
+    "nn",
+    "optim",
+    "parameter",
+    "relu",
+    "reshape",
+    "save",
+    "sequence_expand",
+    "sequence_pool",
+    "sequence_reshape",
+    "sequence_softmax",
+    "set_flags",
+    "sigmoid",
+    "sign",
+    "sin",
+    "softmax",
+    "split",
+    "sqrt",
+    "square",
+    "sum",
+    "tanh",
+]
+
+__version__: str = _core.VERSION
+
+_core.set_flags_from_environment()

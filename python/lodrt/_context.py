@@ -1,0 +1,44 @@
+"""What is being built on this thread, and by which line of the user's code."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from typing import TYPE_CHECKING
+
+from lodrt._errors import UsageError
+
+if TYPE_CHECKING:
+    from lodrt._program import Program
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.programs: list[Program] = []
+
+
+entered = _Entered()
+
+
+def current_program(function: str) -> Program:
+    if not entered.programs:
+        raise UsageError(
+            f"{function}: this thread has no current program. Call it inside "
+            "`with lr.Program() as program:`."
+        )
+    return entered.programs[-1]
+
+
+def user_location() -> str:
+    """The innermost line on the stack that is not lodrt's own, as "file.py:line"."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    if not frame:
+        return ""
+    # Without its folder, so that a saved model tells nothing of the machine that made it.
+    name = os.path.basename(frame.f_code.co_filename).encode(errors="replace").decode()
+    return f"{name}:{frame.f_lineno}"

@@ -1,0 +1,86 @@
+"""Runs programs, and holds their weights."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy.typing as npt
+
+from lodrt import _core
+from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
+from lodrt._arrays import Array, as_dtype, as_numbers, convert
+from lodrt._program import Program
+from lodrt._tensor import wrap_result
+from lodrt._variable import Variable
+
+
+class Executor:
+    """Runs programs on one device. It owns their parameters, and initialises them on first use.
+
+    `seed` decides first weights and dropout masks. Threads may share an executor: runs that update
+    take turns, and the others run side by side.
+    """
+
+    def __init__(self, device: str = "cpu", seed: int = 0) -> None:
+        self._native = _core.Executor(
+            as_text(device, "Executor: device"), as_int(seed, "Executor: seed")
+        )
+
+    def run(
+        self,
+        program: Program,
+        feed: Mapping[str, Any] | None = None,
+        fetch: Sequence[Variable | str] | Variable | str = (),
+        training: bool | None = None,
+    ) -> list[Any]:
+        """Computes `fetch`, and needs only the feeds that it depends on. Releases the GIL.
+
+        A feed is a LoDTensor, an array or nested lists, and is only borrowed. A result is a
+        LoDTensor where there is a LoD, a RankTable, None for an update, and otherwise an array.
+        Results show the values from before any update. Dropout is on when a gradient or an update
+        is fetched, unless `training` says otherwise.
+
+        >>> with lr.Program() as program:
+        ...     x, unneeded = lr.data("x", lod_level=1), lr.data("y")
+        ...     fetch = [x * 2, lr.sequence_pool(x, "sum")]
+        >>> doubled, totals = lr.Executor().run(program, {"x": [[1, 2], []]}, fetch)
+        >>> doubled.tolist(), totals
+        ([[2.0, 4.0], []], array([3., 0.], dtype=float32))
+        """
+        if type(program) is not Program:
+            as_instance(program, Program, "run: program")
+        if type(feed) is not dict:
+            feed = {} if feed is None else as_dict(feed, "run: feed")
+        if type(fetch) is not list:
+            single = isinstance(fetch, Variable | str)
+            fetch = as_list([fetch] if single else fetch, "run: fetch", "a list of Variables")
+        if training is not None:
+            training = as_bool(training, "run: training")
+        numbers = [*map(program._number, fetch)]
+        return [*map(wrap_result, self._native.run(program._native, feed, numbers, training))]
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the weights, optimizer state and random state, by name.
+
+        It covers the programs that the executor has run or saved, and whatever it has loaded.
+        """
+        return self._native.read_state()
+
+    def load_state_dict(self, state: Mapping[str, npt.ArrayLike], strict: bool = True) -> None:
+        """Takes copies of all of `state` or, if it raises, of none. Dtypes and shapes must match.
+
+        With `strict`, the names must be those of `state_dict()`. An executor that has run nothing
+        yet checks instead that its first program finds all of its parameters.
+
+        >>> with lr.Program() as program:
+        ...     w = lr.parameter("w", [1, 2])
+        >>> exe = lr.Executor()
+        >>> exe.load_state_dict({"w": np.float32([3, 4])})
+        >>> exe.run(program, fetch=[w])
+        [array([3., 4.], dtype=float32)]
+        """
+        arrays = {}
+        for name, value in as_dict(state, "load_state_dict: state").items():
+            what = f'The state dict\'s "{as_text(name, "A key of the state dict")}"'
+            array = as_numbers(value, what)
+            arrays[name] = convert(array, as_dtype(array.dtype, what), what)
+        self._native.load_state(arrays, as_bool(strict, "load_state_dict: strict"))

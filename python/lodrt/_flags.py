@@ -1,0 +1,34 @@
+"""The flags of the process. The runner's options and the FLAGS_* variables set the same ones."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lodrt import _core
+from lodrt._arguments import as_dict, as_list, as_text, wrong_type
+
+
+def set_flags(flags: Mapping[str, bool | int | str]) -> None:
+    """Sets all of `flags`, or none if one is refused. Names work with or without "FLAGS_".
+
+    >>> before = lr.get_flags()
+    >>> lr.set_flags({"FLAGS_num_threads": 1, "optimize": False})
+    >>> lr.get_flags(["num_threads", "FLAGS_optimize"])
+    {'num_threads': 1, 'FLAGS_optimize': False}
+    >>> lr.set_flags(before)
+    """
+    texts = {}
+    for name, value in as_dict(flags, "set_flags: flags").items():
+        what = f"The value of the flag {as_text(name, 'The name of a flag')}"
+        if not isinstance(value, int | str | np.bool_ | np.integer):
+            raise wrong_type(value, what, "a bool, an integer or a string")
+        texts[name] = as_text(str(value), what)
+    _core.set_flags(texts)
+
+
+def get_flags(names: str | Sequence[str] | None = None) -> dict[str, bool | int | str]:
+    """The values of one flag, of several or of all, under the names that were asked for."""
+    if names is None:
+        names = _core.flag_names()
+    items = [names] if isinstance(names, str) else as_list(names, "get_flags: names", "a list")
+    return {as_text(name, "The name of a flag"): _core.get_flag(name) for name in items}

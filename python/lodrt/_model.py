@@ -1,0 +1,119 @@
+"""Saved models."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lodrt import _core
+from lodrt._arguments import as_dict, as_instance, as_name, as_text, wrong_type
+from lodrt._errors import FileError, InvalidValueError, MissingFileError
+from lodrt._executor import Executor
+from lodrt._program import Program
+from lodrt._tensor import wrap_result
+from lodrt._variable import Variable
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """One of a model's inputs or outputs.
+
+    Attributes:
+        shape: The shape of one row. A rank table's rows are its int64 pairs.
+        depth: The number of LoD levels.
+        symbols: The strings that its ids stand for, if any.
+        unknown: For an input, the symbol that stands in for other strings, if any.
+        source: For an input, the feed key that it reads.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    depth: int
+    symbols: list[str] | None = dataclasses.field(repr=False)
+    unknown: str | None = None
+    source: str | None = None
+
+
+class Model:
+    """A saved model, as `lr.load` returns it. Any number of threads may run it at once."""
+
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        file = _as_path(path, "load")
+        try:
+            self._native = _core.Model(file, as_text(device, "load: device"))
+        except FileError as error:
+            raise _refine(error, file) from None
+        self._names = [output[0] for output in self._native.outputs()]
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs that the outputs need."""
+        return [_describe(*port) for port in self._native.inputs()]
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The outputs, in the order in which they were saved."""
+        return [_describe(*port) for port in self._native.outputs()]
+
+    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        """All outputs by name. Feeds and results are those of `Executor.run`."""
+        results = self._native.run(as_dict(feed, "run: feed"))
+        return dict(zip(self._names, map(wrap_result, results), strict=True))
+
+
+def save(path: Path, program: Program, exe: Executor, fetch: Mapping[str, Variable | str]) -> None:
+    """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
+
+    `fetch` maps output names to variables. An output that mixes samples, such as a mean loss, is
+    refused. If saving fails, a file that was at `path` stays as it was.
+
+    >>> with lr.Program() as program:
+    ...     total = lr.sequence_pool(lr.data("x", lod_level=1), "sum")
+    >>> lr.save("sum.lodrt", program, lr.Executor(), fetch={"total": total})
+    >>> lr.load("sum.lodrt").run({"x": [[1, 2], []]})
+    {'total': array([3., 0.], dtype=float32)}
+    """
+    file = _as_path(path, "save")
+    as_instance(program, Program, "save: program")
+    as_instance(exe, Executor, "save: exe")
+    outputs = [
+        (as_name(name, "save: a key of fetch"), program._number(variable))
+        for name, variable in as_dict(fetch, "save: fetch").items()
+    ]
+    try:
+        exe._native.save(file, program._native, outputs)
+    except FileError as error:
+        raise _refine(error, os.path.dirname(file) or b".") from None
+
+
+def load(path: Path, device: str = "cpu") -> Model:
+    """Reads and checks a file that `save` wrote."""
+    return Model(path, device)
+
+
+def _as_path(path: Path, function: str) -> bytes:
+    try:
+        file = os.fsencode(path)
+    except (TypeError, UnicodeEncodeError):
+        raise wrong_type(path, f"{function}: path", "a file name") from None
+    if b"\0" in file:
+        raise InvalidValueError(f"{function}: the path {path!r} holds a null character.")
+    return file
+
+
+def _refine(error: FileError, needed: bytes) -> FileError:
+    return error if os.path.exists(needed) else MissingFileError(*error.args)
+
+
+def _describe(
+    name: str, type_: _core.Type, vocabulary: _core.Vocabulary | None, *rest: str | None
+) -> Port:
+    if type_.kind is _core.Kind.RANK_TABLE:
+        return Port(name, np.dtype("int64"), (2,), 0, None)
+    symbols = None if vocabulary is None else vocabulary.symbols()
+    return Port(name, np.dtype(type_.dtype), type_.shape, max(type_.depth, 0), symbols, *rest)

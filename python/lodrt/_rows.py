@@ -1,0 +1,115 @@
+"""Functions that rearrange, multiply or reduce rows. Axes count within the row shape."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lodrt._arguments import as_axis, as_bool, as_int, as_ints, as_list
+from lodrt._elementwise import maximum
+from lodrt._errors import InvalidValueError, WrongTypeError
+from lodrt._variable import (
+    Operand,
+    Variable,
+    as_operands,
+    as_variable,
+    emit,
+    emit_all,
+    product,
+    with_shape,
+)
+
+
+def reshape(x: Variable, shape: int | Sequence[int]) -> Variable:
+    """Gives each row another shape of the same size. One size may be -1."""
+    return emit("reshape", x, shape=as_ints(shape, "reshape: shape"))
+
+
+def concat(xs: Sequence[Operand], axis: int = -1) -> Variable:
+    """Joins rows along an axis. An operand with no rows, such as a weight, joins every row."""
+    operands = as_operands("concat", as_list(xs, "concat: xs", "a list of Variables"))
+    return emit("concat", *operands, axis=as_int(axis, "concat: axis"))
+
+
+def split(x: Variable, sections: int | Sequence[int], axis: int = -1) -> list[Variable]:
+    """Cuts rows along an axis, into `sections` equal parts or into parts of the listed sizes.
+
+    A list holds sizes, where NumPy's holds the places of the cuts.
+
+    >>> with lr.Program():
+    ...     x = lr.data("x", [6])
+    ...     [part.shape for part in lr.split(x, 2) + lr.split(x, [1, 5])]
+    [(3,), (3,), (1,), (5,)]
+    """
+    axis = as_axis(axis, as_variable(x, "split: x").shape, "split")
+    if not isinstance(sections, int | np.integer):
+        return emit_all("split", x, axis=axis, sizes=as_ints(sections, "split: sections"))
+    count, size = as_int(sections, "split: sections", 1), x.shape[axis]
+    if size % count or count > max(size, 1):
+        raise InvalidValueError(
+            f'split: axis {axis} of "{x.name}" has size {size}, which does not divide into {count} '
+            "equal parts. Give a list of sizes."
+        )
+    return emit_all("split", x, axis=axis, sizes=[size // count] * count)
+
+
+def matmul(a: Operand, b: Operand) -> Variable:
+    """`a @ b`: NumPy's matrix product, taken for each row.
+
+    >>> with lr.Program() as program:
+    ...     x = lr.data("x", [2])
+    ...     products = [x @ np.array([[1, 0, 1], [0, 1, 1]]), x @ x]
+    >>> lr.Executor().run(program, {"x": [[3, 4]]}, products)
+    [array([[3., 4., 7.]], dtype=float32), array([25.], dtype=float32)]
+    """
+    return product(a, b)
+
+
+def sum(x: Variable, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Variable:
+    """Adds up every element of the batch or, with `axis`, those axes of each row.
+
+    >>> with lr.Program() as program:
+    ...     x = lr.data("x", [2], lod_level=1)
+    ...     fetch = [lr.sum(x), lr.sum(x, axis=-1)]
+    >>> total, each = lr.Executor().run(program, {"x": [[[1, 2], [3, 4]], []]}, fetch)
+    >>> float(total), each.tolist()
+    (10.0, [[3.0, 7.0], []])
+    """
+    return _sum_and_width("sum", x, axis, keepdims)[0]
+
+
+def mean(x: Variable, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Variable:
+    """The mean of what `sum` would add up. The mean of nothing is 0.
+
+    >>> with lr.Program() as program:
+    ...     average = lr.mean(lr.data("x", lod_level=1))
+    >>> [float(lr.Executor().run(program, {"x": x}, [average])[0]) for x in ([[1], [2, 6]], [[]])]
+    [3.0, 0.0]
+    """
+    if as_variable(x, "mean: x").dtype.kind != "f":
+        raise WrongTypeError(f'mean: "{x.name}" is {x.dtype}. Use lr.cast to make it a float.')
+    total, width = _sum_and_width("mean", x, axis, keepdims)
+    if axis is None and x._type.has_rows:
+        return total / maximum(emit("row_count", x) * width, 1)
+    return total / max(width, 1)
+
+
+def _sum_and_width(
+    function: str, x: Variable, axis: int | Sequence[int] | None, keepdims: bool
+) -> tuple[Variable, int]:
+    """The sum, and how many elements of a row go into each of its elements."""
+    shape = as_variable(x, f"{function}: x").shape
+    as_bool(keepdims, f"{function}: keepdims")
+    if axis is None:
+        axes = list(range(len(shape)))
+    else:
+        axes = [as_axis(a, shape, function) for a in as_ints(axis, f"{function}: axis")]
+    if len(set(axes)) < len(axes):
+        raise InvalidValueError(f"{function}: axis is {axis}, which names one axis twice.")
+    for a in sorted(axes, reverse=True):
+        x = emit("reduce_sum", x, axis=a)
+    if axis is None and x._type.has_rows:
+        x = emit("sum_rows", x)
+    if not keepdims:
+        x = with_shape(x, [size for a, size in enumerate(shape) if a not in axes])
+    return x, math.prod(shape[a] for a in axes)

@@ -1,0 +1,234 @@
+"""Variables, the operators that Python's syntax gives them, and the one way to emit an operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from lodrt._arguments import as_int, wrong_type
+from lodrt._arrays import Array, as_numbers, convert
+from lodrt._context import entered
+from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
+
+if TYPE_CHECKING:
+    from lodrt._program import Program
+
+Attribute: TypeAlias = int | float | str | bytes | Sequence[int]
+Index: TypeAlias = int | slice | EllipsisType | None
+
+
+class Variable:
+    """A value in a program. It has no numbers until an executor runs the program.
+
+    Shapes, axes and indices all concern one row. Numbers and arrays in arithmetic become
+    constants of the variable's dtype.
+
+    >>> with lr.Program() as program:
+    ...     x = lr.data("x", shape=[3], lod_level=1)
+    ...     y = (1 - x[1:]) * x[0]
+    >>> y.shape, y.lod_level
+    ((2,), 1)
+    >>> lr.Executor().run(program, {"x": [[], [[2, 3, 4]]]}, [y])[0].tolist()
+    [[], [[-4.0, -6.0]]]
+    """
+
+    __slots__ = ("_number", "_program", "_type")
+
+    # Makes `array * variable` call our reflected operator, not NumPy's loop over elements.
+    __array_ufunc__ = None
+
+    def __init__(self, program: Program, number: int) -> None:
+        self._program = program
+        self._number = number
+        self._type = program._native.type(number)
+
+    @property
+    def name(self) -> str:
+        """The name under which its program knows it."""
+        return self._program._native.name(self._number)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one row, or the whole shape of a value with no rows, such as a weight."""
+        return self._type.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._type.dtype)
+
+    @property
+    def lod_level(self) -> int:
+        """How many levels of sequences group its rows."""
+        return max(self._type.depth, 0)
+
+    def __repr__(self) -> str:
+        return f'<Variable "{self.name}": {self._type}>'
+
+    def __add__(self, other: Operand) -> Variable:
+        return binary("add", self, other)
+
+    def __radd__(self, other: Operand) -> Variable:
+        return binary("add", other, self)
+
+    def __sub__(self, other: Operand) -> Variable:
+        return binary("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Variable:
+        return binary("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Variable:
+        return binary("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Variable:
+        return binary("mul", other, self)
+
+    def __truediv__(self, other: Operand) -> Variable:
+        return binary("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Variable:
+        return binary("div", other, self)
+
+    def __pow__(self, other: Operand) -> Variable:
+        if isinstance(other, int | float) and other == 2:
+            return self * self
+        return binary("pow", self, other)
+
+    def __rpow__(self, other: Operand) -> Variable:
+        return binary("pow", other, self)
+
+    def __matmul__(self, other: Operand) -> Variable:
+        return product(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Variable:
+        return product(other, self)
+
+    def __neg__(self) -> Variable:
+        return emit("neg", self)
+
+    def __abs__(self) -> Variable:
+        return emit("abs", self)
+
+    def __getitem__(self, key: Index | tuple[Index, ...]) -> Variable:
+        return _index(self, key if isinstance(key, tuple) else (key,))
+
+    def __bool__(self) -> NoReturn:
+        raise WrongTypeError(
+            f'The variable "{self.name}" has no value while the program is being built, so it is '
+            "neither true nor false. Fetch it with exe.run, or test `is None`."
+        )
+
+    def __iter__(self) -> NoReturn:
+        raise WrongTypeError(
+            f'The variable "{self.name}" is one value, and cannot be iterated or unpacked. Use '
+            "lr.split for the parts of a row, or lr.DynamicRNN for the steps of a sequence."
+        )
+
+
+Operand: TypeAlias = Variable | float | np.number[Any] | Array
+
+
+def as_variable(value: object, what: str) -> Variable:
+    if not isinstance(value, Variable):
+        raise wrong_type(value, what, "a Variable, such as lr.data or a layer returns")
+    return value
+
+
+def program_for(variable: Variable) -> Program:
+    """The program that work on `variable` goes to: the current one, or else its own."""
+    return entered.programs[-1] if entered.programs else variable._program
+
+
+def emit_all(operator: str, /, *inputs: Variable, **attributes: Attribute) -> list[Variable]:
+    for value in inputs:
+        as_variable(value, f"{operator}: the input")
+    return program_for(inputs[0])._emit(operator, inputs, attributes)
+
+
+def emit(operator: str, /, *inputs: Variable, **attributes: Attribute) -> Variable:
+    return emit_all(operator, *inputs, **attributes)[0]
+
+
+def constant(program: Program, value: object, dtype: str, what: str) -> Variable:
+    array = convert(as_numbers(value, what, "a Variable, a number or an array"), dtype, what)
+    attributes: dict[str, Attribute] = {"dtype": dtype, "shape": array.shape}
+    return program._emit("constant", (), attributes | {"data": array.tobytes()})[0]
+
+
+def as_operands(function: str, values: Sequence[object]) -> list[Variable]:
+    """`values`, with numbers and arrays turned into constants of the first variable's dtype."""
+    like = next((value for value in values if isinstance(value, Variable)), None)
+    if like is None:
+        raise WrongTypeError(f"{function}: at least one operand must be a Variable.")
+    what = f'{function}: the operand beside "{like.name}"'
+    return [
+        v if isinstance(v, Variable) else constant(program_for(like), v, like._type.dtype, what)
+        for v in values
+    ]
+
+
+def binary(operator: str, a: Operand, b: Operand) -> Variable:
+    return emit(operator, *as_operands(operator, (a, b)))
+
+
+def with_shape(x: Variable, shape: Sequence[int]) -> Variable:
+    return x if x.shape == tuple(shape) else emit("reshape", x, shape=shape)
+
+
+def product(left: Operand, right: Operand) -> Variable:
+    a, b = as_operands("matmul", (left, right))
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
+        raise InvalidValueError(
+            f'matmul: "{a.name}" of shape {a.shape} cannot be multiplied by "{b.name}" of shape '
+            f"{b.shape}. The shapes must be (..., K) and either (K,) or (..., K, N)."
+        )
+    if a.dtype.kind == "f":
+        if not b._type.has_rows and len(b.shape) == 2:
+            return emit("linear", a, b, transpose=0)
+        if not a._type.has_rows and len(a.shape) == 2 and len(b.shape) == 1:
+            return emit("linear", b, a, transpose=1)
+    if len(b.shape) == 1:
+        terms, axis = a * b, -1
+    else:
+        terms, axis = a[..., None] * (b if len(a.shape) == 1 else b[..., None, :, :]), -2
+    shape = list(terms.shape)
+    del shape[axis]
+    return with_shape(emit("reduce_sum", terms, axis=axis), shape)
+
+
+def _index(x: Variable, key: tuple[Index, ...]) -> Variable:
+    what = f'The index into "{x.name}"'
+    spare = len(x.shape) - sum(item is not None and item is not ... for item in key)
+    ellipses = [i for i, item in enumerate(key) if item is ...]
+    if spare < 0 or len(ellipses) > 1:
+        raise OutOfRangeError(
+            f"{what} has more parts than its row shape {x.shape} has axes. An index picks within "
+            "a row; to pick a row of each sequence, use lr.sequence_pool."
+        )
+    gap = ellipses[0] if ellipses else len(key)
+    shape, axis = [], 0
+    for item in (*key[:gap], *[slice(None)] * spare, *key[gap + 1 :]):
+        if item is None:
+            shape.append(1)
+            continue
+        size = x.shape[axis]
+        if isinstance(item, slice):
+            if item.step is not None and as_int(item.step, f"{what}: the step") != 1:
+                raise InvalidValueError(f"{what} has the step {item.step}. Only 1 is supported.")
+            ends = (None if end is None else as_int(end, what) for end in (item.start, item.stop))
+            start, stop, _ = slice(*ends).indices(size)
+            length = max(stop - start, 0)
+            shape.append(length)
+        else:
+            position = as_int(item, what)
+            if not -size <= position < size:
+                raise OutOfRangeError(f"{what} is {position}, but axis {axis} has size {size}.")
+            start, length = position % size, 1
+        if length < size:
+            rest = size - start - length
+            sizes = [start] * (start > 0) + [length] + [rest] * (rest > 0)
+            x = emit_all("split", x, axis=axis, sizes=sizes)[start > 0]
+        axis += 1
+    return with_shape(x, shape)

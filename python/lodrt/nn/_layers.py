@@ -1,0 +1,133 @@
+"""The layers that work on one row at a time."""
+
+import numpy.typing as npt
+
+from lodrt._arguments import as_bool, as_int, as_positive
+from lodrt._arrays import as_dtype
+from lodrt._errors import WrongTypeError
+from lodrt._neural import embedding, layer_norm
+from lodrt._ownership import Owner
+from lodrt._parameters import ParamAttr, as_attr, parameter_spec
+from lodrt._variable import Variable, as_variable, program_for
+from lodrt.initializers import Constant, GlorotUniform, Initializer, Normal
+
+
+class Layer:
+    def __init__(self, name: str | None) -> None:
+        self._kind = type(self).__name__
+        self._owner = Owner.create(self._kind, name)
+
+    def _features(self, x: Variable) -> Variable:
+        """`x` as vectors of floats. A scalar counts as a vector of one."""
+        if as_variable(x, f"{self._kind}: the input").dtype.kind != "f":
+            raise WrongTypeError(
+                f"{self._kind}: the input is {x!r}, but must hold floats. Look ids up with "
+                "lr.nn.Embedding, or convert numbers with lr.cast."
+            )
+        return x if x.shape else x[None]
+
+    def _parameter(
+        self,
+        x: Variable,
+        key: str,
+        shape: tuple[int, ...],
+        attr: ParamAttr,
+        default: Initializer,
+        dtype: str | None = None,
+    ) -> Variable:
+        """The layer's parameter `key`, in the program and by default the dtype of `x`."""
+        program = program_for(x)
+        name = f"{self._owner.name_in(program)}.{key}"
+        spec = parameter_spec(name, shape, dtype or x._type.dtype, attr, default)
+        return self._owner.declare(program, spec)
+
+
+class Linear(Layer):
+    """`x @ weight + bias` on the last axis, which gets `size` elements.
+
+    The weight starts Glorot-uniform, and the bias at 0.
+
+    >>> layer = lr.nn.Linear(3, name="out")
+    >>> with lr.Program() as program:
+    ...     y = layer(lr.data("x", [2], lod_level=1))
+    >>> y.shape, program.var("out.weight").shape
+    ((3,), (2, 3))
+    """
+
+    def __init__(
+        self,
+        size: int,
+        *,
+        bias: bool = True,
+        name: str | None = None,
+        weight_attr: ParamAttr | None = None,
+        bias_attr: ParamAttr | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._size = as_int(size, "Linear: size", 1)
+        self._has_bias = as_bool(bias, "Linear: bias")
+        self._weight_attr = as_attr(weight_attr, "Linear: weight_attr")
+        self._bias_attr = as_attr(bias_attr, "Linear: bias_attr")
+
+    def __call__(self, x: Variable) -> Variable:
+        x = self._features(x)
+        shape = (x.shape[-1], self._size)
+        y = x @ self._parameter(x, "weight", shape, self._weight_attr, GlorotUniform())
+        if not self._has_bias:
+            return y
+        return y + self._parameter(x, "bias", shape[1:], self._bias_attr, Constant(0))
+
+
+class Embedding(Layer):
+    """A table of `count` vectors of `size` elements, which ids look up. It starts standard normal.
+
+    >>> attr = lr.ParamAttr(initializer=np.array([[0, 1], [2, 3]]), trainable=False)
+    >>> with lr.Program() as program:
+    ...     y = lr.nn.Embedding(2, 2, weight_attr=attr)(lr.data("ids", (), "int64", 1))
+    >>> lr.Executor().run(program, {"ids": [[1, 1], []]}, [y])[0].tolist()
+    [[[2.0, 3.0], [2.0, 3.0]], []]
+    """
+
+    def __init__(
+        self,
+        count: int,
+        size: int,
+        *,
+        dtype: npt.DTypeLike = "float32",
+        name: str | None = None,
+        weight_attr: ParamAttr | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._shape = (as_int(count, "Embedding: count", 1), as_int(size, "Embedding: size", 1))
+        self._dtype = as_dtype(dtype, "Embedding: dtype")
+        self._weight_attr = as_attr(weight_attr, "Embedding: weight_attr")
+
+    def __call__(self, ids: Variable) -> Variable:
+        as_variable(ids, "Embedding: the input")
+        table = self._parameter(
+            ids, "weight", self._shape, self._weight_attr, Normal(), self._dtype
+        )
+        return embedding(table, ids)
+
+
+class LayerNorm(Layer):
+    """`lr.layer_norm` over the last axis, with a weight that starts at 1 and a bias at 0."""
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 1e-5,
+        name: str | None = None,
+        weight_attr: ParamAttr | None = None,
+        bias_attr: ParamAttr | None = None,
+    ) -> None:
+        super().__init__(name)
+        self._epsilon = as_positive(epsilon, "LayerNorm: epsilon")
+        self._weight_attr = as_attr(weight_attr, "LayerNorm: weight_attr")
+        self._bias_attr = as_attr(bias_attr, "LayerNorm: bias_attr")
+
+    def __call__(self, x: Variable) -> Variable:
+        x = self._features(x)
+        weight = self._parameter(x, "weight", x.shape[-1:], self._weight_attr, Constant(1))
+        bias = self._parameter(x, "bias", x.shape[-1:], self._bias_attr, Constant(0))
+        return layer_norm(x, weight, bias, self._epsilon)

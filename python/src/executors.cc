@@ -1,0 +1,127 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/model.h"
+#include "framework/builder.h"
+#include "framework/executor.h"
+#include "framework/model_file.h"
+#include "platform/error.h"
+#include "python/src/bindings.h"
+#include "python/src/feed_reader.h"
+#include "python/src/results.h"
+
+namespace lodrt::python {
+namespace {
+
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+template <typename Work>
+auto WithoutGil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+// Python adds to programs only under the GIL, so holding it keeps a program still.
+nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, const Vars& fetches,
+             std::optional<bool> training) {
+  Program& program = *handle.program;
+  Builder root(program);
+  for (const Var var : fetches) {
+    LODRT_REQUIRE(
+        program.Type(root.Import(var)).kind != VarKind::kSparseRows,
+        "\"{}\" is an optimizer's sparse gradient. Fetch what lr.gradients returns instead.",
+        program.Name(var));
+  }
+  const std::shared_ptr<BoundPlan> bound = self.Prepare(handle.program, fetches, training);
+  FeedReader reader(bound->inputs());
+  std::vector<LoDTensor> feeds = reader.Read(feed, program.inputs);
+  const std::vector<Value> values = WithoutGil([&] { return self.Run(*bound, std::move(feeds)); });
+
+  nb::list results;
+  for (size_t i = 0; i < values.size(); ++i) {
+    results.append(ToResult(values[i], program.vars[fetches[i]].symbols));
+  }
+  return results;
+}
+
+nb::dict ReadState(Executor& self) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : WithoutGil([&] { return self.state().ReadAll(); })) {
+    arrays[nb::cast(name)] = ToArray(tensor);
+  }
+  return arrays;
+}
+
+void LoadState(Executor& self, const nb::dict& arrays, bool strict) {
+  std::forward_list<ArrayView> views;
+  StateDict values;
+  for (const auto& [name, array] : arrays) {
+    const ArrayView& view = views.emplace_front(array);
+    const std::optional<DType> dtype = view.dtype();
+    if (!dtype)
+      Fail(ErrorKind::kType, "The state dict's {} is not a plain array.", nb::repr(name).c_str());
+    values[nb::cast<std::string>(name)] = {*dtype, view.sizes(), kRowless, {}, view.data()};
+  }
+  WithoutGil([&] { self.state().Load(std::move(values), strict); });
+}
+
+void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
+          const std::vector<std::pair<std::string, Var>>& fetches) {
+  NamedOutputs outputs;
+  for (const auto& [name, var] : fetches) outputs.push_back({name, var});
+  SaveModel({path.c_str(), path.size()}, *handle.program, outputs, self.state());
+}
+
+nb::list RunModel(const Model& self, const nb::dict& feed) {
+  FeedReader reader(self.inputs());
+  std::vector<LoDTensor> feeds = reader.Read(feed, self.inputs());
+  const std::vector<Value> values = WithoutGil([&] { return self.Run(std::move(feeds)); });
+  nb::list results;
+  for (size_t i = 0; i < values.size(); ++i) {
+    results.append(ToResult(values[i], self.outputs()[i].symbols));
+  }
+  return results;
+}
+
+nb::list DescribeInputs(const Model& self) {
+  nb::list inputs;
+  for (const InputSpec& input : self.inputs()) {
+    inputs.append(nb::make_tuple(input.name, VarType(input.type), ToPython(input.symbols),
+                                 input.unknown, input.source));
+  }
+  return inputs;
+}
+
+nb::list DescribeOutputs(const Model& self) {
+  nb::list outputs;
+  for (const OutputSpec& output : self.outputs()) {
+    outputs.append(nb::make_tuple(output.name, VarType(output.type), ToPython(output.symbols)));
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void BindExecutors(nb::module_& module) {
+  nb::class_<Executor>(module, "Executor")
+      .def(nb::init<std::string_view, int64_t>())
+      .def("run", Run, "program"_a, "feed"_a, "fetches"_a, "training"_a.none())
+      .def("read_state", ReadState)
+      .def("load_state", LoadState)
+      .def("save", Save);
+
+  nb::class_<Model>(module, "Model")
+      .def("__init__",
+           [](Model* self, const nb::bytes& path, std::string_view device) {
+             const std::string file(path.c_str(), path.size());
+             WithoutGil([&] { new (self) Model(file, device); });
+           })
+      .def("run", RunModel)
+      .def("inputs", DescribeInputs)
+      .def("outputs", DescribeOutputs);
+}
+
+}  // namespace lodrt::python

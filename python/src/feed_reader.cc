@@ -1,0 +1,137 @@
+#include "python/src/feed_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <string_view>
+
+#include "platform/error.h"
+
+namespace lodrt::python {
+namespace {
+
+// The format is in the notation of Python's struct module.
+std::optional<DType> ParseFormat(std::string_view format, Py_ssize_t item_size) {
+  if (format == "f") return DType::kFloat32;
+  if (format == "d") return DType::kFloat64;
+  if (format == "?") return DType::kBool;
+  if (format != "i" && format != "l" && format != "q") return std::nullopt;
+  return item_size == sizeof(int32_t) ? DType::kInt32 : DType::kInt64;
+}
+
+std::optional<std::string_view> Utf8(nb::handle text) {
+  Py_ssize_t size = 0;
+  if (const char* data = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) return {{data, data + size}};
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+void WalkInteger(nb::handle value, Feed& feed) {
+  int overflow = 0;
+  const int64_t integer = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (overflow == 0) return feed.Integer(integer);
+  const double rounded = PyLong_AsDouble(value.ptr());
+  if (PyErr_Occurred() == nullptr) return feed.Float(rounded);
+  PyErr_Clear();
+  feed.Reject("an integer that is too large for any dtype");
+}
+
+// Whatever is not common enough to be read here, NumPy turns into something that is.
+nb::object Simplify(nb::handle value) {
+  return nb::module_::import_("lodrt._arrays").attr("simplify")(value);
+}
+
+void RequireKnown(nb::handle key, std::optional<std::string_view> name,
+                  const std::vector<InputSpec>& known) {
+  if (name && std::ranges::find(known, *name, &InputSpec::source) != known.end()) return;
+  std::set<std::string> sources;
+  for (const InputSpec& input : known) sources.insert(fmt::format("\"{}\"", input.source));
+  Fail(name ? ErrorKind::kKey : ErrorKind::kType,
+       "The feed has the key {}, which no input reads. The keys are these strings: [{}].",
+       nb::repr(key).c_str(), fmt::join(sources, ", "));
+}
+
+}  // namespace
+
+ArrayView::ArrayView(nb::handle object) {
+  if (PyObject_CheckBuffer(object.ptr()) == 0) return;
+  if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return;
+  }
+  const std::optional<DType> dtype = ParseFormat(view_.format, view_.itemsize);
+  if (dtype && PyBuffer_IsContiguous(&view_, 'C') != 0 &&
+      (view_.len == 0 || reinterpret_cast<uintptr_t>(view_.buf) % SizeOf(*dtype) == 0)) {
+    dtype_ = dtype;
+  }
+}
+
+std::vector<LoDTensor> FeedReader::Read(const nb::dict& values,
+                                        const std::vector<InputSpec>& known) {
+  for (const auto& [borrowed_key, borrowed_value] : values) {
+    // Walking may run Python code, during which another thread could empty the dict.
+    const nb::object key = nb::borrow(borrowed_key);
+    const nb::object value = nb::borrow(borrowed_value);
+    const auto name = PyUnicode_Check(key.ptr()) ? Utf8(key) : std::nullopt;
+    if (Feed* feed = name ? feeds_.Find(*name) : nullptr) {
+      Walk(value, *feed, /*whole=*/true);
+    } else {
+      RequireKnown(key, name, known);
+    }
+  }
+  return feeds_.Finish();
+}
+
+void FeedReader::Walk(nb::handle value, Feed& feed, bool whole) {
+  PyObject* const object = value.ptr();
+  if (PyBool_Check(object)) return feed.Bool(object == Py_True);
+  if (PyLong_Check(object)) return WalkInteger(value, feed);
+  if (PyUnicode_Check(object)) {
+    if (const auto text = Utf8(value)) return feed.String(*text);
+    feed.Reject("a string that is not valid Unicode");
+  }
+  if (PyList_Check(object) || PyTuple_Check(object)) {
+    feed.BeginList();
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      Walk(nb::borrow(PySequence_Fast_GET_ITEM(object, i)), feed, /*whole=*/false);
+    }
+    return feed.EndList();
+  }
+  if (PyFloat_Check(object)) return feed.Float(PyFloat_AS_DOUBLE(object));
+
+  std::optional<ArrayView> copied;
+  const ArrayView& view = whole ? borrowed_.emplace_front(value) : copied.emplace(value);
+  if (const auto dtype = view.dtype()) return feed.Array(*dtype, view.sizes(), view.data());
+  if (nb::isinstance<TensorHandle>(value)) return WalkTensor(value, feed);
+
+  const nb::object simpler = Simplify(value);
+  if (simpler.is_none()) {
+    feed.Reject(value.is_none() ? "None"
+                                : fmt::format("a value of type {}", Py_TYPE(object)->tp_name));
+  }
+  Walk(simpler, feed, whole);
+}
+
+void FeedReader::WalkTensor(nb::handle value, Feed& feed) {
+  const auto& tensor = nb::cast<const TensorHandle&>(value);
+  const ArrayView* view = &borrowed_.emplace_front(tensor.values);
+  if (!view->dtype()) view = &borrowed_.emplace_front(Simplify(tensor.values));
+  const Shape sizes = view->sizes();
+  const std::optional<DType> dtype = view->dtype();
+  // Made from empty lists, a tensor has had no row to learn its shape from.
+  if (!dtype || sizes == Shape{0} || NeedsSpelling(tensor, feed)) {
+    return Walk(value.attr("tolist")(), feed, /*whole=*/false);
+  }
+  feed.Tensor({*dtype, Shape(sizes.begin() + 1, sizes.end()), sizes[0], tensor.lod, view->data()});
+}
+
+// Ids mean nothing to an input that has other symbols, but the strings do.
+bool FeedReader::NeedsSpelling(const TensorHandle& tensor, const Feed& feed) const {
+  return tensor.symbols && std::ranges::any_of(inputs_, [&](const InputSpec& input) {
+           return input.source == feed.key() && input.symbols && input.symbols != tensor.symbols;
+         });
+}
+
+}  // namespace lodrt::python

@@ -1,0 +1,55 @@
+#include "python/src/results.h"
+
+#include <nanobind/ndarray.h>
+
+#include <tuple>
+#include <vector>
+
+namespace lodrt::python {
+namespace {
+
+template <typename Owner>
+nb::capsule KeepAlive(const Owner& owner) {
+  auto copy = std::make_unique<Owner>(owner);
+  nb::capsule capsule(copy.get(), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  std::ignore = copy.release();
+  return capsule;
+}
+
+nb::dlpack::dtype ToDLPack(DType dtype) {
+  if (dtype == DType::kBool) return nb::dtype<bool>();
+  return VisitNumber(dtype, []<typename T>() { return nb::dtype<T>(); });
+}
+
+}  // namespace
+
+nb::object ToArray(const LoDTensor& tensor) {
+  std::vector<size_t> sizes;
+  sizes.reserve(tensor.shape().size() + 1);
+  if (tensor.has_rows()) sizes.push_back(tensor.rows());
+  sizes.insert(sizes.end(), tensor.shape().begin(), tensor.shape().end());
+  const nb::object array =
+      nb::ndarray<nb::numpy>(tensor.data(), sizes.size(), sizes.data(), KeepAlive(tensor.buffer()),
+                             nullptr, ToDLPack(tensor.dtype()))
+          .cast();
+  // nanobind exports int64 as `long long`, whose scalars are not instances of numpy.int64.
+  return tensor.dtype() == DType::kInt64 ? array.attr("view")("int64") : array;
+}
+
+nb::object ToArray(const RankTablePtr& table) {
+  static_assert(sizeof(RankTable::Item) == 2 * sizeof(int64_t));
+  return nb::ndarray<nb::numpy, const int64_t>(table->items().data(), {table->items().size(), 2},
+                                               KeepAlive(table))
+      .cast();
+}
+
+nb::object ToResult(const Value& value, const VocabularyPtr& symbols) {
+  if (const auto* tensor = std::get_if<LoDTensor>(&value)) {
+    if (tensor->depth() <= 0 && !symbols) return ToArray(*tensor);
+    return nb::make_tuple(ToArray(*tensor), LoD(tensor->lod()), ToPython(symbols));
+  }
+  if (const auto* table = std::get_if<RankTablePtr>(&value)) return nb::make_tuple(ToArray(*table));
+  return nb::none();
+}
+
+}  // namespace lodrt::python

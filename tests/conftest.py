@@ -1,0 +1,33 @@
+import sysconfig
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lodrt as lr
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so a test draws the same numbers however it is selected."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def flags():
+    """Sets flags until the test ends: `flags(optimize=False)`."""
+    before = lr.get_flags()
+    yield lambda **values: lr.set_flags(values)
+    lr.set_flags(before)
+
+
+@pytest.fixture(params=["cpu"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def runner():
+    """The lodrt-run that was installed with the package."""
+    return Path(sysconfig.get_path("scripts"), "lodrt-run")
