@@ -131,10 +131,13 @@ void InputColumn::Symbol(std::string_view symbol) {
   std::optional<int64_t> id = spec_->symbols->Find(symbol);
   if (!id && spec_->unknown) id = spec_->symbols->Find(*spec_->unknown);
   if (!id) {
-    FailHere(ErrorKind::kValue,
-             fmt::format("{} is not one of the {} symbols of the input \"{}\". Use one of them, or "
-                         "declare the input with a stand-in as its `unknown`.",
-                         Quote(symbol), spec_->symbols->size(), spec_->name));
+    const bool is_ascii = std::ranges::all_of(symbol, [](unsigned char c) { return c < 0x80; });
+    FailHere(
+        ErrorKind::kValue,
+        fmt::format("{} is not one of the {} symbols of the input \"{}\". Use one of them, or "
+                    "declare the input with a stand-in as its `unknown`.{}",
+                    Quote(symbol), spec_->symbols->size(), spec_->name,
+                    is_ascii ? "" : " Accents must be in the symbols' Unicode form, NFC or NFD."));
   }
   AppendNumber(*id);
 }

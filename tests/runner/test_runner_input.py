@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+import lodrt as lr
+
+LINES = '{"x":[1]}\n{"x":[]}\n'
+DEEP = 1_000_000
+
+SAME_SAMPLES = {
+    "byte_order_mark": "\ufeff" + LINES,
+    "crlf": LINES.replace("\n", "\r\n"),
+    "no_last_line_end": LINES.rstrip(),
+    "blank_lines": "\n" + LINES.replace("\n", "\n \t\r\n"),
+    "extra_keys": '{"id":{"x":[null,{}]},"x":[1],"y":2}\n{"x":[],"z":{"x":3}}\n',
+    "deep_extra_key": '{"x":[1],"y":' + '[{"a":' * DEEP + "0" + "}]" * DEEP + '}\n{"x":[]}\n',
+}
+
+BAD_LINES = {
+    "cut_short": (b'{"x":[1', "not valid JSON"),
+    "two_objects": (b'{"x":[1]} {"x":[1]}', "not valid JSON"),
+    "not_an_object": (b"[1]", 'not a JSON object. Write one sample on each line, as {"x": ...}'),
+    "missing_key": (b'{"y":[1]}', 'feed "x" is missing'),
+    "key_twice": (b'{"x":[1],"x":[2]}', "more than once"),
+    "too_flat": (b'{"x":1}', "x: expected a list"),
+    "too_deep": (b'{"x":' + b"[" * DEEP, "x[0]: expected an integer, but found a list"),
+    "null": (b'{"x":[1,null]}', "x[1]: expected an integer, but found null"),
+    "object": (b'{"x":[{}]}', "found an object"),
+    "past_int64": (b'{"x":[9223372036854775808]}', "out of range for int64"),
+    "past_float64": (b'{"x":[1e999]}', "overflow"),
+    "bare_nan": (b'{"x":[NaN]}', "as strings"),
+    "latin_1": (b'{"x":[1],"y":"\xe9"}', "UTF-8"),
+    "utf_16": ('{"x":[1]}'.encode("utf-16"), "UTF-16"),
+    "zero_byte": (b'{"x":[1]}\0', "zero byte"),
+}
+
+
+@pytest.mark.parametrize("case", SAME_SAMPLES)
+def test_other_spellings_give_the_same_results(runner, case):
+    runner.save_identity(dtype="int64", lod_level=1)
+    assert runner.run(SAME_SAMPLES[case]) == (0, LINES, "")
+
+
+@pytest.mark.parametrize("text", ["", "\n", "\ufeff"])
+def test_no_samples_give_no_results(runner, text):
+    runner.save_identity()
+    assert runner.run(text) == (0, "", "")
+
+
+@pytest.mark.parametrize("case", BAD_LINES)
+def test_a_bad_line_is_named_after_all_earlier_results(runner, case):
+    line, message = BAD_LINES[case]
+    runner.save_identity(dtype="int64", lod_level=1)
+    status, output, error = runner.run(LINES.encode() + b"\n" + line + b"\n" + LINES.encode())
+    assert (status, output) == (1, LINES)
+    assert error.startswith("lodrt-run: line 4: ")
+    assert message in error
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 64])
+@pytest.mark.parametrize(
+    ("line", "operator"), [('{"ids":[2],"x":[0]}', "embedding"), ('{"ids":[0],"x":[]}', "add")]
+)
+def test_a_line_that_fails_in_the_model_is_found(runner, line, operator, batch_size):
+    with lr.Program() as program:
+        ids = lr.data("ids", dtype="int64", lod_level=1)
+        y = lr.embedding(lr.parameter("table", np.float32([[5], [6]])), ids)
+        y = y + lr.data("x", lod_level=1)
+    runner.save(program, y=y)
+    text = '{"ids":[1],"x":[1]}\n' * 3 + line + "\nnot JSON\n"
+    status, output, error = runner.run(text, f"--batch_size={batch_size}")
+    assert (status, output) == (1, '{"y":[[7.0]]}\n' * 3)
+    assert error.startswith("lodrt-run: line 4: ")
+    assert operator in error
+
+
+def test_a_batch_too_large_for_memory_runs_line_by_line(runner):
+    with lr.Program() as program:
+        wide = lr.data("x", lod_level=1) * lr.parameter("w", np.ones(1000, np.float32))
+        y = lr.sum(lr.sequence_pool(wide, "max"), axis=-1)
+    runner.save(program, y=y)
+    results = runner.results([{"x": [2] * 200}] * 64, "--cpu_memory_limit_mb=8")
+    assert results == [{"y": 2000}] * 64
+
+
+def test_a_line_past_the_limit_is_refused(runner):
+    runner.save_identity(dtype="int64", lod_level=1)
+    path = runner.model.with_name("long.jsonl")
+    with path.open("w") as file:
+        file.write(LINES)
+        file.truncate(257 << 20)
+    status, output, error = runner.run("", f"--input={path}")
+    assert (status, output) == (1, LINES)
+    assert "line 3: it is longer than the limit of 256 MiB" in error
