@@ -27,7 +27,8 @@ UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 .PHONY: build demo test bench lint clean
 
 build:
-	@$(UPDATE) $(STAMPS)/lodrt
+	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
+	@$(UPDATE) $(CMAKE_DIR)/installed
 
 demo: build
 	@$(UPDATE) $(STAMPS)/group-demo
@@ -57,8 +58,7 @@ lint: build
 clean:
 	rm -rf build .venv
 
-$(STAMPS)/venv: Makefile
-	scripts/install_packages.sh $(PACKAGES)
+$(STAMPS)/venv:
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	$(PIP) install --quiet 'pip>=25.1'
 	mkdir -p $(STAMPS) && touch $@
@@ -70,9 +70,9 @@ $(STAMPS)/group-%: pyproject.toml $(STAMPS)/venv
 
 # The wheel is built in the folder that the C++ tests use, so the core is compiled once. The stamp
 # has the time of the start, so a file that is edited during the build is built again.
-$(STAMPS)/lodrt: $(SOURCES) $(STAMPS)/group-build
+$(CMAKE_DIR)/installed: $(SOURCES) $(STAMPS)/group-build
 	echo "Building lodrt. The first time takes a few minutes."
-	touch $@.started
+	mkdir -p $(CMAKE_DIR) && touch $@.started
 	$(PIP) install --verbose --no-build-isolation . \
 	  --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
 	mv $@.started $@

@@ -7,10 +7,10 @@ if ! command -v apt-get >/dev/null; then
   exit 0
 fi
 
+known=$(dpkg-query --show --showformat='${Package} ${db:Status-Status}\n' "$@" 2>/dev/null || true)
 missing=
 for package; do
-  status=$(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null || true)
-  echo "$status" | grep -qx installed || missing="$missing $package"
+  echo "$known" | grep -qxF "$package installed" || missing="$missing $package"
 done
 [ -n "$missing" ] || exit 0
 

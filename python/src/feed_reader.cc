@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <set>
 #include <string_view>
 
@@ -14,6 +14,8 @@ namespace {
 
 // The format is in the notation of Python's struct module.
 std::optional<DType> ParseFormat(std::string_view format, Py_ssize_t item_size) {
+  constexpr char kOurOrder = std::endian::native == std::endian::little ? '<' : '>';
+  if (format.starts_with('=') || format.starts_with(kOurOrder)) format.remove_prefix(1);
   if (format == "f") return DType::kFloat32;
   if (format == "d") return DType::kFloat64;
   if (format == "?") return DType::kBool;
@@ -107,7 +109,7 @@ void FeedReader::Walk(nb::handle value, Feed& feed, bool whole) {
   if (nb::isinstance<TensorHandle>(value)) return WalkTensor(value, feed);
 
   const nb::object simpler = Simplify(value);
-  if (simpler.is_none()) {
+  if (!PyList_Check(simpler.ptr()) && !ArrayView(simpler).dtype()) {
     feed.Reject(value.is_none() ? "None"
                                 : fmt::format("a value of type {}", Py_TYPE(object)->tp_name));
   }

@@ -6,6 +6,7 @@
 #include <new>
 #include <stdexcept>
 
+#include "platform/cpu_features.h"
 #include "platform/error.h"
 #include "platform/flags.h"
 #include "python/src/bindings.h"
@@ -60,6 +61,11 @@ void BindFlags(nb::module_& module) {
   module.def("flag_names", [] {
     nb::list names;
     for (const FlagInfo& flag : ListFlags()) names.append(flag.name);
+    return names;
+  });
+  module.def("simd_targets", [] {
+    nb::list names;
+    for (const SimdTarget& target : SimdTargets()) names.append(target.name);
     return names;
   });
   module.def("set_flags", SetFlags);

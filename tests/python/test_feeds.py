@@ -31,6 +31,7 @@ FORMS = {
     "uint8": lambda a: a.astype(np.uint8),
     "uint64": lambda a: a.astype(np.uint64),
     "big_endian": lambda a: a.astype(">f4"),
+    "little_endian": lambda a: a.view(a.dtype.newbyteorder("<")),
     "column_major": np.asfortranarray,
     "strided": lambda a: np.repeat(a, 2, axis=1)[:, ::2],
     "read_only": read_only,
