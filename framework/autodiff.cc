@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "framework/loop_builder.h"
@@ -88,8 +87,8 @@ class Backward {
       terms.sparse.clear();
     }
     Var total = terms.dense.front();
-    for (const Var term : terms.dense | std::views::drop(1)) {
-      total = builder_.Emit("add", {total, term});
+    for (size_t i = 1; i < terms.dense.size(); ++i) {
+      total = builder_.Emit("add", {total, terms.dense[i]});
     }
     terms.dense = {total};
     return total;

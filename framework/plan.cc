@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <list>
-#include <ranges>
 #include <set>
 
 #include "framework/op_registry.h"
@@ -108,7 +107,8 @@ std::vector<Plan::Step> Plan::Compile(const OpList& ops, const Vars& kept,
     for (const Op* op : group) step.ops.emplace_back(KernelSpec{program(), *op, device, settings_});
   }
   std::set<Var> needed_later(kept.begin(), kept.end());
-  for (Step& step : std::views::reverse(steps)) {
+  for (size_t i = steps.size(); i-- > 0;) {
+    Step& step = steps[i];
     for (const CompiledOp& compiled : step.ops) {
       for (const Vars* vars : {&compiled.op().inputs, &compiled.op().outputs}) {
         std::ranges::copy_if(*vars, std::back_inserter(step.dead),

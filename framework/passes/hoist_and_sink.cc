@@ -3,7 +3,6 @@
 // at once.
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "framework/op_registry.h"
@@ -39,7 +38,8 @@ void AssignStages(const Program& program, Loop& loop) {
       made_by_steps.insert(op->outputs.begin(), op->outputs.end());
     }
   }
-  for (const auto& op : std::views::reverse(loop.ops)) {
+  for (size_t i = loop.ops.size(); i-- > 0;) {
+    Op* op = loop.ops[i].get();
     if (op->stage == Stage::kBefore) continue;
     if (IsMovable(program, *op) && !any_in(op->outputs, read_by_steps)) {
       op->stage = Stage::kAfter;

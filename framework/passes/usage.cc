@@ -1,7 +1,6 @@
 #include "framework/passes/usage.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "platform/error.h"
@@ -76,7 +75,8 @@ void Usage::NoteLoop(const Loop& loop) {
     for (const Var input : op->inputs) pace = std::max(pace, PaceOf(input));
     for (const Var output : op->outputs) facts_[output].pace = pace;
   }
-  for (const auto& op : std::views::reverse(loop.ops)) {
+  for (size_t i = loop.ops.size(); i-- > 0;) {
+    Op* op = loop.ops[i].get();
     if (std::ranges::none_of(op->outputs, [&](Var var) { return FeedsMemory(var); })) continue;
     for (const Var input : op->inputs) facts_[input].feeds_memory = true;
   }

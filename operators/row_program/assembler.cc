@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 namespace lodrt {
 namespace {
@@ -58,7 +57,8 @@ Assembler::Slice Assembler::Resolve(Slice slice) const {
 
 void Assembler::RemoveCopies() {
   std::vector<Step> kept;
-  for (const Step& step : std::views::reverse(steps_)) {
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Step& step = steps_[i];
     Row& source = rows_[step.a.row];
     const bool whole = step.opcode == Opcode::kCopy && step.width == source.width;
     if (whole && source.space == Space::kScratch && !source.home && !step.a.repeats) {

@@ -1,0 +1,50 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <string>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file may include from its own folder, and from folders with a lower number.
+const std::map<std::string, int> kLayers = {{"proto", 0},     {"platform", 1},  {"memory", 2},
+                                            {"framework", 3}, {"operators", 4}, {"api", 5},
+                                            {"runner", 6},    {"python", 6}};
+
+// Calls visit(folder, file, included) for every include in the product's sources.
+void ForEachInclude(const auto& visit) {
+  int count = 0;
+  for (const auto& [folder, layer] : kLayers) {
+    for (const auto& entry :
+         fs::recursive_directory_iterator(fs::path(LODRT_SOURCE_DIR) / folder)) {
+      if (entry.path().extension() != ".h" && entry.path().extension() != ".cc") continue;
+      std::ifstream file(entry.path());
+      for (std::string line; std::getline(file, line);) {
+        if (!line.starts_with("#include ")) continue;
+        visit(folder, entry.path(), line.substr(10, line.find_first_of("\">", 10) - 10));
+        ++count;
+      }
+    }
+  }
+  EXPECT_GT(count, 100);
+}
+
+TEST(Layering, IncludesPointOneWay) {
+  ForEachInclude([](const std::string& folder, const fs::path& file, const std::string& included) {
+    const auto target = kLayers.find(included.substr(0, included.find('/')));
+    const bool allowed =
+        target == kLayers.end() || target->first == folder || target->second < kLayers.at(folder);
+    EXPECT_TRUE(allowed && !included.starts_with("..")) << file << " includes " << included;
+  });
+}
+
+TEST(Layering, OneFileIncludesEigen) {
+  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+    EXPECT_TRUE(!included.starts_with("Eigen/") || file.filename() == "plain_product.cc") << file;
+  });
+}
+
+}  // namespace
