@@ -12,7 +12,7 @@ from rows import Row
 from workload import Batch, Contender
 
 # Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
-TOLERANCE = 1e-3
+TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def measure(
     peak_flops = 0.0
     for _ in range(repeats):
         wait_for_idle_threads()
-        peak_flops = max(peak_flops, probe.flops(threads))
+        peak_flops = probe.flops(threads)
         for name, calls in turns:
             wait_for_idle_threads()
             speeds[name].append(tokens / seconds_for(calls))

@@ -18,7 +18,13 @@ class PeakProbe:
             subprocess.run([*compiler, *flags, SOURCE, "-o", library, "-lhwy"], check=True)
         self._peak = ctypes.CDLL(str(library)).FmaPeak
         self._peak.restype = ctypes.c_double
+        self._best: dict[int, float] = {}
 
     def flops(self, threads: int) -> float:
-        """Gives operations a second. Interference can only lower that, so the best try counts."""
-        return max(float(self._peak(threads)) for _ in range(5))
+        """Measures again, and gives the most operations a second that were seen so far.
+
+        Interference can only lower a reading, and a low peak would flatter lodrt's share of it.
+        """
+        readings = [self._peak(threads) for _ in range(5)]
+        self._best[threads] = max(self._best.get(threads, 0.0), *readings)
+        return self._best[threads]

@@ -1,7 +1,6 @@
 """The batches and weights that every contender gets, and the form in which it runs them."""
 
 import gzip
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,8 +61,8 @@ def sentence_lengths(corpus: Path) -> tuple[Ints, str]:
         counts = [sum(line.split("\t")[0].isdigit() for line in s.split("\n")) for s in sentences]
         lengths, source = np.array(counts), f"the sentences of {corpus}"
     else:
-        mean, sigma = 12.6, 0.75
-        drawn = rng.lognormal(math.log(mean) - sigma**2 / 2, sigma, size=2000)
+        drawn = rng.lognormal(sigma=0.75, size=2000)
+        drawn *= 12.6 / drawn.mean()
         lengths, source = drawn.round().clip(1, 75), f"a seeded log-normal, as {corpus} is absent"
     summary = f"{source} (mean {lengths.mean():.1f}, longest {lengths.max():.0f})"
     return rng.permutation(lengths.astype(np.int64)), summary
