@@ -16,6 +16,8 @@ from tests.operators.harness import (
 )
 from tests.operators.recurrent.random_cells import Problem
 
+import lodrt as lr
+
 
 @pytest.fixture(params=SEEDS)
 def problem(request):
@@ -69,6 +71,29 @@ def test_a_result_does_not_depend_on_what_else_is_fetched(problem, device):
     wants = loss.run(fetch)
     for i in np.random.default_rng(problem.seed).permutation(len(fetch))[:3]:
         assert_near(loss.run([fetch[i]])[0], wants[i], 5e-5, problem, fetch[i].name)
+
+
+def test_a_parsed_program_gives_the_same_bits(problem, device):
+    loss = Loss(model_of(problem, "float32", device))
+    fetch = loss.model.outputs + loss.gradients
+    parsed = lr.Program.parse(loss.model.program.serialize())
+    results = lr.Executor(device, seed=0).run(parsed, loss.feed, [x.name for x in fetch], True)
+    for got, want in zip(results, loss.run(fetch), strict=True):
+        assert_same(got, want)
+
+
+def test_an_update_subtracts_the_gradients(problem, device):
+    """Unlike lr.gradients, an optimizer keeps the gradient of a table sparse."""
+    loss = Loss(model_of(problem, "float32", device))
+    with loss.model.program:
+        unused = lr.parameter("unused", np.float64(0))
+        update = lr.optim.SGD(1).minimize(loss.value + unused * 0)
+    gradients = dict(zip(loss.names, loss.run(loss.gradients), strict=True))
+    before = loss.model.executor.state_dict()
+    loss.run([update])
+    after = loss.model.executor.state_dict()
+    for name in before.keys() & gradients.keys():
+        assert_near(before[name] - after[name], gradients[name], 5e-5, problem, name)
 
 
 def test_gradients_match_a_central_difference_along_a_random_direction(problem, device):
