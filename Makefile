@@ -52,8 +52,10 @@ lint: build
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
+	@# clang does not know this option of GCC's.
+	@sed 's/-fvect-cost-model=[a-z]*//' $(CMAKE_DIR)/compile_commands.json >build/compile_commands.json
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/%,$(CXX_FILES))) | \
-	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
+	  xargs -n 1 -P "$$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*'
 
 clean:
 	rm -rf build .venv
