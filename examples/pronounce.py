@@ -37,7 +37,7 @@ def read_lexicon():
     }
 
 
-def main(lexicon, path, passes=2):
+def main(lexicon, path, passes=3):
     held_out = {word: ways for word, ways in lexicon.items() if zlib.crc32(word.encode()) % 20 == 0}
     pairs = [(word, way) for word in lexicon if word not in held_out for way in lexicon[word]]
     shuffle = random.Random(0).sample
