@@ -13,7 +13,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-add_compile_options(-Wall -Wextra)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -36,18 +36,22 @@ pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 # operators register themselves from static objects, which a static library would drop.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   platform/*.cc memory/*.cc framework/*.cc operators/*.cc api/*.cc)
+list(FILTER core_sources EXCLUDE REGEX "/cuda/[^/]*$")
 add_library(lodrt SHARED ${core_sources})
 target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(lodrt
   PUBLIC fmt::fmt
   PRIVATE Eigen3::Eigen gflags hwy::hwy nlohmann_json::nlohmann_json PkgConfig::glog
-          protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB)
+          protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+# The core looks for the CUDA library beside itself.
+set_target_properties(lodrt PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
 target_link_options(lodrt PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # Results must not depend on which loop a compiler chose to contract into fused multiply-adds.
 target_compile_options(lodrt PRIVATE
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition
-  -ftree-vectorize $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  -ftree-vectorize)
 
 # The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets
 # left out would add build time and no speed.
@@ -56,6 +60,7 @@ target_compile_definitions(lodrt PRIVATE
   HWY_COMPILE_ALL_ATTAINABLE)
 
 include(proto/proto.cmake)
+include(operators/cuda/cuda.cmake)
 add_subdirectory(runner)
 if(LODRT_BUILD_PYTHON)
   add_subdirectory(python)

@@ -1,6 +1,6 @@
 # make build   .venv, with the lodrt package and lodrt-run
 # make demo    teach a model to pronounce English
-# make test    the C++ tests, the Python tests and the examples in the docstrings
+# make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make bench   the speed beside PyTorch and ONNX Runtime
 # make lint    clang-format, clang-tidy, ruff and mypy
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
@@ -8,17 +8,19 @@
 PYTHON ?= python3
 
 CMAKE_DIR := build/cmake
+EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
 STAMPS := .venv/stamps
 PIP := .venv/bin/python -m pip --disable-pip-version-check
 
 PACKAGES := build-essential cmake ninja-build ccache pkg-config python3-dev python3-venv \
   libprotobuf-dev protobuf-compiler libeigen3-dev libhwy-dev libgoogle-glog-dev libgflags-dev \
-  nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev libgtest-dev libgmock-dev
+  nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev libgtest-dev libgmock-dev \
+  libboost-context-dev
 
 FOLDERS := proto platform memory framework operators api runner python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt pyproject.toml $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
-CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cuh')
 
 # Several makes may run in one tree. Whatever writes to .venv or the build folder takes turns.
 LOCKED := flock Makefile
@@ -39,8 +41,9 @@ test: build
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest --quiet
-	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" docs/python.md \
+	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" README.md docs/python.md docs/lod.md \
 	  --doctest-modules --pyargs lodrt
+	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
 
 bench: build
 	.venv/bin/python benchmarks/run.py
@@ -52,10 +55,8 @@ lint: build
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
-	@# clang does not know this option of GCC's.
-	@sed 's/-fvect-cost-model=[a-z]*//' $(CMAKE_DIR)/compile_commands.json >build/compile_commands.json
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/%,$(CXX_FILES))) | \
-	  xargs -n 1 -P "$$(nproc)" clang-tidy -p build --quiet --warnings-as-errors='*'
+	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
 
 clean:
 	rm -rf build .venv

@@ -172,7 +172,7 @@ Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   op->attrs = std::move(attrs);
   op->origin = origin();
   std::vector<VarType> types = InferContext::Infer(program_, *op);
-  LODRT_REQUIRE(!in_step() || origin().is_gradient || types[0].has_rows(),
+  LODRT_REQUIRE(!in_step() || origin().is_gradient || !MixesSamples(program_, *op, types),
                 "{}: this would mix the sequences of a step, whose results must not depend on each "
                 "other. Reduce along an axis of the row instead, or after the loop.",
                 def.type);

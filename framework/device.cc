@@ -1,8 +1,26 @@
 #include "framework/device.h"
 
+#include <dlfcn.h>
+
 #include "platform/error.h"
 
 namespace lodrt {
+namespace {
+
+// The library lies beside the core, whose run path finds it. It is never unloaded.
+const Device& LoadCuda() {
+  void* library = dlopen("liblodrt_cuda.so", RTLD_NOW | RTLD_LOCAL);
+  void* open = library == nullptr ? nullptr : dlsym(library, "LodrtOpenCudaDevice");
+  if (open == nullptr) {
+    Fail(ErrorKind::kRuntime,
+         "The CUDA back end cannot be loaded ({}). Install CUDA Toolkit 13, and build lodrt again "
+         "with nvcc on the PATH; or use the device \"cpu\".",
+         dlerror());
+  }
+  return *reinterpret_cast<decltype(&LodrtOpenCudaDevice)>(open)();
+}
+
+}  // namespace
 
 LoDTensor Device::Empty(DType dtype, Shape shape, int64_t rows, LoD lod) const {
   Buffer buffer = pool().Allocate(LoDTensor::BytesFor(dtype, shape, rows));
@@ -28,9 +46,10 @@ LoDTensor Device::Own(LoDTensor tensor) const {
 const Device& FindDevice(std::string_view name) {
   if (name == "cpu") return Cpu();
   if (name == "cuda") {
-    Fail(ErrorKind::kRuntime, "This build of lodrt has no CUDA back end. Use the device \"cpu\".");
+    static const Device& cuda = LoadCuda();
+    return cuda;
   }
-  Fail(ErrorKind::kValue, "There is no device \"{}\". Use \"cpu\".", name);
+  Fail(ErrorKind::kValue, "There is no device \"{}\". Use \"cpu\" or \"cuda\".", name);
 }
 
 }  // namespace lodrt

@@ -1,18 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <typeinfo>
 
+#include "framework/fault.h"
 #include "framework/lod_tensor.h"
 
 namespace lodrt {
 
-// All that the executor and the recurrent engine ask of a device. They never read its memory
-// themselves. LoDs, rank tables and the index lists below stay on the host.
+enum class DeviceKind { kCpu, kCuda };
+
+// A kernel of operators/primitives/portable.h with its extent, for a device to queue.
+struct Launch {
+  const std::type_info& type;
+  const void* kernel;
+  int64_t items;
+  int64_t width;
+  int64_t scratch_bytes;
+};
+
+// All that the executor and the operators ask of a device. Host code never reads its memory. Work
+// runs in the order it was asked for, perhaps later: only ToHost and TakeFault wait for it. Memory
+// may go back to the pool while work on it is still queued.
 class Device {
  public:
-  // How the recurrent engine cuts a batch, so that its workspace suits the device's caches.
+  // How the recurrent engine cuts a batch, so that its workspace suits the device.
   struct LoopLimits {
     int64_t sequences;   // That step together.
     int64_t chunk_rows;  // That hoisted and sunk work takes at once. At least `sequences`.
@@ -20,10 +36,12 @@ class Device {
 
   virtual ~Device() = default;
 
-  // Kernels register under this name.
-  virtual std::string_view name() const = 0;
+  virtual DeviceKind kind() const = 0;
   virtual LoopLimits loop_limits() const = 0;
   virtual MemoryPool& pool() const = 0;
+
+  // Host bytes, where kernels can read them. The CPU borrows them.
+  virtual Buffer Upload(std::span<const std::byte> bytes) const = 0;
 
   // The result may share memory with the argument.
   virtual LoDTensor FromHost(LoDTensor tensor) const = 0;
@@ -32,16 +50,17 @@ class Device {
   virtual void Zero(std::byte* out, int64_t bytes) const = 0;
   virtual void Copy(std::byte* out, const std::byte* in, int64_t bytes) const = 0;
 
-  // out[i] += in[i], for a float dtype.
-  virtual void Accumulate(std::byte* out, const std::byte* in, DType dtype, int64_t size) const = 0;
+  // The CPU needs none of the next four: its kernels are called directly, and throw.
+  virtual void Enqueue(const Launch& /*launch*/) const {}
+  virtual FaultRecord* fault_record() const { return nullptr; }
 
-  // Row i of `out` becomes row index[i] of `in`.
-  virtual void Gather(std::byte* out, const std::byte* in, std::span<const int64_t> index,
-                      int64_t row_bytes) const = 0;
+  // Keeps other threads' runs off the device while the lock lives, and clears the fault record.
+  virtual std::unique_lock<std::mutex> BeginRun() const { return {}; }
 
-  // Row index[i] of `out` becomes row i of `in`.
-  virtual void Scatter(std::byte* out, const std::byte* in, std::span<const int64_t> index,
-                       int64_t row_bytes) const = 0;
+  // The first fault since BeginRun.
+  virtual std::optional<Fault> TakeFault() const { return std::nullopt; }
+
+  FaultSink Sink(const Op& op, RaiseFault raise) const { return {fault_record(), &op, raise}; }
 
   LoDTensor Empty(DType dtype, Shape shape, int64_t rows, LoD lod = {}) const;
   LoDTensor Zeros(DType dtype, Shape shape, int64_t rows, LoD lod = {}) const;
@@ -53,7 +72,10 @@ class Device {
 
 const Device& Cpu();
 
-// Throws for a device that this build does not have.
+// "cpu" or "cuda". The first use of "cuda" loads its library, and throws if it cannot be used.
 const Device& FindDevice(std::string_view name);
 
 }  // namespace lodrt
+
+// What the CUDA library exports. Throws if there is no usable GPU.
+extern "C" const lodrt::Device* LodrtOpenCudaDevice();

@@ -42,8 +42,9 @@ decltype(auto) VisitDType(DType dtype, Visitor&& visitor) {
   return VisitNumber(dtype, visitor);
 }
 
-inline int64_t SizeOf(DType dtype) {
-  return VisitDType(dtype, []<typename T>() { return int64_t{sizeof(T)}; });
+constexpr int64_t SizeOf(DType dtype) {
+  if (dtype == DType::kBool) return 1;
+  return dtype == DType::kFloat32 || dtype == DType::kInt32 ? 4 : 8;
 }
 
 }  // namespace lodrt

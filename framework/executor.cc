@@ -52,7 +52,7 @@ Executor::Executor(std::string_view device, int64_t seed)
 std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program>& program,
                                              const Vars& fetches, std::optional<bool> training) {
   const Settings settings = CurrentSettings();
-  const PlanKey key{fetches, training, settings.optimize, settings.simd};
+  const PlanKey key{fetches, training, settings.optimize, settings.allow_tf32, settings.simd};
   const std::lock_guard lock(plans_mutex_);
   Plans& plans = plans_[program];
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
@@ -64,6 +64,11 @@ std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program
       settings);
   state_.Declare(program->states);
   bound->states_ = state_.Bind(bound->plan_->program().states);
+  for (size_t i = 0; i < bound->states_.size(); ++i) {
+    if (bound->plan_->updated_state().contains(bound->plan_->program().states[i].var)) {
+      bound->updated_.push_back(bound->states_[i]);
+    }
+  }
   return plans[key] = std::move(bound);
 }
 
@@ -83,6 +88,7 @@ std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int
     derived->versions.push_back(bound.states_[i]->version);
   }
   plan.RunDerived({device_, threads, threads}, frame);
+  if (!plan.derived_vars().empty()) RaiseDeviceFault(device_);
   for (const Var var : plan.derived_vars()) derived->values.push_back(frame.Get(var));
   return bound.derived_ = std::move(derived);
 }
@@ -98,7 +104,10 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
   std::unique_lock writing(state_.mutex(), std::defer_lock);
   updates ? writing.lock() : reading.lock();
 
-  const int threads = CurrentSettings().threads;
+  const auto device_lock = device_.BeginRun();
+
+  // One thread feeds a GPU's queue.
+  const int threads = device_.kind() == DeviceKind::kCpu ? CurrentSettings().threads : 1;
   const RunContext context{device_, threads, threads};
   const auto derived = Derive(bound, threads);
   Frame frame(program.vars.size());
@@ -113,6 +122,7 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
   }
 
   std::vector<Value> results = plan.RunMain(context, frame);
+  RaiseDeviceFault(device_);
   const auto hand_over = [&](LoDTensor& tensor) {
     tensor = Cpu().Own(device_.ToHost(std::move(tensor)));
   };
@@ -127,10 +137,7 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
   if (updates) {
     state_.CountUpdate();
     plan.RunUpdates(context, frame);
-    for (size_t i = 0; i < bound.states_.size(); ++i) {
-      if (std::ranges::count(plan.updated_state(), program.states[i].var) > 0)
-        ++bound.states_[i]->version;
-    }
+    for (StateStore::Entry* entry : bound.updated_) ++entry->version;
   }
   return results;
 }

@@ -35,6 +35,7 @@ class BoundPlan {
 
   std::shared_ptr<const Plan> plan_;
   std::vector<StateStore::Entry*> states_;
+  std::vector<StateStore::Entry*> updated_;
   std::mutex derived_mutex_;
   std::shared_ptr<const Derived> derived_;
 };
@@ -59,7 +60,7 @@ class Executor {
   StateStore& state() { return state_; }
 
  private:
-  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, int64_t>;
+  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, bool, int64_t>;
   using Plans = std::map<PlanKey, std::shared_ptr<BoundPlan>>;
 
   std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, int threads) const;

@@ -176,13 +176,31 @@ void InputColumn::Block(DType dtype, std::span<const int64_t> sizes, const std::
   const int64_t item_bytes = NumElements(sizes.subspan(1)) * SizeOf(dtype);
   BeginList();
   if (open_.size() > offsets_.size() && item_bytes > 0 &&
-      TakesAsIs(dtype, data, NumElements(sizes))) {
-    elements_.insert(elements_.end(), data, data + sizes[0] * item_bytes);
+      AppendAll(dtype, data, NumElements(sizes))) {
     open_.back() = sizes[0];
   } else {
     for (int64_t i = 0; i < sizes[0]; ++i) Block(dtype, sizes.subspan(1), data + i * item_bytes);
   }
   EndList();
+}
+
+// The two common cases: elements that fit as they are, and NumPy's default floats for float32.
+bool InputColumn::AppendAll(DType dtype, const std::byte* data, int64_t count) {
+  if (TakesAsIs(dtype, data, count)) {
+    elements_.insert(elements_.end(), data, data + count * SizeOf(dtype));
+    return true;
+  }
+  if (dtype != DType::kFloat64 || spec_->type.dtype != DType::kFloat32) return false;
+  const std::span values(reinterpret_cast<const double*>(data), count);
+  const auto is_large = [](double value) {
+    return std::abs(value) > std::numeric_limits<float>::max();
+  };
+  if (std::ranges::any_of(values, is_large)) return false;
+  elements_.resize(elements_.size() + count * sizeof(float));
+  std::ranges::transform(values,
+                         reinterpret_cast<float*>(elements_.data() + elements_.size()) - count,
+                         [](double value) { return static_cast<float>(value); });
+  return true;
 }
 
 void InputColumn::Tensor(const LoDTensor& tensor) {

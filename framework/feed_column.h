@@ -44,6 +44,7 @@ class InputColumn {
   void Symbol(std::string_view symbol);
   void Block(DType dtype, std::span<const int64_t> sizes, const std::byte* data);
   void Entries(const LoDTensor& tensor, int level, int64_t begin, int64_t end);
+  bool AppendAll(DType dtype, const std::byte* data, int64_t count);
   bool TakesAsIs(DType dtype, const std::byte* data, int64_t count) const;
 
   std::string Expected() const;

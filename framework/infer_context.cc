@@ -96,13 +96,15 @@ void InferContext::CheckInput(size_t i) const {
   expect(type.is_tensor() || (accepts(kOrSparse) && type.kind == VarKind::kSparseRows),
          "be a tensor");
   if (accepts(kNumbers)) {
-    expect((accepts(kFloats) && IsFloat(type.dtype)) || (accepts(kIntegers) && IsInteger(type.dtype)),
-           !accepts(kIntegers) ? "hold floats. Cast it, or declare it as float32"
-           : !accepts(kFloats) ? "hold integers. Cast it, or declare it as int64"
-                               : "hold numbers. Cast it");
+    expect(
+        (accepts(kFloats) && IsFloat(type.dtype)) || (accepts(kIntegers) && IsInteger(type.dtype)),
+        !accepts(kIntegers) ? "hold floats. Cast it, or declare it as float32"
+        : !accepts(kFloats) ? "hold integers. Cast it, or declare it as int64"
+                            : "hold numbers. Cast it");
   }
   if (accepts(kSameDType) && type.dtype != In(0).dtype) {
-    expect(false, fmt::format("be {} like {}. Cast one of them", DTypeName(In(0).dtype), Describe(0)));
+    expect(false,
+           fmt::format("be {} like {}. Cast one of them", DTypeName(In(0).dtype), Describe(0)));
   }
   expect(!accepts(kRowlessOnly) || !type.has_rows(), "be rowless, as a parameter is");
   expect(!accepts(kRowsOnly) || type.has_rows(), "have rows, as an input has");

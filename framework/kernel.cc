@@ -11,6 +11,21 @@ class LocatedError : public Error {
   using Error::Error;
 };
 
+[[noreturn]] void RethrowFrom(const Op& op) {
+  try {
+    throw;
+  } catch (const LocatedError&) {
+    throw;
+  } catch (const Error& error) {
+    const std::string& location = op.origin.location;
+    // A fused operator answers for the first one in it, the only one that can fail.
+    const std::string& type = op.attrs.contains("first") ? op.String("first") : op.type();
+    throw LocatedError(error.kind(),
+                       fmt::format("{}: {}{}", type, error.what(),
+                                   location.empty() ? "" : " (built at " + location + ")"));
+  }
+}
+
 }  // namespace
 
 const LoDTensor& KernelArgs::Allocate(int64_t rows, LoD lod, size_t i) const {
@@ -22,13 +37,11 @@ const LoDTensor& KernelArgs::Allocate(int64_t rows, LoD lod, size_t i) const {
 
 CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&spec.op) {
   const OpDef& def = *op_->def;
-  const auto found = def.kernels.find(spec.device.name());
-  if (found == def.kernels.end()) {
-    Fail(ErrorKind::kRuntime, "{} has no kernel for the device \"{}\".", def.type,
-         spec.device.name());
-  }
-  if (found->second.rows) row_kernel_ = found->second.rows(spec);
-  if (found->second.values) kernel_ = found->second.values(spec);
+  const RowKernelFactory& own = def.device_kernels[static_cast<size_t>(spec.device.kind())];
+  if (own || def.kernels.rows) row_kernel_ = (own ? own : def.kernels.rows)(spec);
+  if (def.kernels.values) kernel_ = def.kernels.values(spec);
+  if (!row_kernel_ && !kernel_)
+    Fail(ErrorKind::kRuntime, "{} has no kernel for this device.", def.type);
 
   if (def.row_cost) {
     row_cost_ = def.row_cost(spec);
@@ -45,13 +58,13 @@ void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
   const KernelArgs args{context, *program_, *op_, frame};
   kernel_ ? kernel_(args) : RunOnWholeTensors(args);
 } catch (const Error&) {
-  Rethrow();
+  RethrowFrom(*op_);
 }
 
 void CompiledOp::RunRows(const RowArgs& args) const try {
   row_kernel_(args);
 } catch (const Error&) {
-  Rethrow();
+  RethrowFrom(*op_);
 }
 
 void CompiledOp::RunOnWholeTensors(const KernelArgs& args) const {
@@ -82,18 +95,13 @@ void CompiledOp::RunOnWholeTensors(const KernelArgs& args) const {
   if (rows > 0) row_kernel_({args.context, all.first(num_inputs), all.subspan(num_inputs), rows});
 }
 
-void CompiledOp::Rethrow() const {
+void RaiseDeviceFault(const Device& device) {
+  const std::optional<Fault> fault = device.TakeFault();
+  if (!fault) return;
   try {
-    throw;
-  } catch (const LocatedError&) {
-    throw;
-  } catch (const Error& error) {
-    const std::string& location = op_->origin.location;
-    // A fused operator answers for the first one in it, the only one that can fail.
-    const std::string& type = op_->attrs.contains("first") ? op_->String("first") : op_->type();
-    throw LocatedError(error.kind(),
-                       fmt::format("{}: {}{}", type, error.what(),
-                                   location.empty() ? "" : " (built at " + location + ")"));
+    fault->raise(fault->first, fault->second);
+  } catch (const Error&) {
+    RethrowFrom(*fault->op);
   }
 }
 

@@ -119,6 +119,9 @@ struct RowArgs {
 using RowKernel = std::function<void(const RowArgs&)>;
 using RowKernelFactory = std::function<RowKernel(const KernelSpec&)>;
 
+// Waits for the device, and throws if a kernel has met bad data since the run began.
+void RaiseDeviceFault(const Device& device);
+
 // An operator with its kernels chosen. Errors leave it with the operator's type and origin added.
 class CompiledOp {
  public:
@@ -133,7 +136,6 @@ class CompiledOp {
 
  private:
   void RunOnWholeTensors(const KernelArgs& args) const;
-  [[noreturn]] void Rethrow() const;
 
   const Program* program_;
   const Op* op_;

@@ -23,9 +23,10 @@ void CheckRising(const Offsets& offsets, size_t level) {
                 "lengths, pass them as lengths.",
                 level, offsets[0]);
   const auto fall = std::ranges::is_sorted_until(offsets);
-  LODRT_REQUIRE(fall == offsets.end(),
-                "LoD level {}, position {}: the offset falls from {} to {}. Offsets never decrease.",
-                level, fall - offsets.begin(), fall[-1], fall[0]);
+  LODRT_REQUIRE(
+      fall == offsets.end(),
+      "LoD level {}, position {}: the offset falls from {} to {}. Offsets never decrease.", level,
+      fall - offsets.begin(), fall[-1], fall[0]);
 }
 
 }  // namespace

@@ -54,7 +54,9 @@ class LoDTensor {
   LoDTensor WithBuffer(Buffer buffer) const {
     return {dtype_, shape_, rows_, lod_, std::move(buffer)};
   }
-  LoDTensor WithShape(Shape shape) const { return {dtype_, std::move(shape), rows_, lod_, buffer_}; }
+  LoDTensor WithShape(Shape shape) const {
+    return {dtype_, std::move(shape), rows_, lod_, buffer_};
+  }
 
  private:
   DType dtype_ = DType::kFloat32;

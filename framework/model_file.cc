@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "framework/op_registry.h"
 #include "framework/passes/prune.h"
 #include "framework/safetensors.h"
 #include "framework/text.h"
@@ -30,8 +31,9 @@ std::string Describe(const Op& op) {
 }
 
 bool MixesSamples(const Program& program, const Op& op) {
-  const auto has_rows = [&](Var var) { return program.Type(var).has_rows(); };
-  return std::ranges::any_of(op.inputs, has_rows) && !std::ranges::all_of(op.outputs, has_rows);
+  std::vector<VarType> outputs;
+  for (const Var var : op.outputs) outputs.push_back(program.Type(var));
+  return lodrt::MixesSamples(program, op, outputs);
 }
 
 // A model is stateless, and gives each sample the result that it would get alone.

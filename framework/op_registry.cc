@@ -1,5 +1,7 @@
 #include "framework/op_registry.h"
 
+#include <algorithm>
+
 #include "platform/error.h"
 
 namespace lodrt {
@@ -20,16 +22,14 @@ DefineOp& DefineOp::Input(const std::string& name, unsigned accepts) {
   return *this;
 }
 
-DefineOp& DefineOp::RowKernel(RowKernelFactory factory, const std::string& device) {
-  return Set(def_->kernels[device].rows, std::move(factory));
+DefineOp& DefineOp::Kernel(void (*kernel)(const KernelArgs&)) {
+  return PlannedKernel([kernel](const KernelSpec&) { return lodrt::Kernel(kernel); });
 }
 
-DefineOp& DefineOp::PlannedKernel(KernelFactory factory, const std::string& device) {
-  return Set(def_->kernels[device].values, std::move(factory));
-}
-
-DefineOp& DefineOp::Kernel(void (*kernel)(const KernelArgs&), const std::string& device) {
-  return PlannedKernel([kernel](const KernelSpec&) { return lodrt::Kernel(kernel); }, device);
+bool MixesSamples(const Program& program, const Op& op, const std::vector<VarType>& outputs) {
+  if (op.def->mixes_samples != nullptr && op.def->mixes_samples(op)) return true;
+  return std::ranges::any_of(op.inputs, [&](Var var) { return program.Type(var).has_rows(); }) &&
+         !std::ranges::all_of(outputs, &VarType::has_rows);
 }
 
 const OpDef& FindOp(std::string_view type) {

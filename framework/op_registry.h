@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -63,7 +64,13 @@ struct OpDef {
 
   // In place of kernels: emits the operators that it stands for, on the given inputs.
   std::function<Vars(Builder&, const Op&, const Vars&)> expand = nullptr;
-  std::map<std::string, Kernels, std::less<>> kernels = {};
+
+  // Most operators have one set of kernels for every device. A device's own set comes first.
+  Kernels kernels = {};
+  std::array<RowKernelFactory, 2> device_kernels = {};  // By DeviceKind.
+
+  // For a general operator whose result for one sample may depend on another.
+  bool (*mixes_samples)(const Op&) = nullptr;
 
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
@@ -88,6 +95,7 @@ class DefineOp {
   DefineOp& Update() { return Set(def_->op_class, OpClass::kUpdate); }
   DefineOp& Recomputed() { return Set(def_->recomputed, true); }
   DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
+  DefineOp& MixesSamples(bool (*rule)(const Op&)) { return Set(def_->mixes_samples, rule); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
   DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);
@@ -102,9 +110,17 @@ class DefineOp {
 
   // A row-wise or row-summing operator needs only a row kernel. If it has both kinds, the row
   // kernel serves the planned buffers of a loop and the other serves everything else.
-  DefineOp& RowKernel(RowKernelFactory factory, const std::string& device = "cpu");
-  DefineOp& PlannedKernel(KernelFactory factory, const std::string& device = "cpu");
-  DefineOp& Kernel(void (*kernel)(const KernelArgs&), const std::string& device = "cpu");
+  DefineOp& RowKernel(RowKernelFactory factory) {
+    return Set(def_->kernels.rows, std::move(factory));
+  }
+  DefineOp& PlannedKernel(KernelFactory factory) {
+    return Set(def_->kernels.values, std::move(factory));
+  }
+  DefineOp& Kernel(void (*kernel)(const KernelArgs&));
+
+  DefineOp& RowKernelOn(DeviceKind device, RowKernelFactory factory) {
+    return Set(def_->device_kernels[static_cast<size_t>(device)], std::move(factory));
+  }
 
  private:
   template <typename T>
@@ -115,6 +131,9 @@ class DefineOp {
 
   OpDef* def_;
 };
+
+// Whether the result for one sample, or for one sequence of a step, depends on the others.
+bool MixesSamples(const Program& program, const Op& op, const std::vector<VarType>& outputs);
 
 // Throws for an unknown type.
 const OpDef& FindOp(std::string_view type);

@@ -78,10 +78,9 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
 
   for (const Var var : update_operands) {
     if (program().vars[var].producer != nullptr) continue;
-    LODRT_REQUIRE(std::ranges::count(updated_state_, var) == 0,
+    LODRT_REQUIRE(updated_state_.insert(var).second,
                   "Two of the fetched updates change \"{}\". Fetch them in separate runs.",
                   program().Name(var));
-    updated_state_.push_back(var);
   }
   for (const Var var : graph_.results) {
     if (std::ranges::count(update_operands, var) == 0) dead_after_fetch_.push_back(var);

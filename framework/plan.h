@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "framework/kernel.h"
@@ -30,7 +31,7 @@ class Plan {
   std::vector<Value> RunMain(const RunContext& context, Frame& frame) const;
 
   void RunUpdates(const RunContext& context, Frame& frame) const;
-  const Vars& updated_state() const { return updated_state_; }
+  const std::set<Var>& updated_state() const { return updated_state_; }
 
  private:
   // Operators that do not depend on each other, and the values that are dead after them.
@@ -49,7 +50,7 @@ class Plan {
   std::vector<Step> main_;
   std::vector<CompiledOp> updates_;
   Vars derived_vars_;
-  Vars updated_state_;
+  std::set<Var> updated_state_;
   Vars dead_after_fetch_;
 };
 

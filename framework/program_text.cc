@@ -13,8 +13,10 @@ class Printer {
   explicit Printer(const Program& program) : program_(program) {}
 
   std::string Print() {
-    for (const auto& input : program_.inputs) Line("input {}: {}", input.name, input.type.ToString());
-    for (const auto& state : program_.states) Line("state {}: {}", state.name, state.type.ToString());
+    for (const auto& input : program_.inputs)
+      Line("input {}: {}", input.name, input.type.ToString());
+    for (const auto& state : program_.states)
+      Line("state {}: {}", state.name, state.type.ToString());
     PrintOps(program_.ops);
     return std::move(text_);
   }
@@ -60,7 +62,8 @@ class Printer {
     indent_ += 2;
     if (loop.reverse) Line("reverse");
     for (const auto& in : loop.step_inputs) Line("{} = step of {}", Name(in.inner), Name(in.outer));
-    for (const auto& in : loop.static_inputs) Line("{} = static {}", Name(in.inner), Name(in.outer));
+    for (const auto& in : loop.static_inputs)
+      Line("{} = static {}", Name(in.inner), Name(in.outer));
     for (const auto& memory : loop.memories) {
       Line("{} = memory from {}, then {}", Name(memory.inner), Name(memory.initial),
            Name(memory.update));

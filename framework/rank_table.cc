@@ -13,10 +13,10 @@ int ResolveLevel(int64_t level, int depth, const std::string& subject) {
                 "lengths.",
                 subject);
   if (level >= -depth && level < depth) return static_cast<int>(level < 0 ? level + depth : level);
-  const std::string levels = depth == 1   ? "1 LoD level, numbered 0"
-                             : depth == 2 ? "2 LoD levels, numbered 0 and 1"
-                                          : fmt::format("{} LoD levels, numbered 0 to {}", depth,
-                                                        depth - 1);
+  const std::string levels = depth == 1 ? "1 LoD level, numbered 0"
+                             : depth == 2
+                                 ? "2 LoD levels, numbered 0 and 1"
+                                 : fmt::format("{} LoD levels, numbered 0 to {}", depth, depth - 1);
   Fail(ErrorKind::kValue, "level is {}, but {} has {}. Pass level={} for its innermost sequences.",
        level, subject, levels, depth - 1);
 }

@@ -60,15 +60,16 @@ void StateStore::Declare(const std::vector<StateSpec>& specs) {
 const LoDTensor& StateStore::Initialised(Entry& entry) {
   if (entry.spec && std::holds_alternative<std::monostate>(entry.value)) {
     const bool random = entry.spec->role == StateSpec::Role::kRandom;
-    entry.value = device_.FromHost(random ? RandomTensor() : InitialValue(*entry.spec, seed_));
+    entry.value =
+        device_.FromHost(random ? RandomTensor(updates_) : InitialValue(*entry.spec, seed_));
   }
   return std::get<LoDTensor>(entry.value);
 }
 
-LoDTensor StateStore::RandomTensor() const {
+LoDTensor StateStore::RandomTensor(int64_t updates) const {
   LoDTensor tensor = LoDTensor::OnHost(DType::kInt64, {2}, kRowless);
   tensor.data<int64_t>()[0] = seed_;
-  tensor.data<int64_t>()[1] = updates_;
+  tensor.data<int64_t>()[1] = updates;
   return tensor;
 }
 
@@ -111,6 +112,7 @@ void StateStore::CheckNames(const StateDict& values) const {
   RefuseNames(names, "has names that the executor's programs do not");
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the tensors are moved out.
 void StateStore::Load(StateDict values, bool strict) {
   const std::unique_lock lock(mutex_);
   if (strict && has_met_program_) CheckNames(values);
@@ -140,10 +142,11 @@ void StateStore::Load(StateDict values, bool strict) {
 }
 
 void StateStore::CountUpdate() {
-  updates_ = static_cast<int64_t>(static_cast<uint64_t>(updates_) + 1);
+  const auto updates = static_cast<int64_t>(static_cast<uint64_t>(updates_) + 1);
   Entry& entry = entries_.find(kRandomStateName)->second;
   if (std::holds_alternative<LoDTensor>(entry.value))
-    entry.value = device_.FromHost(RandomTensor());
+    entry.value = device_.FromHost(RandomTensor(updates));
+  updates_ = updates;
   ++entry.version;
 }
 

@@ -50,7 +50,7 @@ class StateStore {
  private:
   const LoDTensor& Initialised(Entry& entry);
   void CheckNames(const StateDict& values) const;
-  LoDTensor RandomTensor() const;
+  LoDTensor RandomTensor(int64_t updates) const;
 
   const Device& device_;
   std::shared_mutex mutex_;

@@ -1,39 +1,21 @@
 // cast: x in another dtype. A float becomes an integer by dropping its fraction; one out of range
 // gives the nearest integer there is, and NaN gives 0.
 
-#include <cmath>
-#include <limits>
-
 #include "framework/op_registry.h"
+#include "operators/cast_kernels.h"
 #include "operators/expr.h"
-#include "operators/primitives/map_rows.h"
+#include "operators/primitives/launch.h"
 
 namespace lodrt {
 namespace {
 
-template <typename To, typename From>
-To Convert(From value) {
-  if constexpr (std::is_same_v<To, uint8_t> || std::is_same_v<From, uint8_t>) {
-    return value != 0 ? 1 : 0;
-  } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
-    using Limits = std::numeric_limits<To>;
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(value);
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 RowKernel MakeKernel(const KernelSpec& spec) {
-  const int64_t width = spec.Out().width();
-  return VisitDType(spec.In(0).dtype, [&]<typename From>() {
-    return VisitDType(spec.Out().dtype, [&]<typename To>() {
-      return MapRows(width, [width](const RowArgs& args, int64_t row) {
-        const From* in = args.in[0].Row<From>(row);
-        std::transform(in, in + width, args.out[0].Row<To>(row), Convert<To, From>);
-      });
-    });
+  return VisitDType(spec.Out().dtype, [&]<typename T>() -> RowKernel {
+    return [from = spec.In(0).dtype, width = spec.Out().width()](const RowArgs& args) {
+      const int64_t size = args.rows * width;
+      ForRows(args.context, {1, size},
+              kernels::Cast<T>{args.out[0].Row<T>(0), args.in[0].data, from, size});
+    };
   });
 }
 

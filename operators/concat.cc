@@ -1,11 +1,10 @@
 // concat and split, along an axis of the row. Each is the other's gradient.
 
-#include <algorithm>
 #include <utility>
 
 #include "framework/op_registry.h"
 #include "operators/expr.h"
-#include "operators/primitives/map_rows.h"
+#include "operators/primitives/move.h"
 
 namespace lodrt {
 namespace {
@@ -42,27 +41,32 @@ void InferSplit(InferContext& ctx) {
   }
 }
 
+// Each part is one move, whose items are the runs of the axes before `axis`.
 template <bool kJoins>
 RowKernel MakeKernel(const KernelSpec& spec) {
   const VarType& whole = kJoins ? spec.Out() : spec.In(0);
   const int64_t axis = spec.op.Int("axis");
-  const int64_t outer = AxisView(whole.shape, axis).outer;
-  std::vector<int64_t> lengths;
+  const AxisView view(whole.shape, axis);
+  const int64_t unit = view.inner * SizeOf(whole.dtype);
+  std::vector<kernels::RowMap> parts;
   for (const Var part : kJoins ? spec.op.inputs : spec.op.outputs) {
-    const AxisView view(spec.program.Type(part).shape, axis);
-    lengths.push_back(view.size * view.inner);
+    const VarType& type = spec.program.Type(part);
+    parts.push_back(
+        {.stride = type.shape[axis] * unit, .period = type.depth != whole.depth ? view.outer : 0});
   }
-  return VisitDType(whole.dtype, [&]<typename T>() {
-    return MapRows(whole.width(), [outer, lengths](const RowArgs& args, int64_t row) {
-      T* joined = (kJoins ? args.out : args.in)[0].template Row<T>(row);
-      for (int64_t run = 0; run < outer; ++run) {
-        for (size_t i = 0; i < lengths.size(); joined += lengths[i++]) {
-          T* part = (kJoins ? args.in : args.out)[i].template Row<T>(row) + run * lengths[i];
-          std::copy_n(kJoins ? part : joined, lengths[i], kJoins ? joined : part);
-        }
+  return [parts, outer = view.outer,
+          joined_rows = kernels::RowMap{view.size * unit}](const RowArgs& args) {
+    std::byte* joined = (kJoins ? args.out : args.in)[0].data;
+    for (size_t i = 0; i < parts.size(); joined += parts[i++].stride) {
+      if (kJoins) {
+        MoveRows(args.context, joined, joined_rows, args.in[i].data, parts[i], args.rows * outer,
+                 parts[i].stride);
+      } else {
+        MoveRows(args.context, args.out[i].data, parts[i], joined, joined_rows, args.rows * outer,
+                 parts[i].stride);
       }
-    });
-  });
+    }
+  };
 }
 
 void ConcatGradient(const GradContext& g) {

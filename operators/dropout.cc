@@ -4,12 +4,13 @@
 // The mask is a function of the seed, the update count, the operator's salt, the row's key and the
 // column. So the gradient draws it again, and nothing is saved.
 
-#include <algorithm>
+#include <numeric>
 
 #include "framework/op_registry.h"
-#include "framework/philox.h"
+#include "operators/dropout_kernels.h"
 #include "operators/expr.h"
-#include "operators/primitives/map_rows.h"
+#include "operators/primitives/launch.h"
+#include "operators/primitives/move.h"
 
 namespace lodrt {
 namespace {
@@ -24,22 +25,27 @@ void InferKeys(InferContext& ctx) {
 void MakeKeys(const KernelArgs& args) {
   const auto* table = std::get_if<RankTablePtr>(&args.Get(0));
   const LoD& lod = table != nullptr ? (*table)->lod() : args.In(0).lod();
-  std::vector<uint64_t> keys(lod.depth() > 0 ? lod.NumSequences(0) : args.In(0).rows());
-  const bool has_base = args.op.inputs.size() > 1;
-  for (size_t i = 0; i < keys.size(); ++i) keys[i] = has_base ? args.In(1).data<uint64_t>()[i] : i;
-
-  for (int level = 0; level < lod.depth(); ++level) {
-    const bool shared = level + 1 == lod.depth() && args.op.Int("per_sequence") != 0;
-    const Offsets& offsets = lod[level];
-    std::vector<uint64_t> finer(offsets.back());
-    for (size_t i = 0; i < keys.size(); ++i) {
-      for (int64_t at = offsets[i]; at < offsets[i + 1]; ++at) {
-        finer[at] = shared ? keys[i] : DeriveKey(keys[i], at - offsets[i]);
-      }
-    }
-    keys = std::move(finer);
+  const Device& device = args.context.device;
+  LoDTensor keys = args.op.inputs.size() > 1 ? args.In(1) : LoDTensor();
+  const auto descend = [&](const Offsets& offsets, bool shared, LoD levels) {
+    const LoDTensor finer = device.Empty(DType::kInt64, {}, offsets.back(), std::move(levels));
+    const DeviceIndex on_device(device, offsets);
+    const int64_t count = std::ssize(offsets) - 1;
+    ForRows(args.context, {count, 1 + offsets.back() / std::max<int64_t>(count, 1), 256},
+            kernels::DeriveKeys{finer.data<uint64_t>(), keys.data<uint64_t>(), on_device.data(),
+                                shared});
+    keys = finer;
+  };
+  if (lod.depth() == 0) {
+    Offsets one_each(args.In(0).rows() + 1);
+    std::iota(one_each.begin(), one_each.end(), 0);
+    descend(one_each, true, {});
   }
-  std::ranges::copy(keys, args.Allocate(std::ssize(keys), lod).data<uint64_t>());
+  for (int level = 0; level < lod.depth(); ++level) {
+    descend(lod[level], level + 1 == lod.depth() && args.op.Int("per_sequence") != 0,
+            lod.Outer(level + 1));
+  }
+  args.Set(keys);
 }
 
 void InferDropout(InferContext& ctx) {
@@ -56,20 +62,13 @@ RowKernel MakeDropout(const KernelSpec& spec) {
   const auto threshold = static_cast<uint32_t>(rate * 0x1p32);
   const auto salt = static_cast<uint64_t>(spec.op.Int("salt"));
   const int64_t width = spec.Out().width();
-  return VisitFloat(spec.Out().dtype, [&]<typename T>() {
-    const auto scale = static_cast<T>(1 / (1 - rate));
-    return MapRows(64 * width, [=](const RowArgs& args, int64_t row) {
-      const auto* random = args.in[2].Row<uint64_t>(0);
-      const uint64_t key = DeriveKey(random[0], random[1], salt);
-      const T* in = args.in[0].Row<T>(row);
-      T* out = args.out[0].Row<T>(row);
-      for (int64_t first = 0; first < width; first += 4) {
-        const auto bits = Philox(key, *args.in[1].Row<uint64_t>(row), first / 4);
-        for (int64_t i = first; i < std::min(width, first + 4); ++i) {
-          out[i] = in[i] * (static_cast<T>(bits[i - first] >= threshold) * scale);
-        }
-      }
-    });
+  return VisitFloat(spec.Out().dtype, [&]<typename T>() -> RowKernel {
+    return [=](const RowArgs& args) {
+      ForRows(args.context, {args.rows, width, 64},
+              kernels::Dropout<T>{args.out[0].Row<T>(0), args.in[0].Row<T>(0),
+                                  args.in[1].Row<uint64_t>(0), args.in[2].Row<uint64_t>(0), width,
+                                  salt, threshold, static_cast<T>(1 / (1 - rate))});
+    };
   });
 }
 

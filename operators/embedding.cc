@@ -6,8 +6,9 @@
 
 #include "framework/autodiff.h"
 #include "framework/op_registry.h"
-#include "operators/primitives/checked_id.h"
-#include "operators/primitives/map_rows.h"
+#include "operators/embedding_kernels.h"
+#include "operators/primitives/grouping.h"
+#include "operators/primitives/segmented_reduce.h"
 
 namespace lodrt {
 namespace {
@@ -19,10 +20,6 @@ Shape LookedUpShape(const Shape& table, Shape ids) {
   return ids;
 }
 
-int64_t CheckedRow(int64_t id, int64_t size) {
-  return CheckedId(id, size, "id", "rows in the table");
-}
-
 void InferLookup(InferContext& ctx) {
   LODRT_REQUIRE(!ctx.In(0).shape.empty(), "{} is one number, not a table.", ctx.Describe(0));
   ctx.Output(ctx.In(0).dtype, LookedUpShape(ctx.In(0).shape, ctx.In(1).shape));
@@ -31,16 +28,17 @@ void InferLookup(InferContext& ctx) {
 RowKernel MakeLookup(const KernelSpec& spec) {
   const AxisView table(spec.In(0).shape, 0);
   const int64_t count = spec.In(1).width();
-  return VisitFloat(spec.Out().dtype, [&]<typename T>() {
-    return VisitInteger(spec.In(1).dtype, [&]<typename Id>() {
-      return MapRows(spec.Out().width(), [table, count](const RowArgs& args, int64_t row) {
-        T* out = args.out[0].Row<T>(row);
-        for (const Id id : std::span(args.in[1].Row<Id>(row), count)) {
-          out = std::copy_n(args.in[0].Row<T>(0) + CheckedRow(id, table.size) * table.inner,
-                            table.inner, out);
-        }
-      });
-    });
+  const FaultSink faults = spec.device.Sink(spec.op, RaiseBadId);
+  return VisitFloat(spec.Out().dtype, [&]<typename T>() -> RowKernel {
+    return [table, count, faults, dtype = spec.In(1).dtype](const RowArgs& args) {
+      ForRows(args.context, {args.rows * count, std::max<int64_t>(table.inner, 1)},
+              kernels::Lookup<T>{args.out[0].Row<T>(0),
+                                 args.in[0].Row<T>(0),
+                                 {args.in[1].data, dtype},
+                                 table.size,
+                                 table.inner,
+                                 faults});
+    };
   });
 }
 
@@ -58,35 +56,48 @@ void InferSparse(InferContext& ctx) {
   ctx.Output({ctx.In(1).dtype, shape, kRowless, VarKind::kSparseRows});
 }
 
-void SumRowsById(const KernelArgs& args) {
-  const VarType& type = args.program.Type(args.op.outputs[0]);
-  const int64_t width = AxisView(type.shape, 0).inner;
-  const int64_t row_bytes = width * SizeOf(type.dtype);
-  using Term = std::pair<int64_t, const std::byte*>;
-  std::vector<Term> terms;
-  for (size_t i = 0; i < args.op.inputs.size(); i += 2) {
-    const LoDTensor& ids = args.In(i);
-    LODRT_REQUIRE(ids.rows() == args.In(i + 1).rows(), "the ids and their rows differ in number.");
-    VisitInteger(ids.dtype(), [&]<typename Id>() {
-      for (int64_t k = 0; k < ids.size(); ++k) {
-        terms.emplace_back(CheckedRow(ids.data<Id>()[k], type.shape[0]),
-                           args.In(i + 1).data() + k * row_bytes);
-      }
-    });
+// The rows of all pairs, end to end.
+Buffer JoinedRows(const KernelArgs& args) {
+  if (args.op.inputs.size() == 2) return args.In(1).buffer();
+  int64_t bytes = 0;
+  for (size_t i = 1; i < args.op.inputs.size(); i += 2) bytes += args.In(i).bytes();
+  Buffer joined = args.context.device.pool().Allocate(bytes);
+  std::byte* next = joined.get();
+  for (size_t i = 1; i < args.op.inputs.size(); next += args.In(i).bytes(), i += 2) {
+    args.context.device.Copy(next, args.In(i).data(), args.In(i).bytes());
   }
-  // Stable, so that the terms of an id are always added in the same order.
-  std::ranges::stable_sort(terms, {}, &Term::first);
-  const auto starts_id = [&](size_t k) { return k == 0 || terms[k].first != terms[k - 1].first; };
-  int64_t distinct = 0;
-  for (size_t k = 0; k < terms.size(); ++k) distinct += starts_id(k) ? 1 : 0;
+  return joined;
+}
 
-  SparseRows sum{Cpu().Empty(DType::kInt64, {}, distinct),
-                 Cpu().Zeros(type.dtype, RowShape(type.shape), distinct)};
-  int64_t row = -1;
-  for (size_t k = 0; k < terms.size(); ++k) {
-    if (starts_id(k)) sum.ids.data<int64_t>()[++row] = terms[k].first;
-    Cpu().Accumulate(sum.rows.data() + row * row_bytes, terms[k].second, type.dtype, width);
+// The number of distinct ids decides the result's size, so they are grouped on the host.
+void SumRowsById(const KernelArgs& args) {
+  const Device& device = args.context.device;
+  const VarType& type = args.program.Type(args.op.outputs[0]);
+  std::vector<int64_t> ids;
+  for (size_t i = 0; i < args.op.inputs.size(); i += 2) {
+    LODRT_REQUIRE(args.In(i).rows() == args.In(i + 1).rows(),
+                  "the ids and their rows differ in number.");
+    std::ranges::copy(IdsOnHost(device, args.In(i)), std::back_inserter(ids));
   }
+  const Grouping groups(ids);
+  for (const int64_t id : groups.distinct) {
+    if (id >= 0 && id < type.shape[0]) continue;
+    RaiseDeviceFault(device);  // The lookup met it first, and can name the user's line.
+    RaiseBadId(id, type.shape[0]);
+  }
+
+  const int64_t count = std::ssize(groups.distinct);
+  const LoDTensor distinct(DType::kInt64, {}, count, {}, Borrow(groups.distinct.data()));
+  SparseRows sum{device.Own(device.FromHost(distinct)),
+                 device.Empty(type.dtype, RowShape(type.shape), count)};
+  const Buffer rows = JoinedRows(args);
+  const DeviceIndex order(device, groups.order);
+  const int64_t width = sum.rows.width();
+  VisitFloat(type.dtype, [&]<typename T>() {
+    SegmentedReduce(args.context, groups.offsets, width,
+                    kernels::SumById<T>{sum.rows.data<T>(), reinterpret_cast<const T*>(rows.get()),
+                                        order.data(), width});
+  });
   args.Set(std::move(sum));
 }
 
@@ -98,9 +109,10 @@ void InferDense(InferContext& ctx) {
 void ToDense(const KernelArgs& args) {
   const auto& [ids, rows] = std::get<SparseRows>(args.Get(0));
   const LoDTensor& out = args.Allocate(kRowless);
-  Cpu().Zero(out.data(), out.bytes());
-  Cpu().Scatter(out.data(), rows.data(), std::span(ids.data<int64_t>(), ids.rows()),
-                rows.row_bytes());
+  const int64_t bytes = rows.row_bytes();
+  args.context.device.Zero(out.data(), out.bytes());
+  MoveRows(args.context, out.data(), {bytes, ids.data<int64_t>()}, rows.data(), {bytes}, ids.rows(),
+           bytes);
 }
 
 const auto kEmbedding =

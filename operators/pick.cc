@@ -1,12 +1,10 @@
 // pick:   the element of x's last axis that each id names. With log_softmax, this is cross entropy.
 // unpick: its gradient, which puts each element of x at its id in a last axis of zeros.
 
-#include <algorithm>
-
 #include "framework/op_registry.h"
 #include "operators/expr.h"
-#include "operators/primitives/checked_id.h"
-#include "operators/primitives/map_rows.h"
+#include "operators/pick_kernels.h"
+#include "operators/primitives/launch.h"
 
 namespace lodrt {
 namespace {
@@ -32,19 +30,20 @@ template <bool kPicks>
 RowKernel MakeKernel(const KernelSpec& spec) {
   const int64_t count = spec.In(1).width();
   const int64_t classes = (kPicks ? spec.In(0) : spec.Out()).shape.back();
-  return VisitFloat(spec.Out().dtype, [&]<typename T>() {
-    return VisitInteger(spec.In(1).dtype, [&]<typename Id>() {
-      return MapRows(spec.Out().width(), [count, classes](const RowArgs& args, int64_t row) {
-        const T* in = args.in[0].Row<T>(row);
-        T* out = args.out[0].Row<T>(row);
-        if (!kPicks) std::fill_n(out, count * classes, 0);
-        for (int64_t i = 0; i < count; ++i) {
-          const int64_t at =
-              i * classes + CheckedId(args.in[1].Row<Id>(row)[i], classes, "label", "classes");
-          out[kPicks ? i : at] = in[kPicks ? at : i];
-        }
-      });
-    });
+  const FaultSink faults = spec.device.Sink(spec.op, RaiseBadLabel);
+  return VisitFloat(spec.Out().dtype, [&]<typename T>() -> RowKernel {
+    return [count, classes, faults, dtype = spec.In(1).dtype](const RowArgs& args) {
+      ForRows(args.context, {args.rows * count, kPicks ? 1 : classes},
+              kernels::Pick<T>{kPicks,
+                               args.out[0].Row<T>(0),
+                               args.in[0].Row<T>(0),
+                               {args.in[1].data, dtype},
+                               args.in[0].stride,
+                               args.in[1].stride,
+                               count,
+                               classes,
+                               faults});
+    };
   });
 }
 

@@ -2,45 +2,27 @@
 //   reduce_sum, reduce_max: keep the axis, with size 1.
 //   argmax:                 drops it. The first of equal values wins, and NaN beats a number.
 
-#include <cmath>
-#include <limits>
-
 #include "framework/op_registry.h"
 #include "operators/expr.h"
-#include "operators/primitives/map_rows.h"
-#include "operators/primitives/scalar_math.h"
+#include "operators/primitives/launch.h"
+#include "operators/reduce_kernels.h"
 
 namespace lodrt {
 namespace {
 
-// `reduce(first, count, stride)` gives one element of the output.
-template <typename Reduce>
-RowKernel MakeKernel(const KernelSpec& spec, Reduce reduce) {
+using kernels::AxisResult;
+
+RowKernel MakeKernel(const KernelSpec& spec, AxisResult result) {
   const AxisView view(spec.In(0).shape, spec.op.Int("axis"));
-  return VisitNumber(spec.In(0).dtype, [&]<typename T>() {
-    return MapRows(4 * spec.In(0).width(), [view, reduce](const RowArgs& args, int64_t row) {
-      const T* in = args.in[0].Row<T>(row);
-      auto* out = args.out[0].Row<decltype(reduce(in, 0, 0))>(row);
-      for (int64_t outer = 0; outer < view.outer; ++outer, in += view.size * view.inner) {
-        for (int64_t i = 0; i < view.inner; ++i) *out++ = reduce(in + i, view.size, view.inner);
-      }
-    });
+  return VisitNumber(spec.In(0).dtype, [&]<typename T>() -> RowKernel {
+    return [view, result](const RowArgs& args) {
+      ForRows(args.context,
+              {args.rows * view.outer * view.inner, std::max<int64_t>(view.size, 1), 16},
+              kernels::ReduceAxis<T>{result, args.out[0].data, args.in[0].Row<T>(0), view.size,
+                                     view.inner});
+    };
   });
 }
-
-constexpr auto kSum = []<typename T>(const T* in, int64_t count, int64_t stride) {
-  std::conditional_t<std::is_integral_v<T>, T, double> sum = 0;
-  for (int64_t i = 0; i < count; ++i) sum = scalar_math::Add(sum, in[i * stride]);
-  return static_cast<T>(sum);
-};
-
-constexpr auto kMax = []<typename T>(const T* in, int64_t count, int64_t stride) {
-  return in[scalar_math::ArgMax(in, count, stride) * stride];
-};
-
-constexpr auto kArgMax = [](const auto* in, int64_t count, int64_t stride) {
-  return scalar_math::ArgMax(in, count, stride);
-};
 
 int64_t NonEmptyAxis(InferContext& ctx) {
   const int64_t axis = ctx.Axis();
@@ -73,23 +55,23 @@ void MaxGradient(const GradContext& g) {
   });
 }
 
-DefineOp Reduction(const char* type, auto reduce) {
+DefineOp Reduction(const char* type, AxisResult result) {
   return DefineOp(type)
       .RowWise()
       .Input("x", kNumbers)
       .Attr("axis", AttrKind::kInt)
-      .RowKernel([reduce](const KernelSpec& spec) { return MakeKernel(spec, reduce); });
+      .RowKernel([result](const KernelSpec& spec) { return MakeKernel(spec, result); });
 }
 
-const auto kReduceSum = Reduction("reduce_sum", kSum)
+const auto kReduceSum = Reduction("reduce_sum", AxisResult::kSum)
                             .Infer([](InferContext& ctx) { KeepAxis(ctx, ctx.Axis()); })
                             .Gradient(SumGradient);
 
-const auto kReduceMax = Reduction("reduce_max", kMax)
+const auto kReduceMax = Reduction("reduce_max", AxisResult::kMax)
                             .Infer([](InferContext& ctx) { KeepAxis(ctx, NonEmptyAxis(ctx)); })
                             .Gradient(MaxGradient);
 
-const auto kArgMaxOp = Reduction("argmax", kArgMax).Infer(InferArgMax);
+const auto kArgMaxOp = Reduction("argmax", AxisResult::kArgMax).Infer(InferArgMax);
 
 }  // namespace
 }  // namespace lodrt

@@ -6,9 +6,8 @@
 #include <algorithm>
 
 #include "framework/op_registry.h"
+#include "operators/elementwise.h"
 #include "operators/expr.h"
-#include "operators/primitives/broadcast.h"
-#include "operators/primitives/map_rows.h"
 
 namespace lodrt {
 namespace {
@@ -38,17 +37,8 @@ void InferBroadcast(InferContext& ctx) {
 
 RowKernel MakeCopy(const KernelSpec& spec) {
   const Shape& shape = spec.Out().shape;
-  const Broadcast layout(shape, {spec.op.type() == "reshape" ? shape : spec.In(0).shape});
-  return VisitDType(spec.Out().dtype, [&]<typename T>() {
-    return MapRows(spec.Out().width(), [layout](const RowArgs& args, int64_t row) {
-      T* out = args.out[0].Row<T>(row);
-      const int64_t length = layout.run_length();
-      for (int64_t run = 0; run < layout.runs(); ++run) {
-        const T* in = args.in[0].Row<T>(row) + layout.Start(0, run);
-        out = layout.Step(0) == 1 ? std::copy_n(in, length, out) : std::fill_n(out, length, *in);
-      }
-    });
-  });
+  const Shape& source = spec.op.type() == "reshape" ? shape : spec.In(0).shape;
+  return MakeElementwise(Opcode::kCopy, spec.Out().dtype, Broadcast(shape, source, source), 0);
 }
 
 // Rows are shared. A rowless tensor is copied, since it may be state that an update will change.

@@ -16,6 +16,10 @@ DEFINE_bool(optimize, true,
 DEFINE_int32(num_threads, 0, "Threads for one run, up to 1024. 0 means one for each core.");
 DEFINE_string(simd, "auto", "The instruction set of the tuned kernels. auto means the fastest.");
 DEFINE_int32(cpu_memory_limit_mb, 0, "The cap on host memory for tensors, in MiB. 0 means none.");
+DEFINE_int32(gpu_memory_limit_mb, 0, "The cap on GPU memory for tensors, in MiB. 0 means none.");
+DEFINE_bool(allow_tf32, false,
+            "Let float32 products on a GPU round their inputs to TF32, which keeps 10 bits of the "
+            "fraction.");
 
 namespace lodrt {
 namespace {
@@ -35,6 +39,7 @@ const SimdTarget* FindTarget(const std::string& name) {
 DEFINE_validator(num_threads, [](const char*, int32_t n) { return n >= 0 && n <= kMaxThreads; });
 DEFINE_validator(simd, [](const char*, const std::string& s) { return FindTarget(s) != nullptr; });
 DEFINE_validator(cpu_memory_limit_mb, [](const char*, int32_t size) { return size >= 0; });
+DEFINE_validator(gpu_memory_limit_mb, [](const char*, int32_t size) { return size >= 0; });
 
 FlagInfo Describe(const gflags::CommandLineFlagInfo& flag) {
   FlagInfo info{flag.name, flag.description, flag.current_value};
@@ -59,12 +64,17 @@ Settings CurrentSettings() {
   static const int cores = AvailableCores();
   const std::lock_guard lock(flags_mutex);
   return {FLAGS_optimize, FLAGS_num_threads > 0 ? FLAGS_num_threads : cores,
-          FindTarget(FLAGS_simd)->id};
+          FindTarget(FLAGS_simd)->id, FLAGS_allow_tf32};
 }
 
 int64_t HostMemoryLimit() {
   const std::lock_guard lock(flags_mutex);
   return int64_t{FLAGS_cpu_memory_limit_mb} << 20;
+}
+
+int64_t GpuMemoryLimit() {
+  const std::lock_guard lock(flags_mutex);
+  return int64_t{FLAGS_gpu_memory_limit_mb} << 20;
 }
 
 std::vector<FlagInfo> ListFlags() {

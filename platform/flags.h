@@ -13,12 +13,14 @@ struct Settings {
   bool optimize = true;
   int threads = 1;
   int64_t simd = 0;  // The id of a SimdTarget.
+  bool allow_tf32 = false;
 };
 
 Settings CurrentSettings();
 
-// The cap on pooled host memory in bytes, or 0 for none.
+// The caps on pooled memory in bytes, or 0 for none.
 int64_t HostMemoryLimit();
+int64_t GpuMemoryLimit();
 
 struct FlagInfo {
   std::string name;

@@ -8,4 +8,16 @@ target_compile_definitions(lodrt_tests PRIVATE LODRT_SOURCE_DIR="${PROJECT_SOURC
 # The tests spend their time in the library, and build in half the time unoptimized.
 target_compile_options(lodrt_tests PRIVATE -O0)
 
+add_subdirectory(cuda_emulation)
+
 add_test(NAME lodrt_tests COMMAND lodrt_tests --gtest_brief=1)
+set_tests_properties(lodrt_tests PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda_emulation)
+
+foreach(operator minimum maximum)
+  add_test(NAME ${operator}_of_tuples_does_not_compile COMMAND ${CMAKE_CXX_COMPILER}
+    -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR} -DOPERATOR=${operator}
+    -x c++ ${CMAKE_CURRENT_SOURCE_DIR}/operators/primitives/tuple_misuse.in)
+  set_tests_properties(${operator}_of_tuples_does_not_compile PROPERTIES
+    PASS_REGULAR_EXPRESSION "error: static.assert[^\n]*use elementwise_${operator}")
+endforeach()

@@ -8,6 +8,10 @@ import pytest
 import lodrt as lr
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the device of the tests that take one")
+
+
 @pytest.fixture
 def rng(request):
     """Seeded by the test's name, so a test draws the same numbers however it is selected."""
@@ -22,9 +26,9 @@ def flags():
     lr.set_flags(before)
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture
 def device(request):
-    return request.param
+    return request.config.getoption("--device")
 
 
 @pytest.fixture(scope="session")

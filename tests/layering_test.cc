@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
 #include <string>
 
 namespace {
@@ -14,13 +15,15 @@ const std::map<std::string, int> kLayers = {{"proto", 0},     {"platform", 1},  
                                             {"framework", 3}, {"operators", 4}, {"api", 5},
                                             {"runner", 6},    {"python", 6}};
 
+const std::set<fs::path> kSources = {".h", ".cc", ".cuh"};
+
 // Calls visit(folder, file, included) for every include in the product's sources.
 void ForEachInclude(const auto& visit) {
   int count = 0;
   for (const auto& [folder, layer] : kLayers) {
     for (const auto& entry :
          fs::recursive_directory_iterator(fs::path(LODRT_SOURCE_DIR) / folder)) {
-      if (entry.path().extension() != ".h" && entry.path().extension() != ".cc") continue;
+      if (!kSources.contains(entry.path().extension())) continue;
       std::ifstream file(entry.path());
       for (std::string line; std::getline(file, line);) {
         if (!line.starts_with("#include ")) continue;
@@ -38,6 +41,13 @@ TEST(Layering, IncludesPointOneWay) {
     const bool allowed =
         target == kLayers.end() || target->first == folder || target->second < kLayers.at(folder);
     EXPECT_TRUE(allowed && !included.starts_with("..")) << file << " includes " << included;
+  });
+}
+
+TEST(Layering, OnlyCudaFoldersIncludeCuda) {
+  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+    const bool is_cuda = included.starts_with("cu") || included.find("/cuda/") != std::string::npos;
+    EXPECT_TRUE(!is_cuda || file.parent_path().filename() == "cuda") << file;
   });
 }
 

@@ -12,6 +12,7 @@ namespace lodrt {
 enum class PassId {
   kMergeProductSums,
   kSplitProducts,
+  kMergeSplitProductSums,  // The first again, as splitting can leave new sums of products.
   kRegroupSums,
   kMergeSiblingProducts,
   kPackProducts,

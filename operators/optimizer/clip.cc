@@ -3,32 +3,28 @@
 //   clip_scale:   max_norm / max(norm, max_norm), where norm is the root of its inputs' sum.
 
 #include <array>
-#include <cmath>
-#include <numeric>
 
 #include "framework/op_registry.h"
+#include "operators/optimizer/clip_kernels.h"
+#include "operators/primitives/segmented_reduce.h"
+#include "operators/reduce_kernels.h"
 
 namespace lodrt {
 namespace {
 
-template <typename T>
-double SumSquares(const T* in, int64_t size) {
-  // Separate totals, so that the additions do not wait for each other.
-  constexpr int64_t kTotals = 8;
-  std::array<double, kTotals> totals = {};
-  int64_t at = 0;
-  for (; at + kTotals <= size; at += kTotals) {
-    for (int64_t i = 0; i < kTotals; ++i) totals[i] += double{in[at + i]} * in[at + i];
-  }
-  for (; at < size; ++at) totals[0] += double{in[at]} * in[at];
-  return std::accumulate(totals.begin(), totals.end(), 0.0);
-}
-
 void SquaredNorm(const KernelArgs& args) {
   const auto* sparse = std::get_if<SparseRows>(&args.Get(0));
   const LoDTensor& x = sparse != nullptr ? sparse->rows : args.In(0);
-  *args.Allocate(kRowless).data<double>() =
-      VisitFloat(x.dtype(), [&]<typename T>() { return SumSquares(x.data<T>(), x.size()); });
+  VisitFloat(x.dtype(), [&]<typename T>() {
+    constexpr int64_t kColumns = kernels::SquaresByColumn<T>::kColumns;
+    const LoDTensor totals = args.context.device.Empty(DType::kFloat64, {}, kColumns);
+    SegmentedReduce(args.context, std::array<int64_t, 2>{0, (x.size() + kColumns - 1) / kColumns},
+                    kColumns,
+                    kernels::SquaresByColumn<T>{totals.data<double>(), x.data<T>(), x.size()});
+    ForRows(args.context, {1, kColumns},
+            kernels::ReduceAxis<double>{kernels::AxisResult::kSum, args.Allocate(kRowless).data(),
+                                        totals.data<double>(), kColumns, 1});
+  });
 }
 
 void InferScale(InferContext& ctx) {
@@ -41,15 +37,23 @@ void InferScale(InferContext& ctx) {
   ctx.Output(scalar);
 }
 
+[[noreturn]] void RaiseBadNorm(int64_t is_nan, int64_t /*unused*/) {
+  Fail(ErrorKind::kValue,
+       "the norm of the gradients is {}, so nothing was updated. Look for NaN or infinity in the "
+       "feeds, or lower the learning rate.",
+       is_nan != 0 ? "NaN" : "infinite");
+}
+
 void ClipScale(const KernelArgs& args) {
-  double total = 0;
-  for (size_t i = 0; i < args.op.inputs.size(); ++i) total += *args.In(i).data<double>();
-  LODRT_REQUIRE(std::isfinite(total),
-                "the norm of the gradients is {}, so nothing was updated. Look for NaN or infinity "
-                "in the feeds, or lower the learning rate.",
-                std::isnan(total) ? "NaN" : "infinite");
-  const double max_norm = args.op.Float("max_norm");
-  *args.Allocate(kRowless).data<double>() = max_norm / std::max(std::sqrt(total), max_norm);
+  const Device& device = args.context.device;
+  const LoDTensor norms = device.Empty(DType::kFloat64, {}, std::ssize(args.op.inputs));
+  for (int64_t i = 0; i < norms.rows(); ++i) {
+    device.Copy(norms.data() + i * norms.row_bytes(), args.In(i).data(), norms.row_bytes());
+  }
+  ForRows(
+      args.context, {1, 1},
+      kernels::ClipScale{args.Allocate(kRowless).data<double>(), norms.data<double>(), norms.rows(),
+                         args.op.Float("max_norm"), device.Sink(args.op, RaiseBadNorm)});
 }
 
 const auto kSquaredNorm = DefineOp("squared_norm")

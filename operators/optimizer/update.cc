@@ -5,80 +5,38 @@
 //   group:  nothing; fetching it runs the updates that it joins.
 // With a sparse gradient, only its rows of the parameter and of the moments change.
 
-#include <cmath>
-
 #include "framework/op_registry.h"
+#include "operators/optimizer/update_kernels.h"
+#include "operators/primitives/launch.h"
 
 namespace lodrt {
 namespace {
 
-double Scalar(const KernelArgs& args, size_t i) { return *args.In(i).data<double>(); }
-
-// Calls update(first, gradient, count) on every run of the parameter's elements that has one.
 template <typename T>
-void ForEachRun(const KernelArgs& args, size_t gradient, const auto& update) {
-  constexpr int64_t kElementCost = 16;
-  if (const auto* sparse = std::get_if<SparseRows>(&args.Get(gradient))) {
-    const int64_t width = sparse->rows.width();
-    args.context.ParallelFor(sparse->ids.rows(), kElementCost * width,
-                             [&](int64_t begin, int64_t end) {
-                               for (int64_t i = begin; i < end; ++i) {
-                                 update(sparse->ids.data<int64_t>()[i] * width,
-                                        sparse->rows.data<T>() + i * width, width);
-                               }
-                             });
-    return;
-  }
-  const LoDTensor& dense = args.In(gradient);
-  args.context.ParallelFor(dense.size(), kElementCost, [&](int64_t begin, int64_t end) {
-    update(begin, dense.data<T>() + begin, end - begin);
-  });
+kernels::GradientRows<T> GradientOf(const KernelArgs& args, size_t i) {
+  const auto* sparse = std::get_if<SparseRows>(&args.Get(i));
+  const LoDTensor& values = sparse != nullptr ? sparse->rows : args.In(i);
+  return {values.data<T>(), sparse != nullptr ? sparse->ids.data<int64_t>() : nullptr,
+          values.rows(), values.width()};
 }
 
 void Sgd(const KernelArgs& args) {
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
-    const auto factor = static_cast<T>(Scalar(args, 2) * Scalar(args, 3));
-    ForEachRun<T>(args, 1, [&args, factor](int64_t first, const T* gradient, int64_t count) {
-      T* parameter = args.In(0).data<T>() + first;
-      for (int64_t i = 0; i < count; ++i) parameter[i] -= factor * gradient[i];
-    });
+    const auto gradient = GradientOf<T>(args, 1);
+    ForRows(args.context, {gradient.rows, gradient.width, 8},
+            kernels::Sgd<T>{args.In(0).data<T>(), gradient, args.In(2).data<double>(),
+                            args.In(3).data<double>()});
   });
 }
 
-template <typename T>
-struct AdamStep {
-  T scale, beta1, beta2, take1, take2, epsilon, rate, unbias2;
-
-  void Apply(T* __restrict parameter, T* __restrict mean, T* __restrict square, const T* gradient,
-             int64_t count) const {
-    for (int64_t i = 0; i < count; ++i) {
-      const T g = scale * gradient[i];
-      mean[i] = beta1 * mean[i] + take1 * g;
-      square[i] = beta2 * square[i] + take2 * g * g;
-      parameter[i] -= rate * mean[i] / (std::sqrt(square[i] * unbias2) + epsilon);
-    }
-  }
-};
-
 void Adam(const KernelArgs& args) {
-  const double beta1 = args.op.Float("beta1");
-  const double beta2 = args.op.Float("beta2");
-  const double step = Scalar(args, 6);
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
-    const AdamStep<T> adam{
-        .scale = static_cast<T>(Scalar(args, 5)),
-        .beta1 = static_cast<T>(beta1),
-        .beta2 = static_cast<T>(beta2),
-        .take1 = static_cast<T>(1 - beta1),
-        .take2 = static_cast<T>(1 - beta2),
-        .epsilon = static_cast<T>(args.op.Float("epsilon")),
-        .rate = static_cast<T>(Scalar(args, 4) / (1 - std::pow(beta1, step))),
-        .unbias2 = static_cast<T>(1 / (1 - std::pow(beta2, step))),
-    };
-    ForEachRun<T>(args, 3, [&](int64_t first, const T* gradient, int64_t count) {
-      adam.Apply(args.In(0).data<T>() + first, args.In(1).data<T>() + first,
-                 args.In(2).data<T>() + first, gradient, count);
-    });
+    const auto gradient = GradientOf<T>(args, 3);
+    ForRows(args.context, {gradient.rows, gradient.width, 32},
+            kernels::Adam<T>{args.In(0).data<T>(), args.In(1).data<T>(), args.In(2).data<T>(),
+                             gradient, args.In(4).data<double>(), args.In(5).data<double>(),
+                             args.In(6).data<double>(), args.op.Float("beta1"),
+                             args.op.Float("beta2"), args.op.Float("epsilon")});
   });
 }
 

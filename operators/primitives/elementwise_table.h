@@ -27,3 +27,12 @@
   X(tanh_grad, 2, kFloats, Mul(b, Sub(K(1), Mul(a, a))))                         \
   X(sigmoid_grad, 2, kFloats, Mul(b, Mul(a, Sub(K(1), a))))                      \
   X(if_positive, 2, kFloats, Select(Gt(a, K(0)), b, K(0)))
+
+namespace lodrt {
+
+// What a kernel or an instruction does to a row: a copy, a reduction, or a function of the table.
+#define LODRT_OPCODE(name, inputs, accepts, formula) k_##name,
+enum class Opcode { kCopy, kSum, kMax, LODRT_ELEMENTWISE_FUNCTIONS(LODRT_OPCODE) };
+#undef LODRT_OPCODE
+
+}  // namespace lodrt

@@ -1,49 +1,47 @@
 #pragma once
 
 #include <cmath>
-#include <concepts>
-#include <cstdint>
 #include <type_traits>
 
-// The names of elementwise_table.h, on one element.
+#include "operators/primitives/portable.h"
+
+// The names of elementwise_table.h, on one element of type T.
 namespace lodrt::scalar_math {
 
 // Integers wrap round, as NumPy's do.
-inline auto Wrapping(std::integral auto a) {
-  return static_cast<std::make_unsigned_t<decltype(a)>>(a);
-}
-inline auto Wrapping(std::floating_point auto a) { return a; }
+template <typename T>
+using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                             std::type_identity<T>>::type;
 
-inline bool Gt(auto a, auto b) { return a > b; }
-inline bool Lt(auto a, auto b) { return a < b; }
-inline auto Select(bool condition, auto yes, auto no) { return condition ? yes : no; }
-
-inline auto Add(auto a, auto b) { return static_cast<decltype(a)>(Wrapping(a) + Wrapping(b)); }
-inline auto Sub(auto a, auto b) { return static_cast<decltype(a)>(Wrapping(a) - Wrapping(b)); }
-inline auto Mul(auto a, auto b) { return static_cast<decltype(a)>(Wrapping(a) * Wrapping(b)); }
-inline auto Neg(auto a) { return static_cast<decltype(a)>(-Wrapping(a)); }
-inline auto Abs(auto a) { return std::signbit(a) ? Neg(a) : a; }
-inline auto Maximum(auto a, auto b) { return a > b || std::isnan(a) ? a : b; }
-inline auto Minimum(auto a, auto b) { return a < b || std::isnan(a) ? a : b; }
-
-inline auto Div(auto a, auto b) { return a / b; }
-inline auto Pow(auto a, auto b) { return std::pow(a, b); }
-inline auto Exp(auto a) { return std::exp(a); }
-inline auto Log(auto a) { return std::log(a); }
-inline auto Sqrt(auto a) { return std::sqrt(a); }
-inline auto Sin(auto a) { return std::sin(a); }
-inline auto Cos(auto a) { return std::cos(a); }
-inline auto Tanh(auto a) { return std::tanh(a); }
-inline auto Sigmoid(auto a) { return 1 / (1 + std::exp(-a)); }
-
-// Where the largest of `count` strided elements is. The first of equal ones wins, and NaN beats
-// every number.
-inline int64_t ArgMax(const auto* in, int64_t count, int64_t stride = 1) {
-  int64_t best = 0;
-  for (int64_t i = 1; i < count && !std::isnan(in[best * stride]); ++i) {
-    if (!(in[i * stride] <= in[best * stride])) best = i;
+#define LODRT_SCALAR(name, parameters, formula) \
+  template <typename T>                         \
+  LODRT_PORTABLE auto name parameters {         \
+    return formula;                             \
   }
-  return best;
-}
+
+LODRT_SCALAR(IsNan, (T a), a != a)  // NOLINT(misc-redundant-expression)
+LODRT_SCALAR(Gt, (T a, T b), a > b)
+LODRT_SCALAR(Lt, (T a, T b), a < b)
+LODRT_SCALAR(Select, (bool condition, T yes, T no), condition ? yes : no)
+
+LODRT_SCALAR(Add, (T a, T b), static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b)))
+LODRT_SCALAR(Sub, (T a, T b), static_cast<T>(Wrapping<T>(a) - Wrapping<T>(b)))
+LODRT_SCALAR(Mul, (T a, T b), static_cast<T>(Wrapping<T>(a) * Wrapping<T>(b)))
+LODRT_SCALAR(Neg, (T a), static_cast<T>(-Wrapping<T>(a)))
+LODRT_SCALAR(Abs, (T a), a <= 0 ? Sub(T{0}, a) : a)  // Subtracting, so that -0 becomes 0.
+LODRT_SCALAR(Maximum, (T a, T b), a > b || IsNan(a) ? a : b)
+LODRT_SCALAR(Minimum, (T a, T b), a < b || IsNan(a) ? a : b)
+
+LODRT_SCALAR(Div, (T a, T b), a / b)
+LODRT_SCALAR(Pow, (T a, T b), std::pow(a, b))
+LODRT_SCALAR(Exp, (T a), std::exp(a))
+LODRT_SCALAR(Log, (T a), std::log(a))
+LODRT_SCALAR(Sqrt, (T a), std::sqrt(a))
+LODRT_SCALAR(Sin, (T a), std::sin(a))
+LODRT_SCALAR(Cos, (T a), std::cos(a))
+LODRT_SCALAR(Tanh, (T a), std::tanh(a))
+LODRT_SCALAR(Sigmoid, (T a), 1 / (1 + std::exp(-a)))
+
+#undef LODRT_SCALAR
 
 }  // namespace lodrt::scalar_math

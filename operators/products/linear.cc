@@ -106,7 +106,7 @@ const auto kLinear = DefineOp("linear")
                          .RowCost([](const KernelSpec& spec) {
                            return ProductShape(spec.In(0), spec.Out()).row_cost();
                          })
-                         .RowKernel(MakeLinear);
+                         .RowKernelOn(DeviceKind::kCpu, MakeLinear);
 
 const auto kOuterSum = DefineOp("outer_sum")
                            .RowSum()
@@ -117,7 +117,7 @@ const auto kOuterSum = DefineOp("outer_sum")
                            .RowCost([](const KernelSpec& spec) {
                              return ProductShape(spec.In(0), spec.In(1)).row_cost();
                            })
-                           .RowKernel(MakeOuterSum);
+                           .RowKernelOn(DeviceKind::kCpu, MakeOuterSum);
 
 }  // namespace
 }  // namespace lodrt

@@ -25,7 +25,7 @@ class PackProducts final : public Rewriter {
 
 const bool kRegistered =
     RegisterPass(PassId::kPackProducts, [](Graph& graph, const Device& device) {
-      if (&device == &Cpu()) graph = PackProducts(graph).Run();
+      if (device.kind() == DeviceKind::kCpu) graph = PackProducts(graph).Run();
     });
 
 // k and n.

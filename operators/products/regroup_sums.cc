@@ -85,7 +85,8 @@ class MergeProductSums final : public SumRewriter {
 
 class RegroupSums final : public SumRewriter {
  public:
-  explicit RegroupSums(const Graph& graph) : SumRewriter(graph) {}
+  RegroupSums(const Graph& graph, bool use_addends)
+      : SumRewriter(graph), use_addends_(use_addends) {}
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
@@ -99,7 +100,7 @@ class RegroupSums final : public SumRewriter {
     Var sum = kNoVar;
     for (const Var term : terms) {
       const Op* product = SoleUseProduct(term);
-      if (product != nullptr && sum != kNoVar &&
+      if (use_addends_ && product != nullptr && sum != kNoVar &&
           builder.Type(sum).shape == old().Type(term).shape) {
         sum = builder.Emit("linear", {Map(product->inputs[0]), Map(product->inputs[1]), sum},
                            product->attrs);
@@ -110,10 +111,17 @@ class RegroupSums final : public SumRewriter {
     Bind(op.outputs[0], sum);
     return true;
   }
+
+  const bool use_addends_;
 };
 
-const bool kMerge = ProductRewriter::Register<MergeProductSums>(PassId::kMergeProductSums);
-const bool kRegroup = ProductRewriter::Register<RegroupSums>(PassId::kRegroupSums);
+const bool kMerge = ProductRewriter::Register<MergeProductSums>(PassId::kMergeProductSums) &&
+                    ProductRewriter::Register<MergeProductSums>(PassId::kMergeSplitProductSums);
+
+// cuBLAS would need a launch to copy an addend in. The row program that follows adds it for free.
+const bool kRegroup = RegisterPass(PassId::kRegroupSums, [](Graph& graph, const Device& device) {
+  graph = RegroupSums(graph, device.kind() == DeviceKind::kCpu).Run();
+});
 
 }  // namespace
 }  // namespace lodrt

@@ -2,6 +2,7 @@
 // autodiff gives it its gradient, so it has no rules here.
 
 #include "framework/op_registry.h"
+#include "operators/primitives/move.h"
 #include "operators/recurrent/loop_worker.h"
 
 namespace lodrt {
@@ -43,14 +44,14 @@ void AllocateOutputs(const LoopPlan& plan, const Device& device, Frame& frame,
 }
 
 // In the order of the workers, so the same threads always give the same sums.
-void JoinPartials(const LoopPlan& plan, const Device& device, Frame& frame, const RankTable& table,
-                  std::vector<LoopPartial>& partials) {
+void JoinPartials(const LoopPlan& plan, const RunContext& context, Frame& frame,
+                  const RankTable& table, std::vector<LoopPartial>& partials) {
   const auto assemble = [&](Var outer, Var inner, const LoD& lod, auto LoopPartial::*list,
                             size_t i) {
     std::vector<Piece> pieces;
     for (LoopPartial& partial : partials)
       std::ranges::move((partial.*list)[i], std::back_inserter(pieces));
-    frame.Set(outer, Assemble(device, plan.program.Type(inner), lod, std::move(pieces)));
+    frame.Set(outer, Assemble(context, plan.program.Type(inner), lod, std::move(pieces)));
   };
   for (size_t i = 0; i < plan.stacked.size(); ++i) {
     const auto& [outer, inner] = plan.loop.stacked[i];
@@ -59,8 +60,8 @@ void JoinPartials(const LoopPlan& plan, const Device& device, Frame& frame, cons
   }
   for (auto& [var, total] : partials.front().totals) {
     for (size_t i = 1; i < partials.size(); ++i) {
-      device.Accumulate(total.data(), partials[i].totals.at(var).data(), total.dtype(),
-                        total.size());
+      Accumulate(context, total.data(), partials[i].totals.at(var).data(), total.dtype(),
+                 total.size());
     }
   }
   for (size_t i = 0; i < plan.sums.size(); ++i) {
@@ -87,7 +88,7 @@ void Run(const LoopPlan& plan, const KernelArgs& args) {
   std::vector<LoopPartial> partials(workers);
   RunTasks(workers, context.run_threads,
            [&](int i) { partials[i] = RunSequences(plan, share, args.frame, ranges[i]); });
-  JoinPartials(plan, context.device, args.frame, table, partials);
+  JoinPartials(plan, context, args.frame, table, partials);
 }
 
 Kernel MakeKernel(const KernelSpec& spec) {

@@ -1,8 +1,10 @@
 #include "operators/recurrent/entries.h"
 
+#include "operators/primitives/move.h"
+
 namespace lodrt {
 
-LoDTensor TakeEntries(const Device& device, const LoDTensor& tensor, int level,
+LoDTensor TakeEntries(const RunContext& context, const LoDTensor& tensor, int level,
                       std::span<const int64_t> entries) {
   std::vector<int64_t> taken(entries.begin(), entries.end());
   LoD lod;
@@ -18,8 +20,8 @@ LoDTensor TakeEntries(const Device& device, const LoDTensor& tensor, int level,
     taken = std::move(finer);
   }
   LoDTensor result =
-      device.Empty(tensor.dtype(), tensor.shape(), std::ssize(taken), std::move(lod));
-  device.Gather(result.data(), tensor.data(), taken, tensor.row_bytes());
+      context.device.Empty(tensor.dtype(), tensor.shape(), std::ssize(taken), std::move(lod));
+  Gather(context, result.data(), tensor.data(), {context.device, taken}, tensor.row_bytes());
   return result;
 }
 
@@ -33,7 +35,7 @@ LoDTensor FirstSamples(const LoDTensor& tensor, int64_t count) {
   return {tensor.dtype(), tensor.shape(), count, std::move(lod), tensor.buffer()};
 }
 
-LoDTensor Assemble(const Device& device, const VarType& type, const LoD& outer,
+LoDTensor Assemble(const RunContext& context, const VarType& type, const LoD& outer,
                    std::vector<Piece> pieces) {
   int64_t rows = 0;
   size_t count = 0;
@@ -43,7 +45,8 @@ LoDTensor Assemble(const Device& device, const VarType& type, const LoD& outer,
   }
 
   // First the pieces end to end, noting where each entry lands.
-  const Buffer buffer = device.pool().Allocate(LoDTensor::BytesFor(type.dtype, type.shape, rows));
+  const Buffer buffer =
+      context.device.pool().Allocate(LoDTensor::BytesFor(type.dtype, type.shape, rows));
   std::byte* next = buffer.get();
   std::vector<Offsets> levels(type.depth, Offsets{0});
   std::vector<int64_t> places(count);
@@ -55,14 +58,14 @@ LoDTensor Assemble(const Device& device, const VarType& type, const LoD& outer,
       const int64_t base = levels[level].back();
       for (size_t i = 1; i < offsets.size(); ++i) levels[level].push_back(base + offsets[i]);
     }
-    device.Copy(next, piece.samples.data(), piece.samples.bytes());
+    context.device.Copy(next, piece.samples.data(), piece.samples.bytes());
     next += piece.samples.bytes();
     piece = {};
   }
 
   const LoDTensor joined(type.dtype, type.shape, rows, LoD::FromOffsets(std::move(levels), rows),
                          buffer);
-  const LoDTensor ordered = TakeEntries(device, joined, 0, places);
+  const LoDTensor ordered = TakeEntries(context, joined, 0, places);
   return {type.dtype, type.shape, rows, outer.With(ordered.lod()), ordered.buffer()};
 }
 

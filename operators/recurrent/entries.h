@@ -3,15 +3,14 @@
 #include <span>
 #include <vector>
 
-#include "framework/device.h"
-#include "framework/program.h"
+#include "framework/kernel.h"
 
 // Moves whole entries of a LoDTensor, with all that is nested in them. A loop needs this only for
 // values that still have a LoD inside a step.
 namespace lodrt {
 
 // The given entries of `level`, as the samples of a new tensor.
-LoDTensor TakeEntries(const Device& device, const LoDTensor& tensor, int level,
+LoDTensor TakeEntries(const RunContext& context, const LoDTensor& tensor, int level,
                       std::span<const int64_t> entries);
 
 // The first `count` samples, in the same memory.
@@ -25,7 +24,7 @@ struct Piece {
 
 // Puts every piece's samples in their places, under the levels `outer`. The pieces have the type
 // `type`, and name each entry once.
-LoDTensor Assemble(const Device& device, const VarType& type, const LoD& outer,
+LoDTensor Assemble(const RunContext& context, const VarType& type, const LoD& outer,
                    std::vector<Piece> pieces);
 
 }  // namespace lodrt

@@ -6,15 +6,15 @@ namespace lodrt {
 
 LoopPlan::LoopPlan(const KernelSpec& spec)
     : program(spec.program), loop(*spec.op.loop), level(program.Type(loop.table).depth) {
+  for (const auto& memory : loop.memories)
+    memory_slot_of_[memory.inner] = AddSlot(memory.inner, Storage::kMemory);
   for (const auto& input : loop.step_inputs) step_inputs.push_back(SlotOf(input.inner, true));
   for (const auto& input : loop.static_inputs) static_inputs.push_back(SlotOf(input.inner, true));
   for (const auto& output : loop.stacked) stacked.push_back(SlotOf(output.inner, true));
   for (const auto& memory : loop.memories) {
-    // A memory that is another's update must not be overwritten before that one has read it.
-    const bool is_update =
-        std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0;
-    memories.push_back({SlotOf(memory.inner, is_update), SlotOf(memory.update, false),
-                        AddSlot(memory.inner, Storage::kSequence)});
+    const bool eager = std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0;
+    memories.push_back({SlotOf(memory.inner, false), SlotOf(memory.update, true),
+                        AddSlot(memory.inner, Storage::kSequence), kNoSlot, eager});
   }
   for (const auto& sum : loop.sums) {
     const int term = SlotOf(sum.inner, true);
@@ -33,6 +33,10 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     row_cost += call.op.row_cost();
     stages[static_cast<size_t>(op->stage)].push_back(std::move(call));
   }
+  for (size_t i = 0; i < memories.size(); ++i) {
+    const auto history = slot_of_.find(loop.memories[i].inner);
+    if (history != slot_of_.end()) memories[i].history = history->second;
+  }
 }
 
 int LoopPlan::AddSlot(Var var, Storage storage) {
@@ -47,6 +51,7 @@ int LoopPlan::SlotOf(Var var, bool whole_chunk) {
     needs_frame = true;
     return kNoSlot;
   }
+  if (!whole_chunk && memory_slot_of_.contains(var)) return memory_slot_of_[var];
   if (!slot_of_.contains(var)) {
     const Storage rowless =
         program.vars[var].block == kRootBlock ? Storage::kShared : Storage::kTotal;

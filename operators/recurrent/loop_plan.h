@@ -18,6 +18,7 @@ struct LoopPlan {
     kShared,    // A rowless value of the root block.
     kChunk,     // A row for every row of the chunk.
     kSequence,  // A row for every sequence, which each step overwrites.
+    kMemory,    // No memory of its own: the update of the step before, where that lies.
     kTotal,     // A rowless sum over everything that one thread has run.
   };
 
@@ -34,11 +35,12 @@ struct LoopPlan {
     bool on_slots;           // Whether its row kernel runs straight on them.
   };
 
-  // These three follow the order of the Loop's lists. A deep value has kNoSlot.
   struct Memory {
-    int value;
+    int value;  // As a step reads it.
     int update;
-    int carry;  // Holds it between chunks, and once its sequence has ended.
+    int carry;    // Holds it between chunks, and once its sequence has ended.
+    int history;  // Its value at every row of the chunk, or kNoSlot if nothing reads that.
+    bool eager;   // Whether the history is another memory's update, so the next step reads it.
   };
   struct Sum {
     int term;
@@ -55,6 +57,8 @@ struct LoopPlan {
 
   std::vector<Slot> slots;
   std::array<std::vector<Call>, 3> stages;
+
+  // These follow the order of the Loop's lists. A value with a LoD has kNoSlot.
   std::vector<int> step_inputs;
   std::vector<int> static_inputs;
   std::vector<int> stacked;
@@ -70,6 +74,7 @@ struct LoopPlan {
   int SlotOf(Var var, bool whole_chunk);
 
   std::map<Var, int> slot_of_;
+  std::map<Var, int> memory_slot_of_;
 };
 
 }  // namespace lodrt

@@ -1,7 +1,11 @@
 #include "operators/recurrent/loop_worker.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "operators/primitives/launch.h"
+#include "operators/primitives/move.h"
+#include "operators/recurrent/step_sum_kernels.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -22,7 +26,6 @@ class Worker {
         schedule_(*std::get<RankTablePtr>(outer.Get(loop_.table)), loop_.reverse, max_rows),
         frame_(plan.needs_frame ? plan.program.vars.size() : 0),
         views_(plan.max_operands),
-        zeros_(max_sequences),
         deep_statics_(loop_.static_inputs.size()) {
     result_.stacked.resize(loop_.stacked.size());
     result_.sums.resize(loop_.sums.size());
@@ -33,9 +36,10 @@ class Worker {
   void RunGroup(RankRange sequences) {
     group_.clear();
     for (const auto& item : sequences) group_.push_back(item.index);
-    StartGroup();
+    const DeviceIndex group(device_, group_);
+    StartGroup(group);
     for (schedule_.Start(sequences); schedule_.NextChunk();) RunChunk();
-    FinishGroup();
+    FinishGroup(group);
   }
 
   LoopPartial TakeResult() { return std::move(result_); }
@@ -56,7 +60,7 @@ class Worker {
   void LayOutSlots(int64_t max_sequences, int64_t max_rows) {
     // The gap keeps buffers whose sizes are powers of two from sharing cache sets row by row.
     const auto bytes = [&](const LoopPlan::Slot& slot) -> int64_t {
-      if (slot.storage == Storage::kShared || slot.storage == Storage::kTotal) return 0;
+      if (slot.storage != Storage::kChunk && slot.storage != Storage::kSequence) return 0;
       const int64_t rows = slot.storage == Storage::kChunk ? max_rows : max_sequences;
       return RoundUp(rows * slot.row_bytes, kAlignment) + 3 * kAlignment;
     };
@@ -78,18 +82,18 @@ class Worker {
     }
   }
 
-  void StartGroup() {
-    const int64_t count = std::ssize(group_);
+  void StartGroup(const DeviceIndex& group) {
+    const int64_t count = group.size();
     for (size_t i = 0; i < loop_.memories.size(); ++i) {
       const LoDTensor& initial = outer_.Tensor(loop_.memories[i].initial);
-      const std::span<const int64_t> rows = initial.has_rows() ? group_ : zeros_;
-      device_.Gather(At(plan_.memories[i].carry), initial.data(), rows.first(count),
-                     initial.row_bytes());
+      const int64_t bytes = initial.row_bytes();
+      MoveRows(context_, At(plan_.memories[i].carry), {bytes}, initial.data(),
+               {initial.has_rows() ? bytes : 0, group.data()}, count, bytes);
     }
     for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
       if (plan_.static_inputs[i] != kNoSlot) continue;
       const auto& [outer, inner] = loop_.static_inputs[i];
-      deep_statics_[i] = TakeEntries(device_, outer_.Tensor(outer), plan_.level, group_);
+      deep_statics_[i] = TakeEntries(context_, outer_.Tensor(outer), plan_.level, group_);
       frame_.Set(inner, deep_statics_[i]);
     }
     for (size_t i = 0; i < loop_.sums.size(); ++i) {
@@ -104,72 +108,90 @@ class Worker {
     }
   }
 
-  void FinishGroup() {
-    for (size_t i = 0; i < loop_.memories.size(); ++i) {
-      Scatter(loop_.memories[i].final, plan_.memories[i].carry, group_);
-    }
+  void FinishGroup(const DeviceIndex& group) {
+    for (size_t i = 0; i < loop_.memories.size(); ++i)
+      Store(loop_.memories[i].final, plan_.memories[i].carry, group);
     for (size_t i = 0; i < loop_.sums.size(); ++i) {
-      if (loop_.sums[i].like != kNoVar) Scatter(loop_.sums[i].outer, plan_.sums[i].total, group_);
+      if (loop_.sums[i].like != kNoVar) Store(loop_.sums[i].outer, plan_.sums[i].total, group);
     }
   }
 
-  void Gather(int slot, Var outer, std::span<const int64_t> rows) const {
+  void Load(int slot, Var outer, const DeviceIndex& rows) const {
     if (slot != kNoSlot)
-      device_.Gather(At(slot), outer_.Tensor(outer).data(), rows, RowBytes(slot));
+      Gather(context_, At(slot), outer_.Tensor(outer).data(), rows, RowBytes(slot));
   }
 
-  void Scatter(Var outer, int slot, std::span<const int64_t> rows) const {
+  void Store(Var outer, int slot, const DeviceIndex& rows) const {
     if (slot != kNoSlot)
-      device_.Scatter(outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
+      Scatter(context_, outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
   }
 
   void RunChunk() {
-    const auto entries = schedule_.entries();
-    const auto sizes = schedule_.batch_sizes();
-    for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
-      Gather(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries);
-    }
-    for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
-      Gather(plan_.static_inputs[i], loop_.static_inputs[i].outer, schedule_.sequences());
-    }
-    RunStage(Stage::kBefore, 0, std::ssize(entries));
-
-    for (const auto& memory : plan_.memories) {
-      device_.Copy(At(memory.value), At(memory.carry), sizes[0] * RowBytes(memory.value));
-    }
-    int64_t first = 0;
-    for (size_t step = 0; step < sizes.size(); first += sizes[step++]) {
-      const int64_t rows = sizes[step];
-      if (plan_.needs_frame) EnterDeepValues(entries.subspan(first, rows));
-      RunStage(Stage::kStep, first, rows);
-      if (plan_.needs_frame) KeepDeepValues(entries.subspan(first, rows));
-      PassMemoriesOn(first, rows, step + 1 < sizes.size() ? sizes[step + 1] : 0);
-    }
-
-    RunStage(Stage::kAfter, 0, std::ssize(entries));
-    for (size_t i = 0; i < loop_.stacked.size(); ++i)
-      Scatter(loop_.stacked[i].outer, plan_.stacked[i], entries);
-    for (const auto& [term, total] : plan_.sums) {
-      if (term == total) continue;
-      first = 0;
-      for (const int64_t rows : sizes) {
-        device_.Accumulate(At(total), At(term, first), TypeOf(term).dtype,
-                           rows * plan_.slots[term].width);
-        first += rows;
+    const DeviceIndex entries(device_, schedule_.entries());
+    for (size_t i = 0; i < loop_.step_inputs.size(); ++i)
+      Load(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries);
+    if (!loop_.static_inputs.empty()) {
+      const DeviceIndex sequences(device_, schedule_.sequences());
+      for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
+        Load(plan_.static_inputs[i], loop_.static_inputs[i].outer, sequences);
       }
+    }
+    RunStage(Stage::kBefore, 0, entries.size());
+    RunSteps();
+    CarryMemories();
+    RunStage(Stage::kAfter, 0, entries.size());
+    for (size_t i = 0; i < loop_.stacked.size(); ++i)
+      Store(loop_.stacked[i].outer, plan_.stacked[i], entries);
+    for (const auto& sum : plan_.sums) {
+      if (sum.term != sum.total) AddSteps(sum);
     }
   }
 
-  // The first `going_on` sequences have another step in this chunk. The others wait in the carry.
-  void PassMemoriesOn(int64_t first, int64_t rows, int64_t going_on) const {
-    for (const auto& memory : plan_.memories) {
-      const std::byte* update = At(memory.update, first);
-      const int64_t split = going_on * RowBytes(memory.value);
-      if (going_on > 0) device_.Copy(At(memory.value, first + rows), update, split);
-      if (going_on < rows)
-        device_.Copy(At(memory.carry) + split, update + split,
-                     rows * RowBytes(memory.value) - split);
+  // A step's sequences are a prefix of those of the step before. So a memory reads that step's
+  // update where it lies, and the steps copy nothing.
+  void RunSteps() {
+    int64_t first = 0;
+    int64_t previous = 0;
+    for (const int64_t rows : schedule_.batch_sizes()) {
+      for (const auto& memory : plan_.memories) {
+        std::byte* value = first == 0 ? At(memory.carry) : At(memory.update, previous);
+        places_[memory.value].view.data = value;
+        if (memory.eager)
+          device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
+      }
+      if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
+      RunStage(Stage::kStep, first, rows);
+      if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
+      previous = first;
+      first += rows;
     }
+  }
+
+  // Fills the histories that later work reads, and then moves each last update to the carry.
+  void CarryMemories() const {
+    const DeviceIndex last_rows(device_, schedule_.last_rows());
+    std::optional<DeviceIndex> previous_rows;
+    for (const auto& memory : plan_.memories) {
+      const int64_t bytes = RowBytes(memory.value);
+      if (memory.history != kNoSlot && !memory.eager) {
+        if (!previous_rows) previous_rows.emplace(device_, schedule_.previous_rows());
+        device_.Copy(At(memory.history), At(memory.carry), last_rows.size() * bytes);
+        Gather(context_, At(memory.history, last_rows.size()), At(memory.update), *previous_rows,
+               bytes);
+      }
+      Gather(context_, At(memory.carry), At(memory.update), last_rows, bytes);
+    }
+  }
+
+  void AddSteps(const LoopPlan::Sum& sum) const {
+    const DeviceIndex sizes(device_, schedule_.batch_sizes());
+    const int64_t width = plan_.slots[sum.term].width;
+    VisitFloat(TypeOf(sum.term).dtype, [&]<typename T>() {
+      ForRows(
+          context_, {schedule_.batch_sizes().front(), width, 4 * sizes.size()},
+          kernels::AddSteps<T>{places_[sum.total].view.Row<T>(0), places_[sum.term].view.Row<T>(0),
+                               sizes.data(), sizes.size(), width});
+    });
   }
 
   void RunStage(Stage stage, int64_t first, int64_t rows) {
@@ -203,8 +225,9 @@ class Worker {
     for (const Var var : op.outputs) {
       if (*slot != kNoSlot) {
         const LoDTensor& value = frame_.Tensor(var);
-        value.has_rows() ? device_.Copy(At(*slot, first), value.data(), value.bytes())
-                         : device_.Accumulate(At(*slot), value.data(), value.dtype(), value.size());
+        value.has_rows()
+            ? device_.Copy(At(*slot, first), value.data(), value.bytes())
+            : Accumulate(context_, At(*slot), value.data(), value.dtype(), value.size());
       }
       ++slot;
     }
@@ -214,7 +237,7 @@ class Worker {
     for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
       if (plan_.step_inputs[i] != kNoSlot) continue;
       const auto& [outer, inner] = loop_.step_inputs[i];
-      frame_.Set(inner, TakeEntries(device_, outer_.Tensor(outer), plan_.level + 1, entries));
+      frame_.Set(inner, TakeEntries(context_, outer_.Tensor(outer), plan_.level + 1, entries));
     }
     for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
       const Var inner = loop_.static_inputs[i].inner;
@@ -238,8 +261,8 @@ class Worker {
       LODRT_REQUIRE(term.lod() == frame_.Tensor(sum.like).lod(),
                     "\"{}\" does not have the rows of \"{}\".", plan_.program.Name(sum.inner),
                     plan_.program.Name(sum.like));
-      device_.Accumulate(result_.sums[i].back().samples.data(), term.data(), term.dtype(),
-                         term.size());
+      Accumulate(context_, result_.sums[i].back().samples.data(), term.data(), term.dtype(),
+                 term.size());
     }
   }
 
@@ -255,7 +278,6 @@ class Worker {
   std::vector<Place> places_;
   std::vector<View> views_;
   std::vector<int64_t> group_;  // The sequences that step together now.
-  const std::vector<int64_t> zeros_;
   std::vector<LoDTensor> deep_statics_;
   LoopPartial result_;
 };

@@ -29,7 +29,8 @@ std::vector<RankRange> ShareOut(const RankTable& table, int parts) {
 
 Schedule::Schedule(const RankTable& table, bool reverse, int64_t max_rows)
     : offsets_(table.offsets()), reverse_(reverse), max_rows_(max_rows) {
-  for (auto* list : {&batch_sizes_, &entries_, &sequences_}) list->reserve(max_rows);
+  for (auto* list : {&batch_sizes_, &entries_, &sequences_, &previous_rows_, &last_rows_})
+    list->reserve(max_rows);
 }
 
 void Schedule::Start(RankRange sequences) {
@@ -38,13 +39,22 @@ void Schedule::Start(RankRange sequences) {
 }
 
 bool Schedule::NextChunk() {
-  for (auto* list : {&batch_sizes_, &entries_, &sequences_}) list->clear();
+  for (auto* list : {&batch_sizes_, &entries_, &sequences_, &previous_rows_, &last_rows_})
+    list->clear();
   for (;; ++step_) {
     while (!live_.empty() && live_.back().length <= step_) live_ = live_.first(live_.size() - 1);
     if (live_.empty() || std::ssize(entries_) + std::ssize(live_) > max_rows_)
       return !entries_.empty();
+    if (batch_sizes_.empty()) {
+      last_rows_.resize(live_.size());
+    } else {
+      previous_rows_.insert(previous_rows_.end(), last_rows_.begin(),
+                            last_rows_.begin() + std::ssize(live_));
+    }
     batch_sizes_.push_back(std::ssize(live_));
+    auto last_row = last_rows_.begin();
     for (const auto& [index, length] : live_) {
+      *last_row++ = std::ssize(entries_);
       entries_.push_back(offsets_[index] + (reverse_ ? length - 1 - step_ : step_));
       sequences_.push_back(index);
     }

@@ -19,7 +19,7 @@ std::vector<RankRange> ShareOut(const RankTable& table, int parts);
 // so the live sequences are a shrinking prefix in both directions.
 class Schedule {
  public:
-  // `max_rows` is at least the number of sequences that will step together.
+  // `max_rows` is at least the number of sequences that will have a step together.
   Schedule(const RankTable& table, bool reverse, int64_t max_rows);
 
   void Start(RankRange sequences);
@@ -34,6 +34,12 @@ class Schedule {
   std::span<const int64_t> entries() const { return entries_; }
   std::span<const int64_t> sequences() const { return sequences_; }
 
+  // For each row after the chunk's first step, the row of its sequence one step earlier.
+  std::span<const int64_t> previous_rows() const { return previous_rows_; }
+
+  // For each sequence of the chunk's first step, its last row in the chunk.
+  std::span<const int64_t> last_rows() const { return last_rows_; }
+
  private:
   const Offsets& offsets_;
   const bool reverse_;
@@ -43,6 +49,8 @@ class Schedule {
   std::vector<int64_t> batch_sizes_;
   std::vector<int64_t> entries_;
   std::vector<int64_t> sequences_;
+  std::vector<int64_t> previous_rows_;
+  std::vector<int64_t> last_rows_;
 };
 
 }  // namespace lodrt

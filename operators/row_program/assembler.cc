@@ -6,12 +6,8 @@
 namespace lodrt {
 namespace {
 
-using Opcode = RowProgram::Opcode;
-using Space = RowProgram::Space;
-
 // A tile's rows take about half of a first-level cache of 32 KiB.
 constexpr int64_t kTileFloats = 4096;
-constexpr int64_t kMaxTileRows = 64;
 
 // In multiply-adds of the packed product.
 constexpr int64_t kElementCost = 6;
@@ -19,10 +15,10 @@ constexpr int64_t kElementCost = 6;
 bool Reduces(Opcode opcode) { return opcode == Opcode::kSum || opcode == Opcode::kMax; }
 
 // Marks the operands that are one number for all rows, and returns whether the rows adjoin.
-bool Flatten(RowProgram::Instruction& instruction) {
+bool Flatten(Instruction& instruction) {
   if (Reduces(instruction.opcode)) return false;
   bool flat = instruction.out.stride == instruction.width;
-  for (RowProgram::Operand* in : {&instruction.a, &instruction.b}) {
+  for (Operand* in : {&instruction.a, &instruction.b}) {
     if (instruction.width == 1) in->repeats = in->stride == 0;
     flat &= in->stride == (in->repeats ? 0 : instruction.width);
   }
@@ -96,7 +92,7 @@ int64_t Assembler::PlaceTemporaries() {
   return needed;
 }
 
-RowProgram Assembler::Finish() {
+RowProgram Assembler::Finish(int64_t max_tile_rows) {
   RemoveCopies();
   const int64_t scratch = PlaceTemporaries();
   int64_t touched = scratch;
@@ -104,13 +100,13 @@ RowProgram Assembler::Finish() {
     touched += row.space == Space::kScratch || row.rowless ? 0 : row.width;
 
   RowProgram program;
-  program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, kMaxTileRows);
+  program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, max_tile_rows);
   program.scratch_floats = scratch * program.tile_rows;
   const auto operand = [&](const Slice& slice) {
     const Row& row = rows_[slice.row];
     const int64_t start = row.space == Space::kScratch ? row.scratch_offset * program.tile_rows : 0;
-    return RowProgram::Operand{row.space, row.index, start + slice.offset,
-                               row.rowless ? 0 : row.width, slice.repeats};
+    return Operand{row.space, row.index, start + slice.offset, row.rowless ? 0 : row.width,
+                   slice.repeats};
   };
   for (const Step& step : steps_) {
     program.instructions.push_back(

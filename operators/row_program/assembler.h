@@ -24,16 +24,14 @@ class Assembler {
   Slice Output(int index, int64_t width);
   Slice Temporary(int64_t width);
 
-  void Emit(RowProgram::Opcode opcode, int64_t width, Slice out, Slice a, Slice b);
-  void Emit(RowProgram::Opcode opcode, int64_t width, Slice out, Slice a) {
-    Emit(opcode, width, out, a, a);
-  }
+  void Emit(Opcode opcode, int64_t width, Slice out, Slice a, Slice b);
+  void Emit(Opcode opcode, int64_t width, Slice out, Slice a) { Emit(opcode, width, out, a, a); }
 
-  RowProgram Finish();
+  RowProgram Finish(int64_t max_tile_rows);
 
  private:
   struct Row {
-    RowProgram::Space space;
+    Space space;
     int index;
     int64_t width;
     bool rowless = false;
@@ -41,7 +39,7 @@ class Assembler {
     int64_t scratch_offset = -1;
   };
   struct Step {
-    RowProgram::Opcode opcode;
+    Opcode opcode;
     int64_t width;
     Slice out, a, b;
   };

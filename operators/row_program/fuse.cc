@@ -45,8 +45,11 @@ class RowDomains {
 
 class Fuser {
  public:
-  explicit Fuser(Graph& graph)
-      : program_(graph.program), usage_(graph.program, graph.results), domains_(graph.program) {}
+  Fuser(Graph& graph, DeviceKind device)
+      : device_(device),
+        program_(graph.program),
+        usage_(graph.program, graph.results),
+        domains_(graph.program) {}
 
   // A group stays open until an operator outside it needs one of its values, so unrelated
   // operators in between do not cut it.
@@ -57,8 +60,9 @@ class Fuser {
     Ops fused;
     Group group;
     for (auto& op : ops) {
-      const bool lowers = CanLower(program_, *op);
       const bool rowless = !program_.Type(op->outputs[0]).has_rows();
+      // A GPU gives a row program one block for each row, which is too few for a whole parameter.
+      const bool lowers = CanLower(program_, *op) && (!rowless || device_ == DeviceKind::kCpu);
       if (!group.ops.empty() && Closes(group, *op, lowers && !rowless)) Close(group, fused);
       domains_.Learn(*op);
       if (!lowers) {
@@ -68,6 +72,8 @@ class Fuser {
       Group alone;
       Group& home = rowless ? alone : group;
       home.values.insert(op->outputs.begin(), op->outputs.end());
+      home.operands.insert(op->inputs.begin(), op->inputs.end());
+      home.operands.insert(op->outputs.begin(), op->outputs.end());
       home.ops.push_back(std::move(op));
       Close(alone, fused);
     }
@@ -78,13 +84,16 @@ class Fuser {
  private:
   struct Group {
     Ops ops;
-    std::set<Var> values;
+    std::set<Var> values;    // That it makes.
+    std::set<Var> operands;  // That it makes or reads.
   };
 
   // Only a group's first operator may pair rows that are not known to match. So it alone can fail,
   // and an error can name it.
   bool Closes(const Group& group, const Op& op, bool could_join) {
     const Op& first = *group.ops.front();
+    const size_t operands = group.operands.size() + op.inputs.size() + op.outputs.size();
+    if (could_join && operands > kMaxRowOperands) return true;
     return op.stage != first.stage || std::ranges::any_of(op.inputs, [&](Var var) {
              if (!could_join) return group.values.contains(var);
              return program_.Type(var).has_rows() && !domains_.Same(var, first.outputs[0]);
@@ -123,27 +132,24 @@ class Fuser {
     joined->attrs = {{"first", members[0]->type()}, {"operators", std::ssize(members)}};
     joined->origin = members[0]->origin;
     joined->stage = members[0]->stage;
-    joined->compiled =
-        std::make_shared<RowProgram>(Lower(program_, members, joined->inputs, joined->outputs));
+    joined->compiled = std::make_shared<RowProgram>(
+        Lower(program_, members, joined->inputs, joined->outputs, device_));
     return joined;
   }
 
+  const DeviceKind device_;
   Program& program_;
   const Usage usage_;
   RowDomains domains_;
   Ops retired_;  // `usage_` still points to them.
 };
 
-const bool kRegistered = RegisterPass(PassId::kFuseRows, [](Graph& graph, const Device&) {
-  Fuser(graph).FuseBlock(graph.program.ops);
+const bool kRegistered = RegisterPass(PassId::kFuseRows, [](Graph& graph, const Device& device) {
+  Fuser(graph, device.kind()).FuseBlock(graph.program.ops);
 });
 
-const RowProgram& Compiled(const KernelSpec& spec) {
-  return *static_cast<const RowProgram*>(spec.op.compiled.get());
-}
-
 RowKernel MakeKernel(const KernelSpec& spec) {
-  return [&program = Compiled(spec),
+  return [&program = RowProgramOf(spec.op),
           interpret = InterpreterFor(spec.settings.simd)](const RowArgs& args) {
     args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
       interpret(program, args, begin, end);
@@ -155,8 +161,8 @@ const auto kRowProgram =
     DefineOp("row_program")
         .Internal()
         .RowWise()
-        .RowCost([](const KernelSpec& spec) { return Compiled(spec).row_cost; })
-        .RowKernel(MakeKernel);
+        .RowCost([](const KernelSpec& spec) { return RowProgramOf(spec.op).row_cost; })
+        .RowKernelOn(DeviceKind::kCpu, MakeKernel);
 
 }  // namespace
 }  // namespace lodrt

@@ -116,8 +116,7 @@ struct MaxFunction : Function_maximum {
   }
 };
 
-HWY_INLINE void Execute(const RowProgram::Instruction& instruction, const Work& work) {
-  using Opcode = RowProgram::Opcode;
+HWY_INLINE void Execute(const Instruction& instruction, const Work& work) {
   const bool repeat_a = instruction.a.repeats;
   const bool repeat_b = instruction.b.repeats;
   switch (instruction.opcode) {
@@ -143,12 +142,12 @@ void Interpret(const RowProgram& program, const RowArgs& args, int64_t begin, in
   const View* const views[] = {args.in.data(), args.out.data()};
   for (int64_t first = begin; first < end; first += program.tile_rows) {
     const int64_t rows = std::min(program.tile_rows, end - first);
-    const auto address = [&](const RowProgram::Operand& operand) {
-      if (operand.space == RowProgram::Space::kScratch) return scratch + operand.offset;
+    const auto address = [&](const Operand& operand) {
+      if (operand.space == Space::kScratch) return scratch + operand.offset;
       return views[static_cast<int>(operand.space)][operand.index].Row<float>(first) +
              operand.offset;
     };
-    for (const RowProgram::Instruction& next : program.instructions) {
+    for (const Instruction& next : program.instructions) {
       Execute(next,
               {address(next.out), address(next.a), address(next.b), next.out.stride, next.a.stride,
                next.b.stride, next.flat ? 1 : rows, next.flat ? rows * next.width : next.width});

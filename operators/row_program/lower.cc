@@ -9,7 +9,6 @@
 namespace lodrt {
 namespace {
 
-using Opcode = RowProgram::Opcode;
 using Slice = Assembler::Slice;
 
 // A row with several axes may need an instruction for each of its runs. Past this many, the
@@ -34,7 +33,7 @@ std::pair<Var, Var> Operands(const Op& op) {
 
 Broadcast Layout(const Program& program, const Op& op) {
   const auto [a, b] = Operands(op);
-  return {program.Type(op.outputs[0]).shape, {program.Type(a).shape, program.Type(b).shape}};
+  return {program.Type(op.outputs[0]).shape, program.Type(a).shape, program.Type(b).shape};
 }
 
 bool IsReduction(const Op& op) { return op.type() == "reduce_sum" || op.type() == "reduce_max"; }
@@ -55,13 +54,14 @@ class Lowering {
     values_[op.outputs[0]] = values_.at(op.inputs[0]);  // A reshape moves nothing.
   }
 
-  RowProgram Finish(const Vars& outputs) {
+  RowProgram Finish(const Vars& outputs, DeviceKind device) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const int64_t width = program_.Type(outputs[i]).width();
       assembler_.Emit(Opcode::kCopy, width, assembler_.Output(static_cast<int>(i), width),
                       values_.at(outputs[i]));
     }
-    return assembler_.Finish();
+    // On a GPU, each row has a block to itself.
+    return assembler_.Finish(device == DeviceKind::kCpu ? 64 : 1);
   }
 
  private:
@@ -74,8 +74,8 @@ class Lowering {
     const Slice out = Define(op.outputs[0]);
     for (int64_t run = 0; run < layout.runs(); ++run) {
       assembler_.Emit(*FindElementwise(op), layout.run_length(), out.At(run * layout.run_length()),
-                      values_.at(a).At(layout.Start(0, run), layout.Step(0) == 0),
-                      values_.at(b).At(layout.Start(1, run), layout.Step(1) == 0));
+                      values_.at(a).At(layout.Start(0, run), layout.Repeats(0)),
+                      values_.at(b).At(layout.Start(1, run), layout.Repeats(1)));
     }
   }
 
@@ -130,6 +130,7 @@ bool CanLower(const Program& program, const Op& op) {
   const auto fits = [&](Var var) {
     return program.Type(var).dtype == DType::kFloat32 && program.Type(var).width() > 0;
   };
+  if (op.inputs.size() + op.outputs.size() > kMaxRowOperands) return false;
   if (op.inputs.empty() || !fits(op.inputs[0]) || !std::ranges::all_of(op.outputs, fits))
     return false;
   if (FindElementwise(op) != nullptr) return Layout(program, op).runs() <= kMaxRuns;
@@ -142,10 +143,10 @@ bool CanLower(const Program& program, const Op& op) {
 }
 
 RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,
-                 const Vars& outputs) {
+                 const Vars& outputs, DeviceKind device) {
   Lowering lowering(program, inputs);
   for (const Op* op : ops) lowering.Add(*op);
-  return lowering.Finish(outputs);
+  return lowering.Finish(outputs, device);
 }
 
 }  // namespace lodrt

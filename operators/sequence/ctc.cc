@@ -1,109 +1,27 @@
 // Connectionist temporal classification (Graves et al., 2006), on the innermost sequences.
 //   ctc_loss:          minus the log of the summed probability of all alignments of the labels.
 //   ctc_loss_grad:     its gradient on the log-probabilities.
-//   ctc_greedy_decode: the best class of each frame, without repeats and then without blanks.
+//   ctc_greedy_decode: the best class of each frame, through ctc_collapse.
+//   ctc_collapse:      ids without repeats, and then without blanks.
 // A sequence with no frames has the loss 0. One whose labels do not fit its frames has an infinite
 // loss, or 0 with `zero_infinity`. Both have a zero gradient.
 
-#include <algorithm>
-#include <cmath>
-#include <limits>
 #include <utility>
 
 #include "framework/op_registry.h"
 #include "operators/expr.h"
-#include "operators/primitives/checked_id.h"
-#include "operators/primitives/map_rows.h"
-#include "operators/primitives/scalar_math.h"
+#include "operators/primitives/segmented_reduce.h"
+#include "operators/sequence/ctc_kernels.h"
 
 namespace lodrt {
 namespace {
 
-constexpr double kNever = -std::numeric_limits<double>::infinity();
-constexpr int64_t kFrameCost = 8192;  // Of a few dozen states, each with a logarithm.
-
-double LogAdd(double a, double b) {
-  if (a < b) std::swap(a, b);
-  // Past this gap, the smaller term is below double precision.
-  return b == kNever || a - b > 37 ? a : a + std::log1p(std::exp(b - a));
+[[noreturn]] void RaiseBlankLabel(int64_t sequence, int64_t label) {
+  Fail(ErrorKind::kValue,
+       "sequence {} of the labels has the label {}, which is the blank. Keep that id for the blank "
+       "alone, or choose another with blank=.",
+       sequence, label);
 }
-
-// The alignments of one sequence. A state is a place in "blank, label, blank, ..., blank".
-template <typename T>
-class Lattice {
- public:
-  Lattice(const KernelArgs& args, int64_t sequence, int64_t begin, int64_t end)
-      : classes_(args.In(0).width()),
-        scores_(args.In(0).data<T>() + begin * classes_),
-        frames_(end - begin) {
-    const LoDTensor& labels = args.In(1);
-    const Offsets& offsets = labels.lod()[labels.depth() - 1];
-    const int64_t blank = args.op.Int("blank");
-    states_.push_back(blank);
-    for (int64_t at = offsets[sequence]; at < offsets[sequence + 1]; ++at) {
-      const int64_t label = VisitInteger(
-          labels.dtype(), [&]<typename Id>() -> int64_t { return labels.data<Id>()[at]; });
-      LODRT_REQUIRE(
-          label != blank,
-          "sequence {} of \"{}\" has the label {}, which is the blank. Keep that id for the "
-          "blank alone, or choose another with blank=.",
-          sequence, args.InputName(1), label);
-      states_.insert(states_.end(), {CheckedId(label, classes_, "label", "classes"), blank});
-    }
-  }
-
-  // The log-probability of the labels. `history`, if given, gets that of every frame and state.
-  double Forward(double* history = nullptr) const {
-    std::vector<double> reach(states_.size(), kNever);
-    reach[0] = 0;
-    for (int64_t frame = 0; frame < frames_; ++frame) {
-      for (int64_t s = size() - 1; s >= 0; --s) {
-        const double moved = s == 0         ? kNever
-                             : CanSkipTo(s) ? LogAdd(reach[s - 1], reach[s - 2])
-                                            : reach[s - 1];
-        reach[s] = LogAdd(reach[s], moved) + Score(frame, s);
-      }
-      if (history != nullptr) history = std::ranges::copy(reach, history).out;
-    }
-    return size() == 1 ? reach.back() : LogAdd(reach.back(), reach[size() - 2]);
-  }
-
-  // Subtracts `weight` times the share of the alignments that put each class at each frame.
-  void Backward(T* out, double weight) const {
-    const LoDTensor history = LoDTensor::OnHost(DType::kFloat64, {size()}, frames_);
-    const double total = Forward(history.data<double>());
-    if (total == kNever) return;
-    std::vector<double> rest(states_.size(),
-                             kNever);  // Of finishing from a state, after its frame.
-    std::fill(rest.end() - std::min<int64_t>(2, size()), rest.end(), 0);
-    for (int64_t frame = frames_ - 1; frame >= 0; --frame) {
-      for (int64_t s = 0; s < size(); ++s) {
-        const double share = history.data<double>()[frame * size() + s] + rest[s] - total;
-        if (share != kNever)
-          out[frame * classes_ + states_[s]] -= static_cast<T>(weight * std::exp(share));
-        rest[s] += Score(frame, s);
-      }
-      for (int64_t s = 0; s + 1 < size(); ++s) {
-        const bool skips = s + 2 < size() && CanSkipTo(s + 2);
-        rest[s] = LogAdd(rest[s], skips ? LogAdd(rest[s + 1], rest[s + 2]) : rest[s + 1]);
-      }
-    }
-  }
-
- private:
-  int64_t size() const { return std::ssize(states_); }
-  double Score(int64_t frame, int64_t state) const {
-    return scores_[frame * classes_ + states_[state]];
-  }
-
-  // A blank can be left out, unless it parts two equal labels.
-  bool CanSkipTo(int64_t state) const { return state >= 2 && states_[state] != states_[state - 2]; }
-
-  int64_t classes_;
-  const T* scores_;
-  int64_t frames_;
-  std::vector<int64_t> states_;
-};
 
 // The levels above the innermost, which all inputs must share.
 LoD OuterLevels(const KernelArgs& args) {
@@ -116,55 +34,83 @@ LoD OuterLevels(const KernelArgs& args) {
   return outer;
 }
 
-void Loss(const KernelArgs& args) {
+template <bool kGradient>
+void Align(const KernelArgs& args) {
+  const Device& device = args.context.device;
   const LoDTensor& scores = args.In(0);
-  const int level = scores.depth() - 1;
-  const LoDTensor& out = args.Allocate(scores.NumEntries(level), OuterLevels(args));
-  const bool zero_infinity = args.op.Int("zero_infinity") != 0;
+  const LoDTensor& labels = args.In(1);
+  const LoD outer = OuterLevels(args);
+  const Offsets& frames = scores.lod()[outer.depth()];
+  const Offsets& targets = labels.lod()[outer.depth()];
+  const int64_t sequences = std::ssize(frames) - 1;
+  const LoDTensor& out =
+      kGradient ? args.Allocate(scores.rows(), scores.lod()) : args.Allocate(sequences, outer);
+
+  Offsets places = {0};
+  LoDTensor history;
+  if (kGradient) {
+    for (int64_t i = 0; i < sequences; ++i) {
+      places.push_back(places.back() +
+                       (frames[i + 1] - frames[i]) * (2 * (targets[i + 1] - targets[i]) + 1));
+    }
+    history = device.Empty(DType::kFloat64, {}, places.back());
+    device.Zero(out.data(), out.bytes());
+  }
+  const DeviceIndex frame_offsets(device, frames);
+  const DeviceIndex label_offsets(device, targets);
+  const DeviceIndex history_offsets(device, places);
+  const int64_t states = 2 * Longest(targets) + 1;
+  const int64_t state_cost = 512 * (1 + scores.rows() / std::max<int64_t>(sequences, 1));
   VisitFloat(scores.dtype(), [&]<typename T>() {
-    MapSegments(
-        args.context, scores.lod()[level], kFrameCost, [&](int64_t i, int64_t begin, int64_t end) {
-          const double total = Lattice<T>(args, i, begin, end).Forward();
-          out.data<T>()[i] =
-              begin == end || (zero_infinity && total == kNever) ? 0 : static_cast<T>(-total);
-        });
+    ForRows(args.context,
+            {sequences, states, state_cost, states * kernels::Ctc<T>::kScratchPerState},
+            kernels::Ctc<T>{.out = out.data<T>(),
+                            .scores = scores.data<T>(),
+                            .frame_offsets = frame_offsets.data(),
+                            .labels = {labels.data(), labels.dtype()},
+                            .label_offsets = label_offsets.data(),
+                            .classes = scores.width(),
+                            .blank = args.op.Int("blank"),
+                            .zero_infinity = !kGradient && args.op.Int("zero_infinity") != 0,
+                            .bad_label = device.Sink(args.op, RaiseBadLabel),
+                            .blank_label = device.Sink(args.op, RaiseBlankLabel),
+                            .weights = kGradient ? args.In(2).data<T>() : nullptr,
+                            .history = history.data<double>(),
+                            .history_offsets = history_offsets.data()});
   });
 }
 
-void LossGradient(const KernelArgs& args) {
-  const LoDTensor& scores = args.In(0);
-  const int level = OuterLevels(args).depth();
-  const LoDTensor& out = args.Allocate(scores.rows(), scores.lod());
-  Cpu().Zero(out.data(), out.bytes());
-  VisitFloat(scores.dtype(), [&]<typename T>() {
-    MapSegments(args.context, scores.lod()[level], kFrameCost,
-                [&](int64_t i, int64_t begin, int64_t end) {
-                  Lattice<T>(args, i, begin, end)
-                      .Backward(out.data<T>() + begin * out.width(), args.In(2).data<T>()[i]);
-                });
-  });
-}
-
-void Decode(const KernelArgs& args) {
-  const LoDTensor& scores = args.In(0);
-  const Offsets& frames = scores.lod()[scores.depth() - 1];
+// The result has a LoD of its own, and LoDs live on the host. So on a GPU this waits for the ids.
+void Collapse(const KernelArgs& args) {
+  const Device& device = args.context.device;
+  const std::vector<int64_t> ids = IdsOnHost(device, args.In(0));
+  const Offsets& frames = args.In(0).lod()[args.In(0).depth() - 1];
   const int64_t blank = args.op.Int("blank");
   std::vector<int64_t> kept;
   Offsets offsets = {0};
-  VisitFloat(scores.dtype(), [&]<typename T>() {
-    for (size_t i = 0; i + 1 < frames.size(); ++i) {
-      int64_t previous = blank;
-      for (int64_t frame = frames[i]; frame < frames[i + 1]; ++frame) {
-        const int64_t best =
-            scalar_math::ArgMax(scores.data<T>() + frame * scores.width(), scores.width());
-        if (best != std::exchange(previous, best) && best != blank) kept.push_back(best);
-      }
-      offsets.push_back(std::ssize(kept));
+  for (size_t i = 0; i + 1 < frames.size(); ++i) {
+    int64_t previous = blank;
+    for (int64_t frame = frames[i]; frame < frames[i + 1]; ++frame) {
+      if (std::exchange(previous, ids[frame]) != ids[frame] && ids[frame] != blank)
+        kept.push_back(ids[frame]);
     }
-  });
-  const LoDTensor& out =
-      args.Allocate(std::ssize(kept), OuterLevels(args).With(std::move(offsets)));
-  std::ranges::copy(kept, out.data<int64_t>());
+    offsets.push_back(std::ssize(kept));
+  }
+  const LoDTensor out(DType::kInt64, {}, std::ssize(kept),
+                      OuterLevels(args).With(std::move(offsets)), Borrow(kept.data()));
+  args.Set(device.Own(device.FromHost(out)));
+}
+
+void InferCollapse(InferContext& ctx) {
+  ResolveLevel(-1, ctx.In(0).depth, ctx.Describe(0));
+  LODRT_REQUIRE(ctx.In(0).shape.empty(), "{} needs one id in a row.", ctx.Describe(0));
+  ctx.Output({DType::kInt64, {}, ctx.In(0).depth});
+}
+
+Vars ExpandDecode(Builder& builder, const Op& op, const Vars& inputs) {
+  return {Expr(builder, inputs[0])
+              .Apply("argmax", {}, {{"axis", 0}})
+              .Apply("ctc_collapse", {}, op.attrs)};
 }
 
 // Returns the innermost level.
@@ -174,7 +120,10 @@ int CheckScores(const InferContext& ctx) {
   LODRT_REQUIRE(scores.shape.size() == 1,
                 "{} has the row shape {}, but needs one score for each class.", ctx.Describe(0),
                 FormatShape(scores.shape));
-  CheckedId(ctx.op().Int("blank"), scores.shape[0], "blank", "classes");
+  if (const int64_t blank = ctx.op().Int("blank"); blank < 0 || blank >= scores.shape[0]) {
+    Fail(ErrorKind::kIndex, "the blank {} is out of range: there are {} classes, numbered from 0.",
+         blank, scores.shape[0]);
+  }
   return level;
 }
 
@@ -208,19 +157,25 @@ const auto kLoss = Define("ctc_loss")
                        .Attr("zero_infinity", AttrKind::kInt)
                        .Infer([](InferContext& ctx) { ctx.Output(CheckLabels(ctx)); })
                        .Gradient(Gradient)
-                       .Kernel(Loss);
+                       .Kernel(Align<false>);
 
 const auto kLossGradient = Define("ctc_loss_grad")
                                .Input("labels", kIntegers)
                                .Input("gradient")
                                .Infer(InferGradient)
-                               .Kernel(LossGradient);
+                               .Kernel(Align<true>);
 
 const auto kDecode = Define("ctc_greedy_decode")
                          .Infer([](InferContext& ctx) {
                            ctx.Output({DType::kInt64, {}, CheckScores(ctx) + 1});
                          })
-                         .Kernel(Decode);
+                         .Expand(ExpandDecode);
+
+const auto kCollapse = DefineOp("ctc_collapse")
+                           .Input("ids", kIntegers)
+                           .Attr("blank", AttrKind::kInt)
+                           .Infer(InferCollapse)
+                           .Kernel(Collapse);
 
 }  // namespace
 }  // namespace lodrt

@@ -5,6 +5,7 @@
 
 #include "framework/op_registry.h"
 #include "operators/expr.h"
+#include "operators/primitives/move.h"
 
 namespace lodrt {
 namespace {
@@ -29,8 +30,8 @@ void Expand(const KernelArgs& args) {
   for (int64_t i = 0; i < x.rows(); ++i) {
     std::fill(sources.begin() + offsets[i], sources.begin() + offsets[i + 1], i);
   }
-  args.context.device.Gather(args.Allocate(like.rows(), like.lod()).data(), x.data(), sources,
-                             x.row_bytes());
+  Gather(args.context, args.Allocate(like.rows(), like.lod()).data(), x.data(),
+         {args.context.device, sources}, x.row_bytes());
 }
 
 void Gradient(const GradContext& g) {

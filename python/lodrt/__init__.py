@@ -39,6 +39,7 @@ from lodrt._neural import (
 from lodrt._parameters import ParamAttr, parameter
 from lodrt._program import Program
 from lodrt._rows import concat, matmul, mean, reshape, split, sum
+from lodrt._segments import segment_reduce
 from lodrt._sequences import (
     ctc_greedy_decode,
     ctc_loss,
@@ -92,6 +93,7 @@ __all__ = [
     "relu",
     "reshape",
     "save",
+    "segment_reduce",
     "sequence_expand",
     "sequence_pool",
     "sequence_reshape",

@@ -126,7 +126,12 @@ def test_greedy_decoding_merges_repeats_and_then_drops_blanks(blank, dtype, devi
 
 
 MISTAKES = {
-    "blank_label": ([[1], [0]], 0, ValueError, 'sequence 1 of "y" has the label 0, which is the b'),
+    "blank_label": (
+        [[1], [0]],
+        0,
+        ValueError,
+        "sequence 1 of the labels has the label 0, which is the b",
+    ),
     "large_label": ([[1], [3]], 0, IndexError, "the label 3 is out of range: there are 3 classes"),
     "negative_label": ([[-1], []], 0, IndexError, "the label -1 is out of range"),
     "large_blank": ([[1], [1]], 3, IndexError, "the blank 3 is out of range"),

@@ -150,7 +150,8 @@ TEST(Plan, IsMadeOnceAndNeedsOnlyTheFeedsOfItsFetches) {
 
 TEST(Registry, EveryOperatorCanRun) {
   for (const auto& [type, def] : AllOps()) {
-    EXPECT_NE(def.expand != nullptr, def.kernels.contains("cpu")) << type;
+    const bool has_kernel = def.kernels.rows || def.kernels.values || def.device_kernels[0];
+    EXPECT_NE(def.expand != nullptr, has_kernel) << type;
   }
 }
 

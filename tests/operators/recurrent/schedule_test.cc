@@ -24,6 +24,8 @@ TEST(Schedule, LiveSequencesAreAShrinkingPrefix) {
   ASSERT_TRUE(schedule.NextChunk());
   EXPECT_THAT(List(schedule.batch_sizes()), ElementsAre(3, 3, 2));
   EXPECT_THAT(List(schedule.entries()), ElementsAre(2, 5, 0, 3, 6, 1, 4, 7));
+  EXPECT_THAT(List(schedule.previous_rows()), ElementsAre(0, 1, 2, 3, 4));
+  EXPECT_THAT(List(schedule.last_rows()), ElementsAre(6, 7, 5));
   EXPECT_FALSE(schedule.NextChunk());
 }
 

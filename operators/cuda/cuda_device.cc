@@ -1,0 +1,72 @@
+#include "framework/device.h"
+#include "memory/cuda/device_memory.h"
+#include "operators/primitives/cuda/enqueue.h"
+#include "platform/cuda/context.h"
+
+namespace lodrt::cuda {
+namespace {
+
+class CudaDevice final : public Device {
+ public:
+  DeviceKind kind() const override { return DeviceKind::kCuda; }
+
+  // Launches cost more than rows, so whole batches step together.
+  LoopLimits loop_limits() const override { return {.sequences = 8192, .chunk_rows = 16384}; }
+
+  MemoryPool& pool() const override { return DevicePool(); }
+
+  Buffer Upload(std::span<const std::byte> bytes) const override {
+    Buffer buffer = pool().Allocate(std::ssize(bytes));
+    CopyToDevice(buffer.get(), bytes);
+    return buffer;
+  }
+
+  LoDTensor FromHost(LoDTensor tensor) const override {
+    return tensor.WithBuffer(Upload(std::span(tensor.data(), tensor.bytes())));
+  }
+
+  LoDTensor ToHost(LoDTensor tensor) const override {
+    LoDTensor host = tensor.WithBuffer(HostPool().Allocate(tensor.bytes()));
+    CopyToHost(std::span(host.data(), host.bytes()), tensor.data());
+    return host;
+  }
+
+  void Zero(std::byte* out, int64_t bytes) const override {
+    if (bytes > 0) Check(cudaMemsetAsync(out, 0, bytes, stream_), "clearing memory");
+  }
+
+  void Copy(std::byte* out, const std::byte* in, int64_t bytes) const override {
+    if (bytes > 0)
+      Check(cudaMemcpyAsync(out, in, bytes, cudaMemcpyDeviceToDevice, stream_), "copying memory");
+  }
+
+  void Enqueue(const Launch& launch) const override { cuda::Enqueue(launch); }
+  FaultRecord* fault_record() const override {
+    return reinterpret_cast<FaultRecord*>(faults_.get());
+  }
+
+  std::unique_lock<std::mutex> BeginRun() const override {
+    std::unique_lock lock(run_mutex_);
+    Zero(faults_.get(), sizeof(FaultRecord));
+    return lock;
+  }
+
+  std::optional<Fault> TakeFault() const override {
+    FaultRecord record{};
+    CopyToHost(std::as_writable_bytes(std::span(&record, 1)), faults_.get());
+    return record.taken != 0 ? std::optional(record.fault) : std::nullopt;
+  }
+
+ private:
+  cudaStream_t stream_ = GetContext().stream;
+  const Buffer faults_ = DevicePool().Allocate(sizeof(FaultRecord));
+  mutable std::mutex run_mutex_;
+};
+
+}  // namespace
+}  // namespace lodrt::cuda
+
+const lodrt::Device* LodrtOpenCudaDevice() {
+  static const auto* const device = new lodrt::cuda::CudaDevice;
+  return device;
+}

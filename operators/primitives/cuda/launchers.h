@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <typeinfo>
+
+namespace lodrt::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kBlockSize = 256;
+inline constexpr int kTile = 4;  // Four floats are one vector load.
+
+// How a grid covers the items of a launch. Blocks stride over the items, so any count fits.
+struct Coverage {
+  int64_t items;
+  std::byte* scratch;  // For all teams, if it is too large for shared memory.
+  int64_t scratch_bytes;
+};
+
+// Starts one type of kernel, whose bytes are at `kernel`.
+struct Launcher {
+  bool is_team;
+  cudaError_t (*start)(const cudaLaunchConfig_t& config, const void* kernel, Coverage coverage);
+};
+
+// Returns true, so that it can initialise a static.
+bool RegisterLauncher(const std::type_info& type, Launcher launcher);
+
+}  // namespace lodrt::cuda

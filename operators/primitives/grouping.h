@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "framework/lod.h"
+
+namespace lodrt {
+
+// Rows sorted by a key. Rows with one key keep their order, so what is reduced over them is always
+// added in the same order, with no atomics.
+//   keys {7, 2, 7}  ->  order {1, 0, 2}, distinct {2, 7}, offsets {0, 1, 3}
+struct Grouping {
+  explicit Grouping(std::span<const int64_t> keys);
+
+  std::vector<int64_t> order;
+  std::vector<int64_t> distinct;
+  Offsets offsets;  // Into `order`, for each distinct key.
+};
+
+}  // namespace lodrt

@@ -1,0 +1,36 @@
+#include "operators/primitives/move.h"
+
+#include "operators/primitives/elementwise_kernels.h"
+#include "operators/primitives/launch.h"
+
+namespace lodrt {
+
+void MoveRows(const RunContext& context, std::byte* out, kernels::RowMap out_rows,
+              const std::byte* in, kernels::RowMap in_rows, int64_t items, int64_t bytes) {
+  const auto addresses = reinterpret_cast<intptr_t>(out) | reinterpret_cast<intptr_t>(in);
+  if ((addresses | out_rows.stride | in_rows.stride | bytes) % 4 == 0) {
+    ForRows(context, {items, bytes / 4},
+            kernels::MoveRows<uint32_t>{out, out_rows, in, in_rows, bytes});
+  } else {
+    ForRows(context, {items, bytes}, kernels::MoveRows<uint8_t>{out, out_rows, in, in_rows, bytes});
+  }
+}
+
+void Accumulate(const RunContext& context, std::byte* out, const std::byte* in, DType dtype,
+                int64_t size) {
+  VisitFloat(dtype, [&]<typename T>() {
+    auto* sums = reinterpret_cast<T*>(out);
+    ForRows(context, {1, size},
+            kernels::Elementwise<T>{Opcode::k_add, sums, sums, reinterpret_cast<const T*>(in), 0, 0,
+                                    Broadcast(size)});
+  });
+}
+
+std::vector<int64_t> IdsOnHost(const Device& device, const LoDTensor& ids) {
+  const LoDTensor host = device.ToHost(ids);
+  return VisitInteger(host.dtype(), [&]<typename T>() {
+    return std::vector<int64_t>(host.data<T>(), host.data<T>() + host.size());
+  });
+}
+
+}  // namespace lodrt

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "framework/kernel.h"
+#include "operators/primitives/move_kernels.h"
+
+namespace lodrt {
+
+// Host integers, where a device's kernels can read them. On the CPU it borrows them, so they must
+// outlive it. On a GPU the copy is queued like a kernel, and nothing waits for it.
+class DeviceIndex {
+ public:
+  DeviceIndex(const Device& device, std::span<const int64_t> values)
+      : buffer_(device.Upload(std::as_bytes(values))), size_(std::ssize(values)) {}
+
+  const int64_t* data() const { return reinterpret_cast<const int64_t*>(buffer_.get()); }
+  int64_t size() const { return size_; }
+
+ private:
+  Buffer buffer_;
+  int64_t size_;
+};
+
+// Copies `bytes` from a row of `in` to a row of `out`, for each of `items`.
+void MoveRows(const RunContext& context, std::byte* out, kernels::RowMap out_rows,
+              const std::byte* in, kernels::RowMap in_rows, int64_t items, int64_t bytes);
+
+// Row i of `out` becomes row index[i] of `in`.
+inline void Gather(const RunContext& context, std::byte* out, const std::byte* in,
+                   const DeviceIndex& index, int64_t row_bytes) {
+  MoveRows(context, out, {row_bytes}, in, {row_bytes, index.data()}, index.size(), row_bytes);
+}
+
+// Row index[i] of `out` becomes row i of `in`.
+inline void Scatter(const RunContext& context, std::byte* out, const std::byte* in,
+                    const DeviceIndex& index, int64_t row_bytes) {
+  MoveRows(context, out, {row_bytes, index.data()}, in, {row_bytes}, index.size(), row_bytes);
+}
+
+// out[i] += in[i], for a float dtype.
+void Accumulate(const RunContext& context, std::byte* out, const std::byte* in, DType dtype,
+                int64_t size);
+
+// The elements of an integer tensor. On a GPU this waits for the device, so no step calls it.
+std::vector<int64_t> IdsOnHost(const Device& device, const LoDTensor& ids);
+
+}  // namespace lodrt

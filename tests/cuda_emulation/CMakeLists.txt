@@ -1,0 +1,18 @@
+# The CUDA library's own sources, built by the host compiler on an emulated GPU. It has that
+# library's file name, and a test puts this folder on LD_LIBRARY_PATH. It is never installed.
+
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
+
+# Kernels take their device branches, and must not be merged with the core's copies of them.
+file(CONFIGURE OUTPUT kernels.cc
+  CONTENT "#define __CUDA_ARCH__ 800\n${all_kernels}#include \"tests/operators/primitives/tuple_kernels.h\"\n")
+add_library(lodrt_cuda_emulated MODULE
+  ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc cublas.cc process.cc runtime.cc threads.cc)
+set_target_properties(lodrt_cuda_emulated PROPERTIES OUTPUT_NAME lodrt_cuda)
+target_include_directories(lodrt_cuda_emulated PRIVATE include)
+target_link_libraries(lodrt_cuda_emulated PRIVATE lodrt Boost::context)
+target_link_options(lodrt_cuda_emulated PRIVATE LINKER:-Bsymbolic LINKER:--no-undefined)
+
+# A misaligned vector load is a fault on a GPU, so it is one here.
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels.cc PROPERTIES
+  COMPILE_OPTIONS "-O1;-fsanitize=alignment;-fsanitize-undefined-trap-on-error")

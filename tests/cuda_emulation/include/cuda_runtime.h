@@ -1,0 +1,83 @@
+#pragma once
+
+// Stands in for the part of the CUDA runtime that lodrt uses, so that a host compiler can build
+// the real kernels and the real device code. gpu.h describes the emulated GPU.
+
+#include <cstddef>
+
+#include "tests/cuda_emulation/gpu.h"
+
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(threads)
+
+// Blocks run one after another on one thread, so they can share one copy.
+#define __shared__ thread_local
+
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+
+using dim3 = lodrt::emulation::Dim3;
+using lodrt::emulation::blockDim;
+using lodrt::emulation::blockIdx;
+using lodrt::emulation::gridDim;
+using lodrt::emulation::threadIdx;
+
+inline void __syncthreads() { lodrt::emulation::WaitForBlock(); }
+
+inline int atomicExch(int* address, int value) {
+  const int old = *address;
+  *address = value;
+  return old;
+}
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorMemoryAllocation,
+  cudaErrorInvalidConfiguration,
+  cudaErrorInvalidResourceHandle,
+  cudaErrorNoDevice,
+  cudaErrorLaunchFailure,
+};
+
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
+
+inline constexpr unsigned cudaStreamNonBlocking = 1;
+using cudaStream_t = struct EmulatedStream*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim;
+  dim3 blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaGetLastError();
+cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+extern "C" cudaError_t cudaMalloc(void** block, size_t bytes);
+cudaError_t cudaFree(void* block);
+cudaError_t cudaMallocHost(void** block, size_t bytes);
+cudaError_t cudaFreeHost(void* block);
+cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+
+// Not in the real runtime: its checks of a launch.
+cudaError_t CheckLaunch(const cudaLaunchConfig_t& config, size_t argument_bytes);
+
+template <typename... Parameters, typename... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                               const Arguments&... arguments) {
+  const cudaError_t status = CheckLaunch(*config, (sizeof(Parameters) + ...));
+  if (status != cudaSuccess) return status;
+  lodrt::emulation::Queue([=, config = *config] {
+    lodrt::emulation::RunGrid(config.gridDim, config.blockDim, config.dynamicSmemBytes,
+                              [&] { kernel(arguments...); });
+  });
+  return cudaSuccess;
+}

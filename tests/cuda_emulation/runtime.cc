@@ -1,0 +1,108 @@
+// The CUDA runtime's calls, each with the checks that its documentation gives.
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+using lodrt::emulation::Holds;
+using lodrt::emulation::Memory;
+using lodrt::emulation::Queue;
+
+// There is one, which must be made before use. Work on the default stream would not be ordered
+// with it, so that is refused.
+struct EmulatedStream {
+} only_stream;
+
+const char* cudaGetErrorString(cudaError_t status) {
+  constexpr std::array kTexts = {"no error",
+                                 "invalid argument",
+                                 "out of memory",
+                                 "invalid configuration argument",
+                                 "invalid resource handle",
+                                 "no CUDA-capable device is detected",
+                                 "unspecified launch failure"};
+  return kTexts.at(status);
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  *count = visible != nullptr && *visible == '\0' ? 0 : 1;
+  return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
+  *stream = &only_stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  ++lodrt_emulation_counters.waits;
+  return lodrt::emulation::Synchronize() ? cudaSuccess : cudaErrorLaunchFailure;
+}
+
+cudaError_t cudaMalloc(void** block, size_t bytes) {
+  ++lodrt_emulation_counters.allocations;
+  *block = lodrt::emulation::Allocate(Memory::kDevice, bytes);
+  if (*block == nullptr) return cudaErrorMemoryAllocation;
+  Queue([out = *block, bytes] { std::memset(out, 0xFF, bytes); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocHost(void** block, size_t bytes) {
+  ++lodrt_emulation_counters.allocations;
+  *block = lodrt::emulation::Allocate(Memory::kPinned, bytes);
+  return *block == nullptr ? cudaErrorMemoryAllocation : cudaSuccess;
+}
+
+cudaError_t cudaFree(void* block) {
+  return lodrt::emulation::Free(Memory::kDevice, block) ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaFreeHost(void* block) {
+  return lodrt::emulation::Free(Memory::kPinned, block) ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t stream) {
+  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  if (!Holds(Memory::kDevice, out, bytes)) return cudaErrorInvalidValue;
+  ++lodrt_emulation_counters.copies;
+  Queue([=] { std::memset(out, value, bytes); });
+  return cudaSuccess;
+}
+
+// The real call also takes pageable memory, but may then wait for the device. This one refuses it.
+cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  const auto distance =
+      static_cast<size_t>(std::abs(static_cast<const char*>(in) - static_cast<char*>(out)));
+  if (!Holds(kind == cudaMemcpyDeviceToHost ? Memory::kPinned : Memory::kDevice, out, bytes) ||
+      !Holds(kind == cudaMemcpyHostToDevice ? Memory::kPinned : Memory::kDevice, in, bytes) ||
+      distance < bytes) {
+    return cudaErrorInvalidValue;
+  }
+  ++lodrt_emulation_counters.copies;
+  Queue([=] { std::memcpy(out, in, bytes); });
+  return cudaSuccess;
+}
+
+cudaError_t CheckLaunch(const cudaLaunchConfig_t& config, size_t argument_bytes) {
+  if (config.stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  const dim3& grid = config.gridDim;
+  const dim3& block = config.blockDim;
+  const uint64_t threads = uint64_t{block.x} * block.y;
+  // 256 is the bound that the kernels declare. The emulation has no z axis.
+  if (threads == 0 || threads > 256 || block.z != 1 || grid.x == 0 || grid.x > INT32_MAX ||
+      grid.y == 0 || grid.y > 65535 || grid.z != 1) {
+    return cudaErrorInvalidConfiguration;
+  }
+  if (config.dynamicSmemBytes > (48 << 10) || argument_bytes > 4096) return cudaErrorInvalidValue;
+  ++lodrt_emulation_counters.launches;
+  return cudaSuccess;
+}
