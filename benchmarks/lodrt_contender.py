@@ -73,7 +73,7 @@ class LodrtContender:
     name = "lodrt"
 
     def __init__(self, row: Row, weights: Arrays, threads: int) -> None:
-        lr.set_flags({"num_threads": threads})
+        lr.set_flags({"num_threads": threads, "allow_tf32": False})
         self._row = row
         state = _weights_from_torch(row, weights)
         self._gradients: dict[str, lr.Variable] = {}
@@ -86,7 +86,7 @@ class LodrtContender:
                 gradients = lr.gradients(loss, [self._program.var(name) for name in state])
                 self._gradients = dict(zip(state, gradients, strict=True))
                 self._timed = lr.optim.SGD(LEARNING_RATE).minimize(loss)
-        self._executor = lr.Executor("cpu")
+        self._executor = lr.Executor(row.device)
         self._executor.load_state_dict(state)
 
     def results(self, batch: Batch) -> Arrays:

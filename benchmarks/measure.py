@@ -20,7 +20,7 @@ class Measurement:
     row: Row
     threads: int
     speeds: dict[str, list[float]]  # By contender: tokens a second in each repeat.
-    peak_flops: float
+    peak_flops: float | None  # Measured on a CPU only.
 
     def speed(self, name: str) -> float:
         return statistics.median(self.speeds[name])
@@ -40,19 +40,26 @@ class Measurement:
         return statistics.median(self.ratios)
 
     @property
-    def peak_share(self) -> float:
+    def peak_share(self) -> float | None:
+        if self.peak_flops is None:
+            return None
         return self.speed("lodrt") * self.row.flops_per_token / self.peak_flops
 
 
 def check_agreement(row: Row, contenders: Sequence[Contender], batches: list[Batch]) -> None:
-    """Ends the run unless all give the first contender's results on every batch."""
+    """Ends the run unless all give the first contender's results."""
+    if row.device == "cuda":
+        # Comparing wide gradients on the host takes far longer than the whole row on the GPU.
+        by_size = sorted(batches, key=lambda batch: len(batch.inputs))
+        batches = [by_size[0], by_size[-1]]
     first, *others = contenders
     for batch in batches:
         expected = first.results(batch)
         for other in others:
             results = other.results(batch)
             for name, want in expected.items():
-                error = np.abs(results[name] - want).max() / np.abs(want).max()
+                # After a single step, the gradient of the state's weight is all zeros.
+                error = np.abs(results[name] - want).max() / (np.abs(want).max() or 1)
                 if not error <= TOLERANCE:  # Written so that NaN fails.
                     raise SystemExit(
                         f"{row.name}: {first.name} and {other.name} differ on {name} by "
@@ -91,18 +98,23 @@ def measure(
     contenders: Sequence[Contender],
     batches: list[Batch],
     repeats: int,
-    probe: PeakProbe,
+    probe: PeakProbe | None,
+    synchronize: Callable[[], None],
 ) -> Measurement:
     tokens = sum(len(batch.inputs) for batch in batches)
-    turns = [(c.name, [c.prepare(batch) for batch in batches]) for c in contenders]
+    # A call may return with its update still queued on a GPU, so a turn ends by waiting for it.
+    turns = [(c.name, [*map(c.prepare, batches), synchronize]) for c in contenders]
+    # Plans, compiles, and fills the pools and caches. On a GPU, TorchScript fuses kernels only
+    # after it has watched a few calls.
     for _, calls in turns:
-        seconds_for(calls)  # Plans, compiles, and fills the pools and caches.
+        seconds_for(calls * (3 if row.device == "cuda" else 1))
 
     speeds: dict[str, list[float]] = {name: [] for name, _ in turns}
-    peak_flops = 0.0
+    peak_flops = None
     for _ in range(repeats):
-        wait_for_idle_threads()
-        peak_flops = probe.flops(threads)
+        if probe:
+            wait_for_idle_threads()
+            peak_flops = probe.flops(threads)
         for name, calls in turns:
             wait_for_idle_threads()
             speeds[name].append(tokens / seconds_for(calls))

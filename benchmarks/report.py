@@ -8,7 +8,7 @@ from measure import Measurement
 # No ratio is asked of a row that runs this near the peak: a faster peer leaves no room for one.
 NEAR_PEAK = 0.85
 
-LINE = "{:<23}{:>7}{:>9}{:>7}  {:<14}{:>5}{:>7}  {:<13}{:>12}  {}"
+LINE = "{:<25}{:>7}{:>9}{:>7}  {:<14}{:>5}{:>7}  {:<13}{:>12}  {}"
 HEADER = LINE.format(
     "row",
     "threads",
@@ -23,14 +23,14 @@ HEADER = LINE.format(
 )
 LEGEND = (
     "Speeds are median tokens a second. The ratio is lodrt's speed over the first peer's.\n"
-    "The peak is in GFLOP/s, measured on as many threads."
+    "The peak is the CPU's, in GFLOP/s, measured on as many threads."
 )
 
 
 def _verdict(result: Measurement) -> str:
     if result.ratio >= result.row.target:
         return "meets target"
-    if result.peak_share >= NEAR_PEAK:
+    if result.peak_share and result.peak_share >= NEAR_PEAK:
         return "near peak"
     if result.threads > 1:
         return "below target"
@@ -50,7 +50,7 @@ def table_line(result: Measurement) -> str:
         f"{result.row.floor:g}" if result.threads == 1 else "",
         f"{result.row.target:g}",
         _verdict(result),
-        f"{result.peak_share:.0%} of {result.peak_flops / 1e9:.0f}",
+        f"{result.peak_share:.0%} of {result.peak_flops / 1e9:.0f}" if result.peak_flops else "",
         ", ".join(f"{name} {speed(name)}" for name in result.peers),
     )
 
@@ -60,4 +60,5 @@ def write_json(path: Path, results: list[Measurement]) -> None:
         {"name": r.row.name, "threads": r.threads, "ratio": r.ratio, "peak_share": r.peak_share}
         for r in results
     ]
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(entries, indent=2) + "\n")

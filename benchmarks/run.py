@@ -8,6 +8,7 @@ import site
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 from measure import check_agreement, measure, seconds_for
@@ -28,21 +29,32 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def matching_rows(pattern: str) -> list[str]:
-    names = fnmatch.filter(ROWS, pattern)
-    if not names:
-        raise argparse.ArgumentTypeError(f"{pattern!r} matches none of {', '.join(ROWS)}")
-    return names
+def matching_rows(rows: list[Row], patterns: list[str]) -> list[Row]:
+    names = [row.name for row in rows]
+    for pattern in patterns:
+        if not fnmatch.filter(names, pattern):
+            raise ValueError(f"{pattern!r} matches none of {', '.join(names)}")
+    return [row for row in rows if any(fnmatch.fnmatch(row.name, each) for each in patterns)]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--rows", nargs="+", type=matching_rows, default=[ROWS], help="names, or such as 'train-*'")
-    add("--threads", nargs="+", type=positive, default=[1, 2], help="default: 1 2")
+    add("--device", choices=ROWS, default="cpu", help="cuda needs PyTorch in this interpreter")
+    add("--rows", nargs="+", default=["*"], help="names, or such as 'train-*'")
+    add("--threads", nargs="+", type=positive, help="default: 1 2, or 1 for cuda")
     add("--repeats", type=positive, default=7, help="turns for each contender; default: 7")
     add("--profile", type=positive, metavar="SECONDS", help="loop lodrt alone, this long a row")
-    return parser.parse_args()
+    add("--json", type=Path, default=BUILD_DIR / "bench.json", help="default: build/bench.json")
+    arguments = parser.parse_args()
+    arguments.threads = arguments.threads or ([1, 2] if arguments.device == "cpu" else [1])
+    try:
+        arguments.rows = matching_rows(ROWS[arguments.device], arguments.rows)
+    except ValueError as error:
+        parser.error(f"argument --rows: {error}")
+    if arguments.device == "cuda" and not arguments.profile and not find_spec("torch"):
+        parser.error(f"--device cuda needs PyTorch. Install its CUDA build for {sys.executable}.")
+    return arguments
 
 
 def profile(row: Row, threads: int, lengths: Ints, seconds: int) -> None:
@@ -62,29 +74,37 @@ def profile(row: Row, threads: int, lengths: Ints, seconds: int) -> None:
     )
 
 
-def compare(cases: list[tuple[Row, int]], lengths: Ints, repeats: int) -> None:
+def compare(
+    device: str, cases: list[tuple[Row, int]], lengths: Ints, repeats: int, json_path: Path
+) -> None:
     # These exist only in the peers' interpreter.
-    import onnxruntime  # type: ignore[import-untyped]
     import torch
     from lodrt_contender import LodrtContender
-    from onnx_peer import OnnxPeer
-    from torch_peers import torch_peers
+    from torch_peers import open_gpu, torch_peers
 
-    probe = PeakProbe(BUILD_DIR)
-    print(f"Peers: PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}.")
+    if device == "cpu":
+        import onnxruntime  # type: ignore[import-untyped]
+        from onnx_peer import OnnxPeer
+
+        probe = PeakProbe(BUILD_DIR)
+        print(f"Peers: PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}.")
+    else:
+        probe = None
+        print(f"Peers: PyTorch {torch.__version__} with {open_gpu()}.")
     print(f"{LEGEND}\n\n{HEADER}", flush=True)
+    synchronize = torch.get_device_module(device).synchronize  # Waits for lodrt's stream too.
     results = []
     for row, threads in cases:
         weights, batches = make_weights(row), make_batches(row, lengths)
         contenders: list[Contender] = [*torch_peers(row, weights, threads)]
-        if not row.trains and row.model != "normlstm":
+        if device == "cpu" and not row.trains and row.model != "normlstm":
             contenders.append(OnnxPeer(row, weights, threads))
         contenders.append(LodrtContender(row, weights, threads))
         check_agreement(row, contenders, batches)
-        results.append(measure(row, threads, contenders, batches, repeats, probe))
+        results.append(measure(row, threads, contenders, batches, repeats, probe, synchronize))
         print(table_line(results[-1]), flush=True)
-    write_json(BUILD_DIR / "bench.json", results)
-    print(f"\nAll contenders agreed. Wrote {BUILD_DIR / 'bench.json'}.")
+        write_json(json_path, results)  # After each row, so that a run cut short keeps them.
+    print(f"\nAll contenders agreed. Wrote {json_path}.")
 
 
 def main() -> None:
@@ -94,17 +114,16 @@ def main() -> None:
         site.addsitedir(os.environ[LODRT_SITE_VARIABLE])
     elif not arguments.profile:
         BUILD_DIR.mkdir(exist_ok=True)
-        restart_in(install_peers(BUILD_DIR))
+        restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 
-    rows = [row for name, row in ROWS.items() if any(name in names for names in arguments.rows)]
-    cases = [(row, threads) for threads in arguments.threads for row in rows]
+    cases = [(row, threads) for threads in arguments.threads for row in arguments.rows]
     lengths, source = sentence_lengths(CORPUS)
     print(f"Lengths: {source}.", flush=True)
     if arguments.profile:
         for row, threads in cases:
             profile(row, threads, lengths, arguments.profile)
     else:
-        compare(cases, lengths, arguments.repeats)
+        compare(arguments.device, cases, lengths, arguments.repeats, arguments.json)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Teaches a model to pronounce English from the CMU dictionary, with a cell written right here."""
 
+import argparse
 import json
 import random
 import re
@@ -37,7 +38,7 @@ def read_lexicon():
     }
 
 
-def main(lexicon, path, passes=3):
+def main(lexicon, path, device="cpu", passes=2):
     held_out = {word: ways for word, ways in lexicon.items() if zlib.crc32(word.encode()) % 20 == 0}
     pairs = [(word, way) for word in lexicon if word not in held_out for way in lexicon[word]]
     shuffle = random.Random(0).sample
@@ -58,7 +59,7 @@ def main(lexicon, path, passes=3):
         update = lr.optim.Adam(rate, clip=lr.optim.ClipByGlobalNorm(5.0)).minimize(loss)
         spoken = lr.ctc_greedy_decode(frames, symbols=PHONEMES)
 
-    exe = lr.Executor("cpu", seed=0)
+    exe = lr.Executor(device, seed=0)
     for start in (bar := tqdm(starts, "Training", unit="batch")):
         words, ways = zip(*stream[start : start + BATCH], strict=True)
         value, _ = exe.run(program, {"letters": words, "phonemes": ways}, [loss, update])
@@ -76,12 +77,15 @@ def main(lexicon, path, passes=3):
 
     path.parent.mkdir(exist_ok=True)
     lr.save(path, program, exe, fetch={"phonemes": spoken})
-    runner = Path(sysconfig.get_path("scripts"), "lodrt-run")
+    runner = [Path(sysconfig.get_path("scripts"), "lodrt-run"), path, f"--device={device}"]
     print(f"Saved {path}. From lodrt-run:")
     for word in ["seed", "knight", "sequence", "tensorize"]:
         line = json.dumps({"letters": word}, separators=(",", ":"))
-        print(line, "->", subprocess.check_output([runner, path], input=line, text=True), end="")
+        print(line, "->", subprocess.check_output(runner, input=line, text=True), end="")
 
 
 if __name__ == "__main__":
-    main(read_lexicon(), Path("build/pronounce.lodrt"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", nargs="?", choices=["cpu", "cuda"], default="cpu")
+    device = parser.parse_args().device
+    main(read_lexicon(), Path("build/pronounce.lodrt"), device)

@@ -1,0 +1,75 @@
+#!/bin/bash
+# Fills a folder with what check_gpu.sh needs on a machine that has no network: unpacked Debian
+# packages in DIR/usr, and wheels in DIR/wheels. Needs apt and pip, but not root.
+set -euo pipefail
+
+PACKAGES=(libprotobuf-dev protobuf-compiler libeigen3-dev libhwy-dev libgoogle-glog-dev
+  libgflags-dev nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev pkgconf)
+# These, and whatever they depend on, must be the other machine's own.
+TOOLCHAIN=(libc6-dev libstdc++6)
+PYTHON_VERSION=3.12
+LIMIT_MB=50
+
+if [ $# -ne 1 ] || [[ $1 == -* ]]; then
+  echo "Usage: $0 DIR" >&2
+  exit 2
+fi
+if [ -e "$1" ] && [ -n "$(ls -A "$1")" ]; then
+  echo "$1 already holds something. Delete it, or name a new folder." >&2
+  exit 2
+fi
+destination=$1
+root=$(realpath "$(dirname "$0")/..")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+tree=$work/tree
+mkdir -p "$work/lists/partial" "$work/debs" "$tree"
+
+# With lists of its own and an empty status, apt acts as if nothing were installed.
+apt() {
+  apt-get -qq -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null \
+    -o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)" "$@"
+}
+with_dependencies() {
+  apt --simulate --no-install-recommends install "$@" | awk '$1 == "Inst" { print $2 }' | sort
+}
+
+apt update
+with_dependencies "${PACKAGES[@]}" >"$work/wanted"
+with_dependencies "${TOOLCHAIN[@]}" >"$work/toolchain"
+mapfile -t names < <(comm -23 "$work/wanted" "$work/toolchain")
+echo "Unpacking ${names[*]}"
+(cd "$work/debs" && apt download "${names[@]}")
+for deb in "$work"/debs/*.deb; do dpkg-deb --extract "$deb" "$tree"; done
+
+# Some packages still use /lib, and reach it from /usr/lib by absolute links.
+if [ -d "$tree/lib" ]; then
+  cp -a "$tree/lib" "$tree/usr" && rm -r "${tree:?}/lib"
+fi
+find "$tree" -type l -lname '/*' | while read -r link; do
+  target=$(readlink "$link")
+  ln -sfr "$tree/usr${target#/usr}" "$link"
+done
+
+# gflags' CMake package refuses to load without its static libraries.
+find "$tree" -name '*.a' ! -name 'libgflags*' -delete
+find "$tree/usr/share/doc" ! -type d ! -name copyright -delete
+rm -rf "$tree"/usr/share/{man,lintian}
+find "$tree" -xtype l -delete
+find "$tree" -type d -empty -delete
+
+# The first pip to read dependency groups is 25.1.
+python3 -m venv "$work/venv"
+pip=("$work/venv/bin/python" -m pip --quiet --disable-pip-version-check)
+"${pip[@]}" install 'pip>=25.1'
+"${pip[@]}" download --dest "$tree/wheels" --only-binary=:all: --python-version $PYTHON_VERSION \
+  --group "$root/pyproject.toml:build" --group "$root/pyproject.toml:test" pytest-xdist
+
+size=$(du -sm "$tree" | cut -f1)
+if [ "$size" -ge $LIMIT_MB ]; then
+  echo "These take $size MB, and the limit is $LIMIT_MB. Leave out more in $0." >&2
+  exit 1
+fi
+mkdir -p "$destination"
+cp -a "$tree/." "$destination"
+echo "Wrote $size MB to $destination."
