@@ -144,7 +144,9 @@ Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   LODRT_REQUIRE(!def.internal || share_duplicates_, "Only the planner may emit {}.", type);
   const auto is_own = [&](Var var) { return Info(var).block == block_; };
   if (in_step() && std::ranges::none_of(inputs, is_own)) {
-    return parent_->EmitAll(type, std::move(inputs), std::move(attrs));
+    Vars outputs = parent_->EmitAll(type, std::move(inputs), std::move(attrs));
+    if (const Op* op = Info(outputs[0]).producer) RefuseMixing(*op, {Type(outputs[0])});
+    return outputs;
   }
   for (Var& input : inputs) input = Import(input);
   if (!in_step()) return Append(def, std::move(inputs), std::move(attrs));
@@ -165,6 +167,13 @@ Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   return Append(def, std::move(inputs), std::move(attrs));
 }
 
+void Builder::RefuseMixing(const Op& op, const std::vector<VarType>& outputs) {
+  LODRT_REQUIRE(!in_step() || origin().is_gradient || !MixesSamples(program_, op, outputs),
+                "{}: this would mix the sequences of a step, whose results must not depend on each "
+                "other. Reduce along an axis of the row instead, or after the loop.",
+                op.type());
+}
+
 Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   auto op = std::make_unique<Op>();
   op->def = &def;
@@ -172,10 +181,7 @@ Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   op->attrs = std::move(attrs);
   op->origin = origin();
   std::vector<VarType> types = InferContext::Infer(program_, *op);
-  LODRT_REQUIRE(!in_step() || origin().is_gradient || !MixesSamples(program_, *op, types),
-                "{}: this would mix the sequences of a step, whose results must not depend on each "
-                "other. Reduce along an axis of the row instead, or after the loop.",
-                def.type);
+  RefuseMixing(*op, types);
 
   Vars* outputs = &op->outputs;
   if (share_duplicates_) {

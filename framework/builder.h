@@ -71,6 +71,7 @@ class Builder {
 
   const VarInfo& Info(Var var) const;
   Var Declare(const std::string& name, const VarType& type);
+  void RefuseMixing(const Op& op, const std::vector<VarType>& outputs);
   Vars Append(const OpDef& def, Vars inputs, Attrs attrs);
 
   Program& program_;

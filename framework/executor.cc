@@ -62,14 +62,21 @@ std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program
   bound->plan_ = std::make_shared<const Plan>(
       *program, fetches, training ? *training : NeedsTraining(*program, fetches), device_,
       settings);
-  state_.Declare(program->states);
-  bound->states_ = state_.Bind(bound->plan_->program().states);
-  for (size_t i = 0; i < bound->states_.size(); ++i) {
-    if (bound->plan_->updated_state().contains(bound->plan_->program().states[i].var)) {
-      bound->updated_.push_back(bound->states_[i]);
-    }
-  }
+  bound->declared_ = program->states;
   return plans[key] = std::move(bound);
+}
+
+void Executor::Bind(BoundPlan& bound) {
+  const std::lock_guard lock(bound.bind_mutex_);
+  if (bound.is_bound_) return;
+  const std::vector<StateSpec>& specs = bound.plan().program().states;
+  state_.Declare(bound.declared_);
+  bound.states_ = state_.Bind(specs);
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (bound.plan().updated_state().contains(specs[i].var))
+      bound.updated_.push_back(bound.states_[i]);
+  }
+  bound.is_bound_ = true;
 }
 
 std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int threads) const {
@@ -93,10 +100,19 @@ std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int
   return bound.derived_ = std::move(derived);
 }
 
-std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) {
+std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) try {
+  CheckFeeds(bound.inputs(), feeds);
+  Bind(bound);
+  return RunBound(bound, std::move(feeds));
+} catch (const Error& error) {
+  // What the failed run took is now cached, and would keep others, such as a GPU's driver, short.
+  if (error.kind() == ErrorKind::kMemory) device_.pool().Trim();
+  throw;
+}
+
+std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds) {
   const Plan& plan = bound.plan();
   const Program& program = plan.program();
-  CheckFeeds(program.inputs, feeds);
   const bool has_samples = feeds.empty() || feeds[0].NumEntries(0) > 0;
   const bool updates = has_samples && !plan.updated_state().empty();
 
@@ -136,8 +152,8 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
 
   if (updates) {
     state_.CountUpdate();
-    plan.RunUpdates(context, frame);
     for (StateStore::Entry* entry : bound.updated_) ++entry->version;
+    plan.RunUpdates(context, frame);
   }
   return results;
 }

@@ -34,8 +34,14 @@ class BoundPlan {
   };
 
   std::shared_ptr<const Plan> plan_;
+  std::vector<StateSpec> declared_;  // All state of the source program.
+
+  // The first run fills the next two.
+  std::mutex bind_mutex_;
+  bool is_bound_ = false;
   std::vector<StateStore::Entry*> states_;
   std::vector<StateStore::Entry*> updated_;
+
   std::mutex derived_mutex_;
   std::shared_ptr<const Derived> derived_;
 };
@@ -48,7 +54,7 @@ class Executor {
 
   // Plans the work that `fetches` need under the current flags, or finds the earlier plan. Unless
   // `training` says otherwise, dropout is on when a gradient or an update is among that work. No
-  // thread may add to the program during the call.
+  // thread may add to the program during the call. It never waits for a run.
   std::shared_ptr<BoundPlan> Prepare(const std::shared_ptr<const Program>& program,
                                      const Vars& fetches, std::optional<bool> training = {});
 
@@ -63,6 +69,8 @@ class Executor {
   using PlanKey = std::tuple<Vars, std::optional<bool>, bool, bool, int64_t>;
   using Plans = std::map<PlanKey, std::shared_ptr<BoundPlan>>;
 
+  void Bind(BoundPlan& bound);
+  std::vector<Value> RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds);
   std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, int threads) const;
 
   const Device& device_;

@@ -51,8 +51,9 @@ int64_t InferContext::Axis() {
   const int64_t axis = op_.Int("axis");
   const int64_t rank = std::ssize(In(0).shape);
   LODRT_REQUIRE(axis >= -rank && axis < rank,
-                "axis is {}, but {} has the row shape {}. Axes count within one row, from 0.", axis,
-                Describe(0), FormatShape(In(0).shape));
+                "axis is {}, but {} has the row shape {}. Axes count within one row, from 0. "
+                "x[None] adds one.",
+                axis, Describe(0), FormatShape(In(0).shape));
   SetAttr("axis", axis < 0 ? axis + rank : axis);
   return op_.Int("axis");
 }

@@ -2,13 +2,13 @@
 
 #include <map>
 #include <optional>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "framework/device.h"
 #include "framework/program.h"
 #include "framework/value.h"
+#include "platform/fair_shared_mutex.h"
 
 namespace lodrt {
 
@@ -42,7 +42,7 @@ class StateStore {
   void Load(StateDict values, bool strict);
 
   // A run holds this while it reads entries, and alone if it changes them.
-  std::shared_mutex& mutex() { return mutex_; }
+  FairSharedMutex& mutex() { return mutex_; }
 
   // Moves the random state on, after a run that updated. The caller holds the mutex alone.
   void CountUpdate();
@@ -53,7 +53,7 @@ class StateStore {
   LoDTensor RandomTensor(int64_t updates) const;
 
   const Device& device_;
-  std::shared_mutex mutex_;
+  FairSharedMutex mutex_;
   std::map<std::string, Entry, std::less<>> entries_;
   int64_t seed_;
   int64_t updates_ = 0;

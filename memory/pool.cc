@@ -74,6 +74,11 @@ void* MemoryPool::Take(int64_t size) {
   return block;
 }
 
+void MemoryPool::Trim() {
+  const std::lock_guard lock(mutex_);
+  ReleaseCache();
+}
+
 void MemoryPool::ReleaseCache() {
   for (auto& [size, blocks] : free_blocks_) {
     std::ranges::for_each(blocks, source_.release);

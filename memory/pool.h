@@ -47,6 +47,9 @@ class MemoryPool {
   // The content is undefined. Throws a memory error, after which the pool still works.
   Buffer Allocate(int64_t bytes);
 
+  // Gives all cached blocks back.
+  void Trim();
+
   Statistics statistics() const;
 
  private:

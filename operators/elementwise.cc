@@ -14,7 +14,7 @@ RowKernel MakeElementwise(Opcode opcode, DType dtype, const Broadcast& layout, s
     return [=](const RowArgs& args) {
       const View& a = args.in[0];
       const View& b = args.in[second];
-      ForRows(args.context, {args.rows, layout.run_length(), 16 * layout.runs()},
+      ForRows(args.context, {args.rows * layout.runs(), layout.run_length(), 16},
               kernels::Elementwise<T>{opcode, args.out[0].Row<T>(0), a.Row<T>(0), b.Row<T>(0),
                                       a.stride, b.stride, layout});
     };

@@ -27,11 +27,16 @@ MemoryPool& PinnedPool() {
   static auto* const pool = new MemoryPool({
       .allocate =
           [](int64_t bytes) {
+            const Context context;
             void* block = nullptr;
             const cudaError_t status = cudaMallocHost(&block, bytes);
             return BlockOrNull(status, block);
           },
-      .release = [](void* block) { cudaFreeHost(block); },
+      .release =
+          [](void* block) {
+            const Context context;
+            cudaFreeHost(block);
+          },
       .limit = HostMemoryLimit,
       .limit_flag = "cpu_memory_limit_mb",
   });
@@ -56,13 +61,15 @@ MemoryPool& DevicePool() {
   static auto* const pool = new MemoryPool({
       .allocate =
           [](int64_t bytes) {
+            const Context context;
             void* block = nullptr;
             const cudaError_t status = cudaMalloc(&block, bytes);
             return BlockOrNull(status, block);
           },
       .release =
           [](void* block) {
-            cudaStreamSynchronize(GetContext().stream);  // Queued work may still use it.
+            const Context context;
+            cudaStreamSynchronize(context.stream());  // Queued work may still use it.
             cudaFree(block);
           },
       .limit = GpuMemoryLimit,
@@ -73,6 +80,7 @@ MemoryPool& DevicePool() {
 
 void CopyToDevice(std::byte* out, std::span<const std::byte> in) {
   if (in.empty()) return;
+  const Context context;
   Staging& staging = GetStaging();
   const std::lock_guard lock(staging.mutex);
   const int64_t bytes = RoundUp(std::ssize(in), kAlignment);
@@ -84,18 +92,19 @@ void CopyToDevice(std::byte* out, std::span<const std::byte> in) {
   std::byte* pinned = staging.unused.data();
   staging.unused = staging.unused.subspan(bytes);
   std::ranges::copy(in, pinned);
-  Check(cudaMemcpyAsync(out, pinned, in.size(), cudaMemcpyHostToDevice, GetContext().stream),
+  Check(cudaMemcpyAsync(out, pinned, in.size(), cudaMemcpyHostToDevice, context.stream()),
         "copying to the GPU");
 }
 
 void CopyToHost(std::span<std::byte> out, const std::byte* in) {
   if (out.empty()) return;
+  const Context context;
   Staging& staging = GetStaging();
   const std::lock_guard lock(staging.mutex);
   const Buffer pinned = PinnedPool().Allocate(std::ssize(out));
-  Check(cudaMemcpyAsync(pinned.get(), in, out.size(), cudaMemcpyDeviceToHost, GetContext().stream),
+  Check(cudaMemcpyAsync(pinned.get(), in, out.size(), cudaMemcpyDeviceToHost, context.stream()),
         "copying from the GPU");
-  Check(cudaStreamSynchronize(GetContext().stream), "running kernels");
+  Check(cudaStreamSynchronize(context.stream()), "running kernels");
   std::copy_n(pinned.get(), out.size(), out.begin());
   staging.blocks.clear();
   staging.unused = {};

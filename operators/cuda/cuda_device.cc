@@ -32,12 +32,17 @@ class CudaDevice final : public Device {
   }
 
   void Zero(std::byte* out, int64_t bytes) const override {
-    if (bytes > 0) Check(cudaMemsetAsync(out, 0, bytes, stream_), "clearing memory");
+    if (bytes == 0) return;
+    const Context context;
+    Check(cudaMemsetAsync(out, 0, bytes, context.stream()), "clearing memory");
   }
 
   void Copy(std::byte* out, const std::byte* in, int64_t bytes) const override {
-    if (bytes > 0)
-      Check(cudaMemcpyAsync(out, in, bytes, cudaMemcpyDeviceToDevice, stream_), "copying memory");
+    if (bytes == 0) return;
+    const Context context;
+
+    Check(cudaMemcpyAsync(out, in, bytes, cudaMemcpyDeviceToDevice, context.stream()),
+          "copying memory");
   }
 
   void Enqueue(const Launch& launch) const override { cuda::Enqueue(launch); }
@@ -58,7 +63,6 @@ class CudaDevice final : public Device {
   }
 
  private:
-  cudaStream_t stream_ = GetContext().stream;
   const Buffer faults_ = DevicePool().Allocate(sizeof(FaultRecord));
   mutable std::mutex run_mutex_;
 };

@@ -49,7 +49,8 @@ LODRT_PORTABLE void MapRun(T* out, Opcode opcode, const T* in_a, bool repeat_a, 
   });
 }
 
-// One elementwise operator on broadcast rows. T: the element; a byte can only be copied.
+// One elementwise operator on broadcast rows. An item is one run of one row.
+// T: the element; a byte can only be copied.
 template <typename T>
 struct Elementwise {
   Opcode opcode;
@@ -60,13 +61,12 @@ struct Elementwise {
   Broadcast layout;
 
   template <typename Lanes>
-  LODRT_PORTABLE void operator()(int64_t row, const Lanes& lanes) const {
-    for (int64_t run = 0; run < layout.runs(); ++run) {
-      MapRun(out + (row * layout.runs() + run) * layout.run_length(), opcode,
-             a + row * a_stride + layout.Start(0, run), layout.Repeats(0),
-             b + row * b_stride + layout.Start(1, run), layout.Repeats(1), layout.run_length(),
-             lanes);
-    }
+  LODRT_PORTABLE void operator()(int64_t item, const Lanes& lanes) const {
+    const int64_t row = layout.runs() == 1 ? item : item / layout.runs();
+    const int64_t run = item - row * layout.runs();
+    MapRun(out + item * layout.run_length(), opcode, a + row * a_stride + layout.Start(0, run),
+           layout.Repeats(0), b + row * b_stride + layout.Start(1, run), layout.Repeats(1),
+           layout.run_length(), lanes);
   }
 };
 LODRT_NUMBER_KERNELS(Elementwise);

@@ -2,9 +2,9 @@
 
 namespace lodrt {
 
-Pieces::Pieces(std::span<const int64_t> segments) : rows{0}, of_segment{0} {
+Pieces::Pieces(std::span<const int64_t> segments, int64_t piece_rows) : rows{0}, of_segment{0} {
   for (const int64_t end : segments.subspan(1)) {
-    while (rows.back() < end) rows.push_back(std::min(end, rows.back() + kPieceRows));
+    while (rows.back() < end) rows.push_back(std::min(end, rows.back() + piece_rows));
     of_segment.push_back(std::ssize(rows) - 1);
   }
 }

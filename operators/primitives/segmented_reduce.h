@@ -8,12 +8,13 @@
 
 namespace lodrt {
 
-// No lane folds more rows than this in one pass.
-inline constexpr int64_t kPieceRows = 256;
+// No lane folds more rows than this in one pass. A GPU needs many more lanes to be busy. On the
+// CPU, a loop's whole chunk is one piece, and so needs no memory for partial results.
+constexpr int64_t PieceRows(DeviceKind device) { return device == DeviceKind::kCpu ? 256 : 32; }
 
-// Segments cut into pieces of at most kPieceRows, counted from each segment's own start.
+// Segments cut into pieces of at most `piece_rows`, counted from each segment's own start.
 struct Pieces {
-  explicit Pieces(std::span<const int64_t> segments);
+  Pieces(std::span<const int64_t> segments, int64_t piece_rows);
 
   Offsets rows;        // Of each piece.
   Offsets of_segment;  // The pieces of each segment.
@@ -46,8 +47,9 @@ void SegmentedReduce(const RunContext& context, std::span<const int64_t> offsets
 
   Offsets left;
   Buffer partials;
-  while (Longest(offsets) > kPieceRows) {
-    Pieces pieces(offsets);
+  const int64_t piece_rows = PieceRows(context.device.kind());
+  while (Longest(offsets) > piece_rows) {
+    Pieces pieces(offsets, piece_rows);
     const Buffer folded =
         context.device.pool().Allocate(pieces.of_segment.back() * width * int64_t{sizeof(Value)});
     pass(pieces.rows, folded, partials);

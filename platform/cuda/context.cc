@@ -5,7 +5,14 @@
 namespace lodrt::cuda {
 namespace {
 
-Context Open() {
+constexpr int kGpu = 0;
+
+struct Handles {
+  cudaStream_t stream;
+  cublasHandle_t blas;
+};
+
+bool RequireGpu() {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     Fail(ErrorKind::kRuntime,
@@ -14,11 +21,19 @@ Context Open() {
          "\"cpu\".",
          cudaGetErrorString(status));
   }
-  Context context{};
-  Check(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "making a stream");
-  Check(cublasCreate(&context.blas), "starting cuBLAS");
-  Check(cublasSetStream(context.blas, context.stream), "starting cuBLAS");
-  return context;
+  return true;
+}
+
+// Never destroyed.
+const Handles& GetHandles() {
+  static const Handles handles = [] {
+    Handles made{};
+    Check(cudaStreamCreateWithFlags(&made.stream, cudaStreamNonBlocking), "making a stream");
+    Check(cublasCreate(&made.blas), "starting cuBLAS");
+    Check(cublasSetStream(made.blas, made.stream), "starting cuBLAS");
+    return made;
+  }();
+  return handles;
 }
 
 }  // namespace
@@ -36,9 +51,17 @@ void Check(cublasStatus_t status, const char* action) {
        "cuBLAS failed while {}: {}.", action, cublasGetStatusString(status));
 }
 
-const Context& GetContext() {
-  static const Context context = Open();
-  return context;
+Context::Context() {
+  [[maybe_unused]] static const bool has_gpu = RequireGpu();
+  Check(cudaGetDevice(&previous_gpu_), "choosing the GPU");
+  if (previous_gpu_ != kGpu) Check(cudaSetDevice(kGpu), "choosing the GPU");
 }
+
+Context::~Context() {
+  if (previous_gpu_ != kGpu) cudaSetDevice(previous_gpu_);
+}
+
+cudaStream_t Context::stream() const { return GetHandles().stream; }
+cublasHandle_t Context::blas() const { return GetHandles().blas; }
 
 }  // namespace lodrt::cuda

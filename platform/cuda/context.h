@@ -9,14 +9,25 @@ namespace lodrt::cuda {
 void Check(cudaError_t status, const char* action);
 void Check(cublasStatus_t status, const char* action);
 
-// The handles of the first visible GPU. All work goes to one stream, so memory can be reused as
-// soon as the host is done with it. Only the thread that holds the device's run lock uses `blas`.
-struct Context {
-  cudaStream_t stream;
-  cublasHandle_t blas;
-};
+// While it lives, the first visible GPU is this thread's current one; another library, such as
+// PyTorch, may have chosen a different one, and gets it back afterwards. Every call to CUDA is made
+// under one. The first throws if there is no usable GPU.
+class Context {
+ public:
+  Context();
+  ~Context();
 
-// Made on first use, and never destroyed. Throws if there is no usable GPU.
-const Context& GetContext();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  // All work goes to this one stream, so memory can be reused as soon as the host is done with it.
+  cudaStream_t stream() const;
+
+  // Only for the thread that holds the device's run lock.
+  cublasHandle_t blas() const;
+
+ private:
+  int previous_gpu_ = 0;
+};
 
 }  // namespace lodrt::cuda

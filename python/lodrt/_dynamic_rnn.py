@@ -63,7 +63,8 @@ class DynamicRNN:
     def static_input(self, x: Variable) -> Variable:
         """Each sequence's own entry of `x`, the same at every step.
 
-        Using an outer variable in the step does the same.
+        Using an outer variable in the step does the same. Only the result has lost the levels
+        above the loop's, which matters to a function's `level` if that counts from 0.
         """
         step = self._open("static_input")
         return Variable(step.program, step.block.static_input(step.number(x, "static_input: x")))

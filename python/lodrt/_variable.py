@@ -120,6 +120,18 @@ class Variable:
             "neither true nor false. Fetch it with exe.run, or test `is None`."
         )
 
+    def _compare(self, other: object) -> Any:
+        # Python's own `==` would give False, which a mask would take for 0.
+        if not isinstance(other, Variable | int | float | np.generic | np.ndarray):
+            return NotImplemented
+        raise WrongTypeError(
+            f'The variable "{self.name}" cannot be compared. For a mask, use lr.sign, lr.minimum '
+            "or lr.maximum; to ask whether two variables are the same one, use `is`."
+        )
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
+    __hash__ = object.__hash__
+
     def __iter__(self) -> NoReturn:
         raise WrongTypeError(
             f'The variable "{self.name}" is one value, and cannot be iterated or unpacked. Use '
@@ -189,13 +201,27 @@ def product(left: Operand, right: Operand) -> Variable:
             return emit("linear", a, b, transpose=0)
         if not a._type.has_rows and len(a.shape) == 2 and len(b.shape) == 1:
             return emit("linear", b, a, transpose=1)
-    if len(b.shape) == 1:
-        terms, axis = a * b, -1
-    else:
-        terms, axis = a[..., None] * (b if len(a.shape) == 1 else b[..., None, :, :]), -2
+    if len(a.shape) > 1 and len(b.shape) > 1:
+        return _matrix_product(a, b)
+    terms, axis = (a * b, -1) if len(b.shape) == 1 else (a[..., None] * b, -2)
     shape = list(terms.shape)
     del shape[axis]
     return with_shape(emit("reduce_sum", terms, axis=axis), shape)
+
+
+def _matrix_product(a: Variable, b: Variable) -> Variable:
+    try:
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise InvalidValueError(
+            f'matmul: the axes before the matrices of "{a.name}", {a.shape[:-2]}, and of '
+            f'"{b.name}", {b.shape[:-2]}, do not broadcast.'
+        ) from None
+    a, b = (
+        x if x.shape[:-2] == batch else emit("broadcast_to", x, shape=batch + x.shape[-2:])
+        for x in (a, b)
+    )
+    return emit("matmul", a, b, transpose_a=0, transpose_b=0)
 
 
 def _index(x: Variable, key: tuple[Index, ...]) -> Variable:

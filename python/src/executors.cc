@@ -1,13 +1,16 @@
+#include <cxxabi.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "api/model.h"
 #include "framework/builder.h"
 #include "framework/executor.h"
 #include "framework/model_file.h"
+#include "framework/passes/prune.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"
@@ -18,9 +21,19 @@ namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
+// Python ends a daemon thread that asks for the GIL during shutdown, by unwinding it. Through C++
+// frames that would abort the process, so the thread waits for the exit instead.
+void TakeGil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
+
 template <typename Work>
 auto WithoutGil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const std::unique_ptr<PyThreadState, decltype(&TakeGil)> released(PyEval_SaveThread(), TakeGil);
   return work();
 }
 
@@ -70,9 +83,13 @@ void LoadState(Executor& self, const nb::dict& arrays, bool strict) {
 
 void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
           const std::vector<std::pair<std::string, Var>>& fetches) {
+  Vars vars;
+  for (const auto& [name, var] : fetches) vars.push_back(var);
+  const Graph copy = Prune(*handle.program, vars, false);  // Which no other thread can add to.
   NamedOutputs outputs;
-  for (const auto& [name, var] : fetches) outputs.push_back({name, var});
-  SaveModel({path.c_str(), path.size()}, *handle.program, outputs, self.state());
+  for (const auto& [name, var] : fetches) outputs.push_back({name, copy.results[outputs.size()]});
+  const std::string file(path.c_str(), path.size());
+  WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state()); });
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {

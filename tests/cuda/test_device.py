@@ -1,5 +1,6 @@
 """What is particular to the CUDA back end. tests/operators checks its values."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -161,7 +162,7 @@ def test_a_step_has_few_launches_and_never_waits(counters, layer, trains, per_st
     executor = lr.Executor("cuda")
     short, long = (
         calls_of_run(counters, executor, program, {"x": [np.ones((n, 4)), np.ones((3, 4))]}, fetch)
-        for n in (10, 60)
+        for n in (40, 90)
     )
     assert long == short | {"launches": short["launches"] + 50 * per_step, "allocations": 0}
 
@@ -195,3 +196,18 @@ assert library.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(4)) == 0
 ctypes.string_at(block, 4)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -11
+
+
+def test_another_librarys_choice_of_gpu_is_left_alone(counters, rng):
+    library, current = ctypes.CDLL("liblodrt_cuda.so"), ctypes.c_int()
+    program, _, loss, update = tagger()
+
+    def run():
+        library.cudaSetDevice(1)
+        value = lr.Executor("cuda").run(program, batch(rng, [300]), [loss, update])[0]
+        library.cudaGetDevice(ctypes.byref(current))
+        return value
+
+    with ThreadPoolExecutor(1) as pool:
+        assert np.isfinite(pool.submit(run).result())
+    assert current.value == 1

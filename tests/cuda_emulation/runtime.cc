@@ -15,6 +15,22 @@ using lodrt::emulation::Queue;
 struct EmulatedStream {
 } only_stream;
 
+// There are two GPUs, but only the first works.
+thread_local int current_device = 0;
+
+bool IsUsable(cudaStream_t stream) { return stream == &only_stream && current_device == 0; }
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device != 0 && device != 1) return cudaErrorInvalidValue;
+  current_device = device;
+  return cudaSuccess;
+}
+
 const char* cudaGetErrorString(cudaError_t status) {
   constexpr std::array kTexts = {"no error",
                                  "invalid argument",
@@ -30,7 +46,7 @@ cudaError_t cudaGetLastError() { return cudaSuccess; }
 
 cudaError_t cudaGetDeviceCount(int* count) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  *count = visible != nullptr && *visible == '\0' ? 0 : 1;
+  *count = visible != nullptr && *visible == '\0' ? 0 : 2;
   return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 
@@ -41,14 +57,14 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  if (!IsUsable(stream)) return cudaErrorInvalidResourceHandle;
   ++lodrt_emulation_counters.waits;
   return lodrt::emulation::Synchronize() ? cudaSuccess : cudaErrorLaunchFailure;
 }
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
   ++lodrt_emulation_counters.allocations;
-  *block = lodrt::emulation::Allocate(Memory::kDevice, bytes);
+  *block = current_device == 0 ? lodrt::emulation::Allocate(Memory::kDevice, bytes) : nullptr;
   if (*block == nullptr) return cudaErrorMemoryAllocation;
   Queue([out = *block, bytes] { std::memset(out, 0xFF, bytes); });
   return cudaSuccess;
@@ -69,7 +85,7 @@ cudaError_t cudaFreeHost(void* block) {
 }
 
 cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t stream) {
-  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  if (!IsUsable(stream)) return cudaErrorInvalidResourceHandle;
   if (!Holds(Memory::kDevice, out, bytes)) return cudaErrorInvalidValue;
   ++lodrt_emulation_counters.copies;
   Queue([=] { std::memset(out, value, bytes); });
@@ -79,7 +95,7 @@ cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t str
 // The real call also takes pageable memory, but may then wait for the device. This one refuses it.
 cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  if (stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  if (!IsUsable(stream)) return cudaErrorInvalidResourceHandle;
   const auto distance =
       static_cast<size_t>(std::abs(static_cast<const char*>(in) - static_cast<char*>(out)));
   if (!Holds(kind == cudaMemcpyDeviceToHost ? Memory::kPinned : Memory::kDevice, out, bytes) ||
@@ -93,7 +109,7 @@ cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyK
 }
 
 cudaError_t CheckLaunch(const cudaLaunchConfig_t& config, size_t argument_bytes) {
-  if (config.stream != &only_stream) return cudaErrorInvalidResourceHandle;
+  if (!IsUsable(config.stream)) return cudaErrorInvalidResourceHandle;
   const dim3& grid = config.gridDim;
   const dim3& block = config.blockDim;
   const uint64_t threads = uint64_t{block.x} * block.y;

@@ -17,6 +17,9 @@ FUNCTIONS = {
     "sqrt": (lr.sqrt, np.sqrt, 0.5),
 }
 
+# CUDA promises its expf only to within 2 units, and the sigmoid is built on that.
+CUDA_BOUNDS = {"exp": 2.5, "sigmoid": 5}
+
 
 def sweep():
     """Floats of every sign and exponent, and more of them where activations are used."""
@@ -35,6 +38,8 @@ def errors(got, exact):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_error_is_a_few_units_in_the_last_place(name, device):
     function, reference, bound = FUNCTIONS[name]
+    if device == "cuda":
+        bound = CUDA_BOUNDS.get(name, bound)
     x = sweep()
     got = run(device, function, x)
     with np.errstate(all="ignore"):

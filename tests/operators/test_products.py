@@ -12,6 +12,7 @@ from tests.operators.harness import (
     check_gradients,
     draw,
     draw_rows,
+    grouped,
     like,
     using,
 )
@@ -180,3 +181,18 @@ def test_a_product_sees_each_change_of_its_weight(optimize, device, rng):
         assert_same(model.run()[0], x @ (2 * weight + 2))
         model.executor.run(model.program, model.feed, [update])
         assert_same(model.run()[0], x @ (2 * (weight + 1 - 2 * x.sum(0)[:, None])))
+
+
+def test_matrices_of_each_row_take_no_more_memory_than_their_product(device, rng, flags):
+    x = draw_rows(rng, [[2]], (160, 160), "float64")  # All 160^3 terms would be 62 MiB.
+    flags(cpu_memory_limit_mb=32)
+    check(device, lambda x: x @ x, [x], grouped(x.values @ x.values, [[2]]))
+
+
+def test_second_gradients_of_matrices_of_each_row(device, rng):
+    def function(a, b):
+        return lr.gradients(lr.tanh(a @ b), [a, b])
+
+    check_gradients(
+        device, function, draw_rows(rng, [[2]], (2, 2, 3)), draw_rows(rng, [[2]], (3, 4))
+    )

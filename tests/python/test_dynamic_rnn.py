@@ -112,3 +112,10 @@ def test_a_mistake_in_the_block_is_named(case):
         x, rnn = lr.data("x", lod_level=1), lr.DynamicRNN()
         with pytest.raises(lr.Error, match=message), rnn.block():
             mistake(rnn, rnn.step_input(x))
+
+
+def test_a_step_cannot_sum_an_outer_variable_over_its_sequences():
+    with lr.Program():
+        x, context = lr.data("x", lod_level=1), lr.data("context")
+        with pytest.raises(lr.Error, match="mix the sequences of a step"):
+            lr.nn.RNN(lambda x, h: (x * lr.sum(context), h), state_size=1)(x)

@@ -223,3 +223,11 @@ def test_a_mistake_with_a_layer_is_named(case):
     mistake, message = MISTAKES[case]
     with lr.Program(), pytest.raises(lr.Error, match=message):
         mistake(lr.data("x", [3], lod_level=1))
+
+
+def test_a_stack_starts_from_arrays_and_numbers():
+    with lr.Program() as program:
+        x = lr.data("x", [3], lod_level=1)
+        _, (h, c) = lr.nn.LSTM(1, bidirectional=True)(x, (np.array([1.0, 2.0]), 3))
+    finals = lr.Executor().run(program, {"x": [[]]}, [h, c])
+    assert [final.tolist() for final in finals] == [[[1, 2]], [[3, 3]]]

@@ -138,3 +138,12 @@ def test_a_mistake_with_an_optimizer_is_named(case):
     mistake, message = MISTAKES[case]
     with lr.Program(), pytest.raises(lr.Error, match=message):
         mistake(lr.parameter("w", 1))
+
+
+def test_a_schedule_may_return_a_parameter():
+    with lr.Program() as program:
+        rate, w = lr.parameter("rate", np.float64(0.5)), lr.parameter("w", 0.0)
+        update = lr.optim.SGD(lambda _: rate).minimize(w)
+    executor = lr.Executor()
+    executor.run(program, fetch=[update])
+    assert executor.state_dict()["w"] == -0.5

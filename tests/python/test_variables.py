@@ -71,3 +71,12 @@ def test_constants_take_the_dtype_of_the_variable(device):
     results = lr.Executor(device).run(program, {"ids": [[1, 2]], "x": [[1, 2]]}, fetch)
     assert [r.tolist() for r in results] == [[[2**60 + 2, 2**60 + 3]], [5], [[2, 4, 7]]]
     assert [r.dtype.type for r in results] == [np.int64, np.int64, np.float32]
+
+
+@pytest.mark.parametrize("compare", ["__eq__", "__ne__", "__lt__", "__ge__"])
+def test_a_comparison_is_an_error_and_not_a_silent_bool(compare):
+    with lr.Program():
+        x = lr.data("x")
+        with pytest.raises(lr.Error, match='"x" cannot be compared'):
+            getattr(x, compare)(0)
+        assert {x: 1}[x] == 1

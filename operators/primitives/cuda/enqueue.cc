@@ -49,8 +49,9 @@ void Enqueue(const Launch& launch) {
          launch.type.name());
   }
   const Launcher& launcher = found->second;
+  const Context context;
   cudaLaunchConfig_t config{};
-  config.stream = GetContext().stream;
+  config.stream = context.stream();
   Coverage coverage{launch.items, nullptr, RoundUp(launch.scratch_bytes, kAlignment)};
   Buffer scratch;
 
@@ -75,7 +76,14 @@ void Enqueue(const Launch& launch) {
     config.blockDim = dim3(lanes, items);
     config.gridDim = dim3(static_cast<unsigned>(blocks), static_cast<unsigned>(across));
   }
-  Check(launcher.start(config, launch.kernel, coverage), "starting a kernel");
+  cudaError_t status = launcher.start(config, launch.kernel, coverage);
+  if (status ==
+      cudaErrorMemoryAllocation) {  // A kernel is loaded on first use, which takes memory.
+    cudaGetLastError();
+    DevicePool().Trim();
+    status = launcher.start(config, launch.kernel, coverage);
+  }
+  Check(status, "starting a kernel");
 }
 
 }  // namespace lodrt::cuda

@@ -23,6 +23,7 @@ class Gemm {
   void operator()(const Device& device, std::byte* out, bool adds, Matrix a, Matrix b, int64_t m,
                   int64_t k, int64_t n) const {
     if (m == 0 || k == 0 || n == 0) return device.Zero(out, adds ? 0 : m * n * SizeOf(dtype_));
+    const Context context;
     const bool wide = dtype_ == DType::kFloat64;
     const cudaDataType type = wide ? CUDA_R_64F : CUDA_R_32F;
     const cublasComputeType_t compute = wide          ? CUBLAS_COMPUTE_64F
@@ -35,7 +36,7 @@ class Gemm {
       const T alpha = 1;
       const T beta = adds ? 1 : 0;
       // cuBLAS is column-major, and so sees every matrix transposed: it computes b' * a'.
-      Check(cublasGemmEx_64(GetContext().blas, operation(b), operation(a), n, m, k, &alpha, b.data,
+      Check(cublasGemmEx_64(context.blas(), operation(b), operation(a), n, m, k, &alpha, b.data,
                             type, b.transposed ? k : n, a.data, type, a.transposed ? m : k, &beta,
                             out, type, n, compute, CUBLAS_GEMM_DEFAULT),
             "multiplying matrices");

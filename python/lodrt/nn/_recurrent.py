@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from lodrt._arguments import as_bool, as_fraction, as_int, wrong_type
 from lodrt._dynamic_rnn import DynamicRNN
 from lodrt._errors import InvalidValueError
 from lodrt._neural import dropout
 from lodrt._parameters import ParamAttr, as_attr
 from lodrt._rows import concat, split
-from lodrt._variable import Variable, as_variable, program_for
+from lodrt._variable import Operand, Variable, as_variable, constant, program_for
 from lodrt.nn._cells import GatedCell, GRUCell, LSTMCell
 from lodrt.nn._layers import Layer
 from lodrt.nn._trees import leaves, map_leaves, outline
@@ -117,12 +119,18 @@ class _Stack(Layer):
         self._bias_attr = as_attr(bias_attr, f"{self._kind}: bias_attr")
 
     def _run(
-        self, x: Variable, state: list[Variable] | None, level: int
+        self, x: Variable, state: list[Operand] | None, level: int
     ) -> tuple[Variable, list[Variable]]:
         """`state` and the finals list the parts of a cell's state, each joined over all cells."""
         x = self._features(x)
+        if len(x.shape) != 1:
+            raise InvalidValueError(
+                f'{self._kind}: "{x.name}" has the row shape {x.shape}, but needs one axis. Use '
+                "lr.reshape(x, -1), or declare ids with no shape."
+            )
         name = self._owner.name_in(program_for(x))
-        starts = None if state is None else zip(*map(self._cut, state), strict=True)
+        parts = [self._cut(part, x) for part in state or []]
+        starts = None if state is None else zip(*parts, strict=True)
         finals = []
         with self._owner.adopting():
             for layer in range(self._num_layers):
@@ -144,9 +152,12 @@ class _Stack(Layer):
         )
         return RNN(cell, reverse=reverse)
 
-    def _cut(self, state: Variable) -> list[Variable]:
+    def _cut(self, state: Operand, x: Variable) -> list[Variable]:
         cells = self._num_layers * len(self._directions)
-        if as_variable(state, f"{self._kind}: the state").shape != (cells * self._size,):
+        if not isinstance(state, Variable):
+            state = constant(program_for(x), state, x._type.dtype, f"{self._kind}: the state")
+            state = state if state.shape else state + np.zeros(cells * self._size, x.dtype)
+        if state.shape != (cells * self._size,):
             raise InvalidValueError(
                 f"{self._kind}: the state has the row shape {state.shape}, but needs "
                 f"({cells * self._size},): {self._size} for each layer and direction."
@@ -176,7 +187,7 @@ class LSTM(_Stack):
     _CELL = LSTMCell
 
     def __call__(
-        self, x: Variable, state: tuple[Variable, Variable] | None = None, level: int = -1
+        self, x: Variable, state: tuple[Operand, Operand] | None = None, level: int = -1
     ) -> tuple[Variable, tuple[Variable, Variable]]:
         if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
             raise wrong_type(state, "LSTM: the state", "a pair (h, c)")
@@ -196,7 +207,7 @@ class GRU(_Stack):
     _CELL = GRUCell
 
     def __call__(
-        self, x: Variable, state: Variable | None = None, level: int = -1
+        self, x: Variable, state: Operand | None = None, level: int = -1
     ) -> tuple[Variable, Variable]:
         outputs, (h,) = self._run(x, None if state is None else [state], level)
         return outputs, h

@@ -93,7 +93,8 @@ class _Optimizer(abc.ABC):
             raise InvalidValueError(
                 f"The learning-rate schedule returned {rate!r}, but the rate must be one number."
             )
-        return cast(rate, "float64"), [emit("assign", step, step + 1)]
+        # An update cannot read state directly, which the schedule may have returned.
+        return cast(rate, "float64") * 1, [emit("assign", step, step + 1)]
 
 
 class SGD(_Optimizer):

@@ -57,6 +57,8 @@ struct cudaLaunchConfig_t {
 const char* cudaGetErrorString(cudaError_t status);
 cudaError_t cudaGetLastError();
 cudaError_t cudaGetDeviceCount(int* count);
+extern "C" cudaError_t cudaGetDevice(int* device);
+extern "C" cudaError_t cudaSetDevice(int device);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 extern "C" cudaError_t cudaMalloc(void** block, size_t bytes);
@@ -67,7 +69,8 @@ cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t str
 cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
 
-// Not in the real runtime: its checks of a launch.
+// Not in the real runtime: its checks of a stream, and of a launch.
+bool IsUsable(cudaStream_t stream);
 cudaError_t CheckLaunch(const cudaLaunchConfig_t& config, size_t argument_bytes);
 
 template <typename... Parameters, typename... Arguments>

@@ -40,7 +40,7 @@ TEST_P(TupleReduce, ComponentsAreReducedSeparately) {
 }
 
 TEST_P(TupleReduce, InitEntersOnceHoweverManyPassesASegmentTakes) {
-  constexpr int64_t kLong = kPieceRows * kPieceRows + 1;  // Three passes.
+  constexpr int64_t kLong = 256 * 256 + 1;  // Three passes on the CPU, and four on a GPU.
   EXPECT_THAT(
       Reduce<reduce::plus>(std::vector<float>(kLong + 1, 1), {0, 0, kLong, kLong + 1}, {10, {7}}),
       ElementsAre(Result{10, 7}, Result{10 + kLong, 7 + kLong * (kLong - 1) / 2},
@@ -51,7 +51,7 @@ INSTANTIATE_TEST_SUITE_P(Cpu, TupleReduce, ::testing::Values("cpu"));
 INSTANTIATE_TEST_SUITE_P(Emulated, TupleReduce, ::testing::Values("cuda"));
 
 TEST(Pieces, CutEachSegmentFromItsOwnStart) {
-  const Pieces pieces(Offsets{0, 3, 3, 603});
+  const Pieces pieces(Offsets{0, 3, 3, 603}, 256);
   EXPECT_THAT(pieces.rows, ElementsAre(0, 3, 259, 515, 603));
   EXPECT_THAT(pieces.of_segment, ElementsAre(0, 1, 1, 4));
 }

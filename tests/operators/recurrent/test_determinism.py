@@ -1,4 +1,4 @@
-"""Float32 inference gives a sample the same bits in any batch, order and number of threads."""
+"""On the CPU, float32 inference gives the same bits in any batch, order and number of threads."""
 
 import pytest
 from tests.operators.harness import (
@@ -15,6 +15,12 @@ from tests.operators.harness import (
 from tests.operators.recurrent.random_cells import Problem
 
 import lodrt as lr
+
+
+@pytest.fixture(autouse=True)
+def _needs_cpu(device):
+    if device != "cpu":
+        pytest.skip("cuBLAS chooses its order of summation by the batch size")
 
 
 def take(value, samples):

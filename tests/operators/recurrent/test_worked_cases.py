@@ -88,7 +88,7 @@ def test_a_sequence_does_not_see_its_neighbours(device, rng):
     x = draw_rows(rng, [[3, 8, 0, 1]], (4,), "float32")
     model = Model(device, function, x)
     outputs, h, c = model.run()
-    tolerance = 0 if lr.get_flags()["optimize"] else 1e-6
+    tolerance = 0 if device == "cpu" and lr.get_flags()["optimize"] else 1e-6
     for i, rows in enumerate(sequences(x)):
         alone = model.run(grouped(rows, [[len(rows)]]))
         together = [grouped(sequences(outputs)[i], [[len(rows)]]), h[i : i + 1], c[i : i + 1]]

@@ -1,0 +1,52 @@
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import lodrt as lr
+
+SERVER = """
+import threading, numpy as np, lodrt as lr
+with lr.Program() as program:
+    y, _ = lr.nn.GRU(32)(lr.data("x", [32], lod_level=1))
+executor, started = lr.Executor(), threading.Event()
+def serve():
+    while True:
+        executor.run(program, {"x": np.ones((4, 50, 32), "float32")}, [y])
+        started.set()
+threading.Thread(target=serve, daemon=True).start()
+started.wait()
+"""
+
+
+def test_python_exits_cleanly_while_a_daemon_thread_runs():
+    for _ in range(3):
+        assert subprocess.run([sys.executable, "-c", SERVER], check=False).returncode == 0
+
+
+def test_an_update_gets_its_turn_among_busy_readers(flags):
+    flags(num_threads=1)
+    with lr.Program() as program:
+        y, _ = lr.nn.GRU(64)(lr.data("x", [64], lod_level=1))
+        update = lr.optim.SGD(1).minimize(lr.parameter("w", 0.0))
+    executor, feed = lr.Executor(), {"x": np.ones((8, 1000, 64), "float32")}
+    started, updated = threading.Barrier(5), threading.Event()
+
+    def read():
+        """Whether the update came before this reader gave up."""
+        for run in range(200):
+            executor.run(program, feed, [y])
+            if run == 0:
+                started.wait()
+            if updated.is_set():
+                return True
+        return False
+
+    with ThreadPoolExecutor(4) as pool:
+        readers = [pool.submit(read) for _ in range(4)]
+        started.wait()
+        executor.run(program, fetch=[update])
+        updated.set()
+    assert all(reader.result() for reader in readers)
