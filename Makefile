@@ -41,8 +41,8 @@ test: build
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest --quiet
-	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" README.md docs/python.md docs/lod.md \
-	  --doctest-modules --pyargs lodrt
+	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" \
+	  README.md docs/python.md docs/lod.md --doctest-modules --pyargs lodrt
 	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
 
 bench: build
@@ -57,6 +57,7 @@ lint: build
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/%,$(CXX_FILES))) | \
 	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
+	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*.cc -- -std=c++20 -I. -Ibenchmarks
 
 clean:
 	rm -rf build .venv

@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kFormatKey = "lodrt.format";
 constexpr const char* kFormat = "1";
-constexpr const char* kProgramName = "lodrt.program";
+const std::string kProgramName = "lodrt.program";
 constexpr const char* kProgramDType = "U8";
 
 std::string ChecksumKey(const std::string& tensor) { return "lodrt.crc32." + tensor; }

@@ -11,16 +11,17 @@ from lodrt._errors import InvalidValueError, WrongTypeError
 Array: TypeAlias = npt.NDArray[Any]
 
 _DTYPES = "float32, float64, int32, int64 or bool"
-_NAMES = frozenset(("float32", "float64", "int32", "int64", "bool"))
+# By dtype, since NumPy takes microseconds to work out a dtype's name.
+_NAMES = {np.dtype(name): name for name in ("float32", "float64", "int32", "int64", "bool")}
 
 
 def as_dtype(value: Any, what: str) -> str:
     """The name of a dtype that is given in any of NumPy's ways."""
     try:
-        name = "" if value is None else str(np.dtype(value).name)
+        name = "" if value is None else _NAMES.get(np.dtype(value)) or str(np.dtype(value).name)
     except (TypeError, ValueError, SyntaxError):
         name = ""
-    if name not in _NAMES:
+    if name not in _NAMES.values():
         raise WrongTypeError(f"{what} is {name or repr(value)}. Use {_DTYPES}.")
     return name
 
@@ -42,7 +43,7 @@ def convert(value: object, dtype: str, what: str) -> Array:
     """
     array = as_numbers(value, what)
     target = np.dtype(dtype)
-    if array.size and not np.can_cast(array.dtype, target):
+    if array.size and array.dtype != target and not np.can_cast(array.dtype, target):
         if target.kind == "f":
             with np.errstate(over="ignore"):
                 rounded = array.astype(target)
@@ -77,7 +78,7 @@ def simplify(value: object) -> Array | list[Any] | None:
     if not hasattr(value, "__array__"):
         return None
     array = np.asarray(value)
-    if array.dtype.name in _NAMES:
+    if array.dtype.name in _NAMES.values():
         return convert(array, array.dtype.name, "The feed")
     if array.dtype.kind in "iuf" and array.dtype.itemsize < 8:
         return convert(array, "float32" if array.dtype.kind == "f" else "int64", "The feed")
