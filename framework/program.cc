@@ -14,8 +14,7 @@ std::string VarType::ToString() const {
   const char* form = kind == VarKind::kSparseRows ? "sparse gradient"
                      : has_rows()                 ? "rows"
                                                   : "rowless tensor";
-  std::string text =
-      fmt::format("{} {} of shape {}", DTypeName(dtype), form, FormatShape(shape));
+  std::string text = fmt::format("{} {} of shape {}", DTypeName(dtype), form, FormatShape(shape));
   if (depth <= 0) return text;
   return fmt::format("{} under {} LoD level{}", text, depth, depth > 1 ? "s" : "");
 }
