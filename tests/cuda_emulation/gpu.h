@@ -42,7 +42,8 @@ bool Synchronize();
 // In the GPU's process.
 
 struct Dim3 {
-  explicit Dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+  // NOLINTNEXTLINE(google-explicit-constructor): CUDA's own converts too.
+  Dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
   unsigned x, y, z;
 };
 
