@@ -4,6 +4,7 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 """
 
 from lodrt import _core, initializers, nn, optim
+from lodrt._batches import Batches
 from lodrt._dynamic_rnn import DynamicRNN
 from lodrt._elementwise import (
     abs,
@@ -23,6 +24,7 @@ from lodrt._elementwise import (
 )
 from lodrt._errors import Error
 from lodrt._executor import Executor
+from lodrt._fit import fit
 from lodrt._flags import get_flags, set_flags
 from lodrt._gradients import gradients
 from lodrt._inputs import data
@@ -53,6 +55,7 @@ from lodrt._tensor import LoDTensor, RankTable, lod_tensor
 from lodrt._variable import Variable
 
 __all__ = [
+    "Batches",
     "DynamicRNN",
     "Error",
     "Executor",
@@ -74,6 +77,7 @@ __all__ = [
     "dropout",
     "embedding",
     "exp",
+    "fit",
     "get_flags",
     "gradients",
     "initializers",
