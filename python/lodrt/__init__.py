@@ -5,6 +5,7 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 
 from lodrt import _core, initializers, nn, optim
 from lodrt._batches import Batches
+from lodrt._ctc import ctc_greedy_decode, ctc_loss
 from lodrt._dynamic_rnn import DynamicRNN
 from lodrt._elementwise import (
     abs,
@@ -28,6 +29,7 @@ from lodrt._fit import fit
 from lodrt._flags import get_flags, set_flags
 from lodrt._gradients import gradients
 from lodrt._inputs import data
+from lodrt._levels import lod_add_level, lod_drop_level, lod_reset
 from lodrt._model import Model, load, save
 from lodrt._neural import (
     argmax,
@@ -38,18 +40,26 @@ from lodrt._neural import (
     log_softmax,
     softmax,
 )
+from lodrt._padding import sequence_mask, sequence_pad, sequence_unpad, sequence_window
 from lodrt._parameters import ParamAttr, parameter
 from lodrt._program import Program
 from lodrt._rows import concat, matmul, mean, reshape, split, sum
 from lodrt._segments import segment_reduce
 from lodrt._sequences import (
-    ctc_greedy_decode,
-    ctc_loss,
     lod_rank_table,
     sequence_expand,
+    sequence_lengths,
     sequence_pool,
+    sequence_positions,
     sequence_reshape,
     sequence_softmax,
+)
+from lodrt._splicing import (
+    sequence_concat,
+    sequence_gather,
+    sequence_reverse,
+    sequence_shift,
+    sequence_slice,
 )
 from lodrt._tensor import LoDTensor, RankTable, lod_tensor
 from lodrt._variable import Variable
@@ -83,7 +93,10 @@ __all__ = [
     "initializers",
     "layer_norm",
     "load",
+    "lod_add_level",
+    "lod_drop_level",
     "lod_rank_table",
+    "lod_reset",
     "lod_tensor",
     "log",
     "log_softmax",
@@ -98,10 +111,21 @@ __all__ = [
     "reshape",
     "save",
     "segment_reduce",
+    "sequence_concat",
     "sequence_expand",
+    "sequence_gather",
+    "sequence_lengths",
+    "sequence_mask",
+    "sequence_pad",
     "sequence_pool",
+    "sequence_positions",
     "sequence_reshape",
+    "sequence_reverse",
+    "sequence_shift",
+    "sequence_slice",
     "sequence_softmax",
+    "sequence_unpad",
+    "sequence_window",
     "set_flags",
     "sigmoid",
     "sign",

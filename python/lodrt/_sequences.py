@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, overload
 
-from lodrt._arguments import as_bool, as_int, as_ints, as_text, wrong_type
-from lodrt._inputs import as_vocabulary, with_symbols
-from lodrt._neural import log_softmax
+from lodrt._arguments import as_int, as_ints, as_text, wrong_type
+from lodrt._symbols import keeping_symbols
 from lodrt._tensor import LoDTensor, RankTable
-from lodrt._variable import Variable, as_variable, emit
+from lodrt._variable import Variable, emit
 
 
 @overload
@@ -64,15 +63,24 @@ def sequence_softmax(x: Variable, level: int = -1) -> Variable:
     return emit("sequence_softmax", x, level=as_int(level, "sequence_softmax: level"))
 
 
-def sequence_expand(x: Variable, like: Variable) -> Variable:
+def sequence_expand(x: Variable, like: Variable, *, level: int | None = None) -> Variable:
     """Repeats each row of `x` for all rows of `like` that lie beneath it.
 
+    With `level`, `x` has one entry for each sequence of that level of `like`. The entry, with all
+    that is nested in it, is repeated once for each entry of the sequence. Ids keep their symbols
+    only in this form.
+
     >>> with lr.Program() as program:
-    ...     y = lr.sequence_expand(lr.data("x"), lr.data("like", lod_level=1))
-    >>> lr.Executor().run(program, {"x": [7, 8, 9], "like": [[0, 0], [], [0]]}, [y])[0].tolist()
-    [[7.0, 7.0], [], [9.0]]
+    ...     x, like = lr.data("x"), lr.data("like", lod_level=2)
+    ...     fetch = [lr.sequence_expand(x, like), lr.sequence_expand(x, like, level=0)]
+    >>> feed = {"x": [7, 8], "like": [[[0, 0, 0], []], []]}
+    >>> [y.tolist() for y in lr.Executor().run(program, feed, fetch)]
+    [[[[7.0, 7.0, 7.0], []], []], [[7.0, 7.0], []]]
     """
-    return emit("sequence_expand", x, like)
+    if level is None:
+        return emit("sequence_expand", x, like)
+    level = as_int(level, "sequence_expand: level")
+    return keeping_symbols(emit("sequence_repeat", x, like, level=level), x)
 
 
 def sequence_reshape(x: Variable, shape: int | Sequence[int]) -> Variable:
@@ -86,43 +94,27 @@ def sequence_reshape(x: Variable, shape: int | Sequence[int]) -> Variable:
     return emit("sequence_reshape", x, shape=as_ints(shape, "sequence_reshape: shape"))
 
 
-def ctc_loss(
-    logits: Variable, labels: Variable, blank: int = 0, zero_infinity: bool = False
-) -> Variable:
-    """The CTC loss of each innermost sequence: -log of the probability of its labels.
-
-    `logits` has one row of unnormalised class scores for each frame. Where there are too few
-    frames for the labels, the loss is infinite, or 0 with `zero_infinity`, and its gradient is 0.
-    A sequence of no frames has the loss 0.
+def sequence_lengths(x: Variable, *, level: int = -1) -> Variable:
+    """The number of entries in each sequence of `level`, as int64.
 
     >>> with lr.Program() as program:
-    ...     logits = lr.data("logits", [2], "float64", lod_level=1)
-    ...     loss = lr.ctc_loss(logits, lr.data("labels", dtype="int64", lod_level=1))
-    >>> feed = {"logits": [[[0, 0], [0, 0]], [[0, 0]], []], "labels": [[1], [1, 1], []]}
-    >>> np.exp(-lr.Executor().run(program, feed, [loss])[0])
-    array([0.75, 0.  , 1.  ])
+    ...     x = lr.data("x", lod_level=2)
+    ...     fetch = [lr.sequence_lengths(x), lr.sequence_lengths(x, level=0)]
+    >>> [y.tolist() for y in lr.Executor().run(program, {"x": [[[1, 2, 3], []], []]}, fetch)]
+    [[[3, 0], []], [2, 0]]
     """
-    return emit(
-        "ctc_loss",
-        log_softmax(as_variable(logits, "ctc_loss: logits")),
-        labels,
-        blank=as_int(blank, "ctc_loss: blank"),
-        zero_infinity=int(as_bool(zero_infinity, "ctc_loss: zero_infinity")),
-    )
+    return emit("sequence_lengths", x, level=as_int(level, "sequence_lengths: level"))
 
 
-def ctc_greedy_decode(
-    logits: Variable, blank: int = 0, symbols: Sequence[str] | None = None
-) -> Variable:
-    """Takes the best class of each frame, merges repeats, and then drops blanks.
+def sequence_positions(x: Variable, *, level: int = -1) -> Variable:
+    """The place of each entry in its sequence of `level`, as int64 from 0.
 
-    With `symbols`, one for each class and so for the blank too, results read as strings.
+    The result has one row for each entry. `sequence_expand` spreads it over the rows beneath.
 
     >>> with lr.Program() as program:
-    ...     y = lr.ctc_greedy_decode(lr.data("x", [2], lod_level=1), symbols=["-", "a"])
-    >>> a, gap = [0, 1], [1, 0]
-    >>> lr.Executor().run(program, {"x": [[a, a, gap, a], [gap]]}, [y])[0].tolist()
-    [['a', 'a'], []]
+    ...     x = lr.data("x", lod_level=2)
+    ...     fetch = [lr.sequence_positions(x), lr.sequence_positions(x, level=0)]
+    >>> [y.tolist() for y in lr.Executor().run(program, {"x": [[[7, 8, 9], []], []]}, fetch)]
+    [[[[0, 1, 2], []], []], [[0, 1], []]]
     """
-    ids = emit("ctc_greedy_decode", logits, blank=as_int(blank, "ctc_greedy_decode: blank"))
-    return with_symbols(ids, as_vocabulary(symbols, "ctc_greedy_decode", logits.shape[-1]))
+    return emit("sequence_positions", x, level=as_int(level, "sequence_positions: level"))

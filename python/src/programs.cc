@@ -99,6 +99,8 @@ void BindPrograms(nb::module_& module) {
       .def_prop_ro("num_vars", [](const ProgramHandle& self) { return self.program->vars.size(); })
       .def("name", [](const ProgramHandle& self, Var var) { return self.program->Name(var); })
       .def("type", [](const ProgramHandle& self, Var var) { return self.program->Type(var); })
+      .def("symbols", [](const ProgramHandle& self,
+                         Var var) { return ToPython(self.program->vars[var].symbols); })
       .def("find", Find)
       .def("states", [](const ProgramHandle& self) { return self.program->states; });
 }

@@ -6,7 +6,18 @@ program that first calls it: "linear_0.weight", "linear_1.weight" and so on.
 """
 
 from lodrt.nn._cells import GRUCell, LSTMCell
+from lodrt.nn._convolution import SequenceConv
 from lodrt.nn._layers import Embedding, LayerNorm, Linear
 from lodrt.nn._recurrent import GRU, LSTM, RNN
 
-__all__ = ["GRU", "LSTM", "RNN", "Embedding", "GRUCell", "LSTMCell", "LayerNorm", "Linear"]
+__all__ = [
+    "GRU",
+    "LSTM",
+    "RNN",
+    "Embedding",
+    "GRUCell",
+    "LSTMCell",
+    "LayerNorm",
+    "Linear",
+    "SequenceConv",
+]

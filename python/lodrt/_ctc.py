@@ -1,0 +1,50 @@
+"""Connectionist temporal classification, on the innermost sequences."""
+
+from collections.abc import Sequence
+
+from lodrt._arguments import as_bool, as_int
+from lodrt._inputs import as_vocabulary, with_symbols
+from lodrt._neural import log_softmax
+from lodrt._variable import Variable, as_variable, emit
+
+
+def ctc_loss(
+    logits: Variable, labels: Variable, blank: int = 0, zero_infinity: bool = False
+) -> Variable:
+    """The CTC loss of each innermost sequence: -log of the probability of its labels.
+
+    `logits` has one row of unnormalised class scores for each frame. Where there are too few
+    frames for the labels, the loss is infinite, or 0 with `zero_infinity`, and its gradient is 0.
+    A sequence of no frames has the loss 0.
+
+    >>> with lr.Program() as program:
+    ...     logits = lr.data("logits", [2], "float64", lod_level=1)
+    ...     loss = lr.ctc_loss(logits, lr.data("labels", dtype="int64", lod_level=1))
+    >>> feed = {"logits": [[[0, 0], [0, 0]], [[0, 0]], []], "labels": [[1], [1, 1], []]}
+    >>> np.exp(-lr.Executor().run(program, feed, [loss])[0])
+    array([0.75, 0.  , 1.  ])
+    """
+    return emit(
+        "ctc_loss",
+        log_softmax(as_variable(logits, "ctc_loss: logits")),
+        labels,
+        blank=as_int(blank, "ctc_loss: blank"),
+        zero_infinity=int(as_bool(zero_infinity, "ctc_loss: zero_infinity")),
+    )
+
+
+def ctc_greedy_decode(
+    logits: Variable, blank: int = 0, symbols: Sequence[str] | None = None
+) -> Variable:
+    """Takes the best class of each frame, merges repeats, and then drops blanks.
+
+    With `symbols`, one for each class and so for the blank too, results read as strings.
+
+    >>> with lr.Program() as program:
+    ...     y = lr.ctc_greedy_decode(lr.data("x", [2], lod_level=1), symbols=["-", "a"])
+    >>> a, gap = [0, 1], [1, 0]
+    >>> lr.Executor().run(program, {"x": [[a, a, gap, a], [gap]]}, [y])[0].tolist()
+    [['a', 'a'], []]
+    """
+    ids = emit("ctc_greedy_decode", logits, blank=as_int(blank, "ctc_greedy_decode: blank"))
+    return with_symbols(ids, as_vocabulary(symbols, "ctc_greedy_decode", logits.shape[-1]))

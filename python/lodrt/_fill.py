@@ -1,0 +1,58 @@
+"""The `fill` of a sequence function: what stands where a sequence has no entry."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from lodrt._errors import InvalidValueError, WrongTypeError
+from lodrt._symbols import keeping_symbols, vocabulary_of
+from lodrt._variable import Operand, Variable, constant, emit, program_for
+
+Fill: TypeAlias = Operand | str | None
+
+
+def fill_rows(function: str, x: Variable, fill: Fill, shape: Sequence[int], level: int) -> Variable:
+    """`fill` as one row of `shape` for each sequence of `level`, unless it has rows of its own."""
+    what = f"{function}: fill"
+    if isinstance(fill, str):
+        fill = _id_of(x, fill, what)
+    if not isinstance(fill, Variable):
+        fill = constant(program_for(x), fill, x._type.dtype, what)
+    sizes = zip(reversed(fill.shape), reversed(shape), strict=False)
+    if len(fill.shape) > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise InvalidValueError(
+            f"{what} has the shape {fill.shape}, which does not broadcast to {tuple(shape)}."
+        )
+    if fill.shape != tuple(shape):
+        fill = emit("broadcast_to", fill, shape=shape)
+    if fill._type.has_rows:
+        return fill
+    return emit("broadcast_rows", fill, emit("sequence_lengths", x, level=level))
+
+
+def with_fill_symbols(result: Variable, x: Variable, fill: Fill) -> Variable:
+    """`result` with the symbols of `x`, unless `fill` is a number that none of them stands for."""
+    if isinstance(fill, Variable):
+        return keeping_symbols(result, x, fill)
+    vocabulary = vocabulary_of(x)
+    if vocabulary is not None and fill is not None and not isinstance(fill, str):
+        ids = np.asarray(fill)
+        if np.any((ids < 0) | (ids >= len(vocabulary.symbols()))):
+            return result
+    return keeping_symbols(result, x)
+
+
+def _id_of(x: Variable, symbol: str, what: str) -> int:
+    vocabulary = vocabulary_of(x)
+    if vocabulary is None:
+        raise WrongTypeError(
+            f'{what} is the string "{symbol}", but "{x.name}" has no symbols. Give a number, or '
+            "declare the input with symbols=."
+        )
+    symbols = vocabulary.symbols()
+    if symbol not in symbols:
+        raise InvalidValueError(
+            f'{what} is "{symbol}", which is not one of the symbols of "{x.name}". Add it to them.'
+        )
+    return symbols.index(symbol)
