@@ -5,8 +5,10 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 
 from lodrt import _core, initializers, nn, optim
 from lodrt._batches import Batches
+from lodrt._crf import crf_decode, crf_loss
 from lodrt._ctc import ctc_greedy_decode, ctc_loss
 from lodrt._dynamic_rnn import DynamicRNN
+from lodrt._edit_distance import edit_distance
 from lodrt._elementwise import (
     abs,
     cast,
@@ -80,11 +82,14 @@ __all__ = [
     "cast",
     "concat",
     "cos",
+    "crf_decode",
+    "crf_loss",
     "cross_entropy",
     "ctc_greedy_decode",
     "ctc_loss",
     "data",
     "dropout",
+    "edit_distance",
     "embedding",
     "exp",
     "fit",
