@@ -12,9 +12,13 @@ Model::Model(const std::string& path, std::string_view device) : executor_(devic
   program_ = std::make_shared<const Program>(std::move(file.program));
   executor_.state().Declare(program_->states);
   executor_.state().Load(std::move(file.weights), /*strict=*/true);
-  for (const auto& [name, var] : file.outputs) {
+  for (const auto& [name, var, is_state] : file.outputs) {
     outputs_.push_back({name, program_->Type(var), program_->vars[var].symbols});
     fetches_.push_back(var);
+    if (!is_state) continue;
+    state_keys_.push_back(name);
+    // So that whatever comes back can be fed again.
+    outputs_.back().symbols = std::ranges::find(inputs(), name, &InputSpec::source)->symbols;
   }
 }
 

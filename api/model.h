@@ -24,6 +24,10 @@ class Model {
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
 
+  // The feed keys of the states. A caller may leave one out, so Feeds takes these as its optional
+  // keys. The output of the same name is the value to feed with the next chunk.
+  const std::vector<std::string>& state_keys() const { return state_keys_; }
+
   // Takes a host tensor for each input, as Feeds::Finish makes them, and only borrows it. Returns
   // a host value for each output, under the flags as they are now.
   std::vector<Value> Run(std::vector<LoDTensor> feeds) const;
@@ -32,6 +36,7 @@ class Model {
   mutable Executor executor_;
   std::shared_ptr<const Program> program_;
   std::vector<OutputSpec> outputs_;
+  std::vector<std::string> state_keys_;
   Vars fetches_;
 };
 

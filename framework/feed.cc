@@ -42,13 +42,26 @@ void Feed::Tensor(const LoDTensor& tensor) {
   for (InputColumn& column : columns_) column.Tensor(tensor);
 }
 
+void Feed::Null(std::string_view what) {
+  const size_t open_lists = columns_.front().open_lists();
+  if (!is_optional_ || open_lists > 1) Reject(what);
+  if (open_lists == 1) AppendZeros(1);
+}
+
+void Feed::AppendZeros(int64_t samples) {
+  for (InputColumn& column : columns_) column.AppendZeros(samples);
+}
+
 void Feed::Reject(std::string_view what) const { columns_.front().Reject(what, ErrorKind::kType); }
 
-Feeds::Feeds(const std::vector<InputSpec>& inputs, Unit unit) : inputs_(inputs) {
+Feeds::Feeds(const std::vector<InputSpec>& inputs, Unit unit,
+             std::span<const std::string> optional_keys)
+    : inputs_(inputs) {
   for (const InputSpec& input : inputs) {
     Feed* feed = Find(input.source);
     if (feed == nullptr) feed = &feeds_.emplace_back(input.source);
     feed->columns_.emplace_back(input, unit == Unit::kSample);
+    feed->is_optional_ = std::ranges::find(optional_keys, input.source) != optional_keys.end();
   }
 }
 
@@ -59,7 +72,8 @@ Feed* Feeds::Find(std::string_view key) {
 
 void Feeds::EndSample() {
   ++samples_;
-  for (const Feed& feed : feeds_) {
+  for (Feed& feed : feeds_) {
+    if (feed.is_optional_ && feed.columns_.front().samples() < samples_) feed.AppendZeros(1);
     const int64_t samples = feed.columns_.front().samples();
     if (samples < samples_) FailMissing(feed);
     LODRT_REQUIRE(samples == samples_, "The key \"{}\" is given more than once. Give it once.",
@@ -69,14 +83,29 @@ void Feeds::EndSample() {
 
 std::vector<LoDTensor> Feeds::Finish() {
   std::vector<LoDTensor> tensors(inputs_.size());
+  const auto has_value = [](const Feed& feed) { return feed.columns_.front().has_value(); };
+  for (const Feed& feed : feeds_) {
+    if (!feed.is_optional_ && !has_value(feed)) FailMissing(feed);
+  }
+  const auto first = std::ranges::find_if(feeds_, has_value);
   for (Feed& feed : feeds_) {
-    if (!feed.columns_.front().has_value()) FailMissing(feed);
+    if (first == feeds_.end()) {
+      Fail(ErrorKind::kKey,
+           "No feed is given, so the number of samples is not known. Feed \"{}\" a list with None "
+           "for each sample that starts at zero.",
+           feed.key());
+    }
+    const int64_t expected = first->columns_.front().samples();
+    if (!has_value(feed)) {
+      feed.BeginList();
+      feed.AppendZeros(expected);
+      feed.EndList();
+    }
     const int64_t samples = feed.columns_.front().samples();
-    const int64_t expected = feeds_.front().columns_.front().samples();
     LODRT_REQUIRE(
         samples == expected,
         "The feeds \"{}\" and \"{}\" have {} and {} samples. All feeds need equally many.",
-        feeds_.front().key(), feed.key(), expected, samples);
+        first->key(), feed.key(), expected, samples);
     for (InputColumn& column : feed.columns_) {
       tensors[&column.spec() - inputs_.data()] = column.Finish();
     }
@@ -87,6 +116,7 @@ std::vector<LoDTensor> Feeds::Finish() {
 void Feeds::FailMissing(const Feed& feed) const {
   std::string keys;
   for (const Feed& other : feeds_) {
+    if (other.is_optional_) continue;
     keys += fmt::format("{}\"{}\"", keys.empty() ? "" : ", ", other.key());
   }
   Fail(ErrorKind::kKey, "The feed \"{}\" is missing. Give a value for each of these keys: {}.",

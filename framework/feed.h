@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,13 +41,20 @@ class Feed {
   // A host tensor as the whole value. It is shared or converted as an array is.
   void Tensor(const LoDTensor& tensor);
 
-  // Throws a type error for a part of any other kind, such as "None" or "a dict".
+  // Leaves out one sample of an optional key, or its whole value. Anywhere else it is rejected
+  // under the name `what`.
+  void Null(std::string_view what);
+
+  // Throws a type error for a part of any other kind, such as "a dict".
   [[noreturn]] void Reject(std::string_view what) const;
 
  private:
   friend class Feeds;
 
+  void AppendZeros(int64_t samples);
+
   std::string key_;
+  bool is_optional_ = false;
   std::vector<InputColumn> columns_;
 };
 
@@ -60,19 +68,21 @@ class Feeds {
   // Whether a key gets one value that lists all samples, or a value for each sample.
   enum class Unit { kBatch, kSample };
 
-  // `inputs` must outlive it.
-  explicit Feeds(const std::vector<InputSpec>& inputs, Unit unit = Unit::kBatch);
+  // `inputs` must outlive it. A sample with no value for one of `optional_keys` gets a row of zeros
+  // or, if the input has a LoD, an empty sequence.
+  explicit Feeds(const std::vector<InputSpec>& inputs, Unit unit = Unit::kBatch,
+                 std::span<const std::string> optional_keys = {});
 
   std::vector<Feed>& all() { return feeds_; }
 
   // Null for a key that no input reads.
   Feed* Find(std::string_view key);
 
-  // With Unit::kSample: throws unless every key got exactly one value since the last call.
+  // With Unit::kSample: throws if a key got two values since the last call, or a required one none.
   void EndSample();
 
-  // In the order of the inputs. Throws a key error if a key got no value, and a value error if two
-  // have different numbers of samples.
+  // In the order of the inputs. Throws a key error if a required key got no value, or if no key
+  // did, and a value error if two have different numbers of samples.
   std::vector<LoDTensor> Finish();
 
  private:

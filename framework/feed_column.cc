@@ -71,6 +71,16 @@ void InputColumn::AppendNumber(int64_t value) {
   VisitDType(spec_->type.dtype, [&]<typename T>() { Append(static_cast<T>(value)); });
 }
 
+void InputColumn::AppendZeros(int64_t samples) {
+  if (offsets_.empty()) {
+    elements_.resize(elements_.size() +
+                     LoDTensor::BytesFor(spec_->type.dtype, spec_->type.shape, samples));
+  } else {
+    offsets_[0].resize(offsets_[0].size() + samples, int64_t{offsets_[0].back()});
+  }
+  open_.front() += samples;
+}
+
 void InputColumn::Bool(bool value) {
   const char* const found = value ? "the bool true" : "the bool false";
   if (lists_left() > 0) Reject(found, ErrorKind::kValue);

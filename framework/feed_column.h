@@ -26,10 +26,14 @@ class InputColumn {
   void Array(DType dtype, const Shape& sizes, const Buffer& data);
   void Tensor(const LoDTensor& tensor);
 
+  // Whole samples, each a row of zeros or an empty sequence. Only the batch's list may be open.
+  void AppendZeros(int64_t samples);
+
   // Throws, since the next part is `found` and not what the input takes there.
   [[noreturn]] void Reject(std::string_view found, ErrorKind kind) const;
 
   const InputSpec& spec() const { return *spec_; }
+  size_t open_lists() const { return open_.size(); }
   bool has_value() const { return by_sample_ || complete_; }
   int64_t samples() const { return open_.empty() ? samples_ : open_.front(); }
   LoDTensor Finish();

@@ -40,7 +40,7 @@ bool MixesSamples(const Program& program, const Op& op) {
 void CheckServable(const Program& program, const NamedOutputs& outputs) {
   LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");
   std::vector<bool> seen(program.vars.size());
-  for (const auto& [name, var] : outputs) {
+  for (const auto& [name, var, is_state] : outputs) {
     const VarKind kind = program.Type(var).kind;
     LODRT_REQUIRE(
         kind == VarKind::kTensor || kind == VarKind::kRankTable,

@@ -13,11 +13,13 @@ inline constexpr uint32_t kProgramVersion = 1;
 struct NamedOutput {
   std::string name;
   Var var = kNoVar;
+  bool is_state = false;  // Whether it is the next value of the input with the feed key `name`.
 };
 
 using NamedOutputs = std::vector<NamedOutput>;
 
-// Throws unless the names are distinct and the variables belong to the root block.
+// Throws unless the names are distinct, the variables belong to the root block, and each state
+// fits its input.
 void CheckOutputs(const Program& program, const NamedOutputs& outputs);
 
 struct ParsedProgram {

@@ -71,7 +71,7 @@ class Reader {
     for (const auto& op : in.operators()) ReadOperator(root_, Known(op));
     NamedOutputs outputs;
     for (const auto& out : in.outputs())
-      outputs.push_back({Known(out).name(), Find(out.variable())});
+      outputs.push_back({Known(out).name(), Find(out.variable()), out.is_state()});
     CheckOutputs(program_, outputs);
     return outputs;
   }

@@ -57,6 +57,7 @@ class Writer {
       proto::Output* out = message_.add_outputs();
       out->set_name(output.name);
       out->set_variable(Number(output.var));
+      if (output.is_state) out->set_is_state(true);
     }
     LODRT_REQUIRE(message_.ByteSizeLong() <= std::numeric_limits<int32_t>::max(),
                   "The program passes the limit of 2 GiB. Hold large arrays in parameters with an "
@@ -174,19 +175,46 @@ class Writer {
   proto::Program message_;
 };
 
+void CheckState(const Program& program, const std::string& key, Var next) {
+  const InputSpec* state = nullptr;
+  for (const InputSpec& input : program.inputs) {
+    if (input.source != key) continue;
+    LODRT_REQUIRE(state == nullptr,
+                  "The inputs {} and {} both read the feed key {}, but a state needs a key of its "
+                  "own. Give it another `source`.",
+                  Quote(state->name), Quote(input.name), Quote(key));
+    state = &input;
+  }
+  LODRT_REQUIRE(state != nullptr,
+                "No output depends on the state {}. Start the recurrence from it, as in "
+                "layer(x, state) or rnn.memory(init=state).",
+                Quote(key));
+  const VarInfo& info = program.vars[next];
+  LODRT_REQUIRE(info.type == state->type,
+                "The state {} is {}, but its next value {} is {}. Pair it with a value of its own "
+                "type, such as the final state of the recurrence.",
+                Quote(key), state->type.ToString(), Quote(info.name), info.type.ToString());
+  LODRT_REQUIRE(
+      !info.symbols || !state->symbols || info.symbols->symbols() == state->symbols->symbols(),
+      "The state {} and its next value {} have different symbols. Give both the same list.",
+      Quote(key), Quote(info.name));
+}
+
 }  // namespace
 
 void CheckOutputs(const Program& program, const NamedOutputs& outputs) {
   std::set<std::string_view> names;
-  for (const auto& [name, var] : outputs) {
+  for (const auto& [name, var, is_state] : outputs) {
     RequireUtf8(name, "The output name");
-    LODRT_REQUIRE(names.insert(name).second, "Two outputs have the name {}.", Quote(name));
+    LODRT_REQUIRE(names.insert(name).second, "Two outputs have the name {}.{}", Quote(name),
+                  is_state ? " A state comes back under its feed key, so rename the other." : "");
     LODRT_REQUIRE(var >= 0 && var < std::ssize(program.vars),
                   "The output {} is not a variable of this program.", Quote(name));
     LODRT_REQUIRE(program.vars[var].block == kRootBlock,
                   "The output {} exists only inside a DynamicRNN block. Pass it to output(), and "
                   "use what the DynamicRNN returns.",
                   Quote(name));
+    if (is_state) CheckState(program, name, var);
   }
 }
 

@@ -22,7 +22,7 @@ class SampleHandler final : public Json::json_sax_t {
  public:
   explicit SampleHandler(Feeds& feeds) : feeds_(feeds) {}
 
-  bool null() override { return Send(&Feed::Reject, "null"); }
+  bool null() override { return Send(&Feed::Null, "null"); }
   bool boolean(bool value) override { return Send(&Feed::Bool, value); }
   bool number_integer(int64_t value) override { return Send(&Feed::Integer, value); }
   bool number_float(double value, const std::string& /*text*/) override {

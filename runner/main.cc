@@ -15,7 +15,7 @@ namespace lodrt {
 namespace {
 
 std::string Answer(const Model& model, std::span<const Line> lines) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kSample);
+  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.state_keys());
   for (const Line& line : lines) ReadSample(line.text, feeds);
   return FormatResults(model.outputs(), model.Run(feeds.Finish()), std::ssize(lines));
 }

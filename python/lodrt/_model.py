@@ -28,6 +28,8 @@ class Port:
         symbols: The strings that its ids stand for, if any.
         unknown: For an input, the symbol that stands in for other strings, if any.
         source: For an input, the feed key that it reads.
+        is_state: Whether it is a state, whose feed may be left out, or the next value of one. That
+            output is named after the state's feed key.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Port:
     symbols: list[str] | None = dataclasses.field(repr=False)
     unknown: str | None = None
     source: str | None = None
+    is_state: bool = False
 
 
 class Model:
@@ -53,20 +56,34 @@ class Model:
     @property
     def inputs(self) -> list[Port]:
         """The inputs that the outputs need."""
-        return [_describe(*port) for port in self._native.inputs()]
+        return [self._mark(_describe(*port)) for port in self._native.inputs()]
 
     @property
     def outputs(self) -> list[Port]:
-        """The outputs, in the order in which they were saved."""
-        return [_describe(*port) for port in self._native.outputs()]
+        """The outputs, in the order in which they were saved, and then the states."""
+        return [self._mark(_describe(*port)) for port in self._native.outputs()]
 
     def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
-        """All outputs by name. Feeds and results are those of `Executor.run`."""
+        """All outputs by name. Feeds and results are those of `Executor.run`.
+
+        A state starts at zero if its key is left out or None. In a list of states, None does the
+        same for one sample. The next state comes back under the same key.
+        """
         results = self._native.run(as_dict(feed, "run: feed"))
         return dict(zip(self._names, map(wrap_result, results), strict=True))
 
+    def _mark(self, port: Port) -> Port:
+        key = port.name if port.source is None else port.source
+        return dataclasses.replace(port, is_state=key in self._native.state_keys())
 
-def save(path: Path, program: Program, exe: Executor, fetch: Mapping[str, Variable | str]) -> None:
+
+def save(
+    path: Path,
+    program: Program,
+    exe: Executor,
+    fetch: Mapping[str, Variable | str],
+    state: Mapping[Variable, Variable] | Mapping[str, Variable | str] | None = None,
+) -> None:
     """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
 
     `fetch` maps output names to variables. An output that mixes samples, such as a mean loss, is
@@ -77,6 +94,19 @@ def save(path: Path, program: Program, exe: Executor, fetch: Mapping[str, Variab
     >>> lr.save("sum.lodrt", program, lr.Executor(), fetch={"total": total})
     >>> lr.load("sum.lodrt").run({"x": [[1, 2], []]})
     {'total': array([3., 0.], dtype=float32)}
+
+    For streaming, `state` pairs inputs with their next values. Each next value is one more output,
+    named after its input's feed key, for the caller to feed with the next chunk. A state that is
+    not fed starts at zero or, if it has a LoD, as an empty sequence. The model keeps none itself.
+
+    >>> with program:
+    ...     before = lr.data("sum")
+    ...     after = before + total
+    >>> lr.save("sum.lodrt", program, lr.Executor(), {"part": total}, state={before: after})
+    >>> model = lr.load("sum.lodrt")
+    >>> first = model.run({"x": [[1, 2], []]})
+    >>> model.run({"x": [[4], [5]], "sum": first["sum"]})
+    {'part': array([4., 5.], dtype=float32), 'sum': array([7., 5.], dtype=float32)}
     """
     file = _as_path(path, "save")
     as_instance(program, Program, "save: program")
@@ -85,8 +115,9 @@ def save(path: Path, program: Program, exe: Executor, fetch: Mapping[str, Variab
         (as_name(name, "save: a key of fetch"), program._number(variable))
         for name, variable in as_dict(fetch, "save: fetch").items()
     ]
+    states = [] if state is None else _as_pairs(program, state)
     try:
-        exe._native.save(file, program._native, outputs)
+        exe._native.save(file, program._native, outputs, states)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
 
@@ -94,6 +125,15 @@ def save(path: Path, program: Program, exe: Executor, fetch: Mapping[str, Variab
 def load(path: Path, device: str = "cpu") -> Model:
     """Reads and checks a file that `save` wrote."""
     return Model(path, device)
+
+
+def _as_pairs(program: Program, state: object) -> list[tuple[int, int]]:
+    expected = "a dict from each input to its next value, as in {h0: h, c0: c}"
+    if not isinstance(state, Mapping) or not all(
+        isinstance(part, Variable | str) for pair in state.items() for part in pair
+    ):
+        raise wrong_type(state, "save: state", expected)
+    return [(program._number(now), program._number(then)) for now, then in state.items()]
 
 
 def _as_path(path: Path, function: str) -> bytes:
@@ -111,9 +151,14 @@ def _refine(error: FileError, needed: bytes) -> FileError:
 
 
 def _describe(
-    name: str, type_: _core.Type, vocabulary: _core.Vocabulary | None, *rest: str | None
+    name: str,
+    type_: _core.Type,
+    vocabulary: _core.Vocabulary | None,
+    unknown: str | None = None,
+    source: str | None = None,
 ) -> Port:
     if type_.kind is _core.Kind.RANK_TABLE:
         return Port(name, np.dtype("int64"), (2,), 0, None)
     symbols = None if vocabulary is None else vocabulary.symbols()
-    return Port(name, np.dtype(type_.dtype), type_.shape, max(type_.depth, 0), symbols, *rest)
+    depth = max(type_.depth, 0)
+    return Port(name, np.dtype(type_.dtype), type_.shape, depth, symbols, unknown, source)

@@ -6,6 +6,8 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "api/model.h"
 #include "framework/builder.h"
 #include "framework/executor.h"
@@ -81,19 +83,38 @@ void LoadState(Executor& self, const nb::dict& arrays, bool strict) {
   WithoutGil([&] { self.state().Load(std::move(values), strict); });
 }
 
+// Gives the next value of a state its input's feed key, unless it is fetched under that name.
+void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs) {
+  const auto input = std::ranges::find(program.inputs, state, &InputSpec::var);
+  LODRT_REQUIRE(input != program.inputs.end(),
+                "save: the state \"{}\" is not an input. Declare it with lr.data, and pair it as "
+                "state={{input: next value}}.",
+                program.Name(state));
+  const auto fetched = std::ranges::find(outputs, input->source, &NamedOutput::name);
+  if (fetched != outputs.end() && fetched->var == next) {
+    fetched->is_state = true;
+  } else {
+    outputs.push_back({input->source, next, /*is_state=*/true});
+  }
+}
+
 void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
-          const std::vector<std::pair<std::string, Var>>& fetches) {
-  Vars vars;
-  for (const auto& [name, var] : fetches) vars.push_back(var);
-  const Graph copy = Prune(*handle.program, vars, false);  // Which no other thread can add to.
+          const std::vector<std::pair<std::string, Var>>& fetches,
+          const std::vector<std::pair<Var, Var>>& states) {
   NamedOutputs outputs;
-  for (const auto& [name, var] : fetches) outputs.push_back({name, copy.results[outputs.size()]});
+  for (const auto& [name, var] : fetches) outputs.push_back({name, var});
+  for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
+  CheckOutputs(*handle.program, outputs);
+  Vars vars;
+  for (const NamedOutput& output : outputs) vars.push_back(output.var);
+  const Graph copy = Prune(*handle.program, vars, false);  // Which no other thread can add to.
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = copy.results[i];
   const std::string file(path.c_str(), path.size());
   WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state()); });
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {
-  FeedReader reader(self.inputs());
+  FeedReader reader(self.inputs(), self.state_keys());
   std::vector<LoDTensor> feeds = reader.Read(feed, self.inputs());
   const std::vector<Value> values = WithoutGil([&] { return self.Run(std::move(feeds)); });
   nb::list results;
@@ -137,6 +158,7 @@ void BindExecutors(nb::module_& module) {
              WithoutGil([&] { new (self) Model(file, device); });
            })
       .def("run", RunModel)
+      .def("state_keys", &Model::state_keys)
       .def("inputs", DescribeInputs)
       .def("outputs", DescribeOutputs);
 }

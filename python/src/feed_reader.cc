@@ -102,6 +102,7 @@ void FeedReader::Walk(nb::handle value, Feed& feed, bool whole) {
     return feed.EndList();
   }
   if (PyFloat_Check(object)) return feed.Float(PyFloat_AS_DOUBLE(object));
+  if (value.is_none()) return feed.Null("None");
 
   std::optional<ArrayView> copied;
   const ArrayView& view = whole ? borrowed_.emplace_front(value) : copied.emplace(value);
@@ -110,8 +111,7 @@ void FeedReader::Walk(nb::handle value, Feed& feed, bool whole) {
 
   const nb::object simpler = Simplify(value);
   if (!PyList_Check(simpler.ptr()) && !ArrayView(simpler).dtype()) {
-    feed.Reject(value.is_none() ? "None"
-                                : fmt::format("a value of type {}", Py_TYPE(object)->tp_name));
+    feed.Reject(fmt::format("a value of type {}", Py_TYPE(object)->tp_name));
   }
   Walk(simpler, feed, whole);
 }

@@ -34,7 +34,9 @@ class ArrayView {
 class FeedReader {
  public:
   // `inputs` must outlive it.
-  explicit FeedReader(const std::vector<InputSpec>& inputs) : inputs_(inputs), feeds_(inputs) {}
+  explicit FeedReader(const std::vector<InputSpec>& inputs,
+                      std::span<const std::string> optional_keys = {})
+      : inputs_(inputs), feeds_(inputs, Feeds::Unit::kBatch, optional_keys) {}
 
   // Reads the keys that the inputs need. Any other key must be the source of one of `known`.
   std::vector<LoDTensor> Read(const nb::dict& values, const std::vector<InputSpec>& known);
