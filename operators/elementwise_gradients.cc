@@ -1,8 +1,11 @@
 // The gradients of the operators in primitives/elementwise_table.h. Each formula is the term of
 // one input, in the shape of the output; autodiff sums it over what was broadcast.
 
+#include <numbers>
+
 #include "framework/op_registry.h"
 #include "operators/expr.h"
+#include "operators/primitives/elementwise_table.h"
 
 namespace lodrt {
 namespace {
@@ -31,6 +34,36 @@ Expr PowOnBase(G g) {
 }
 Expr PowOnExponent(G g) { return IfNonzero(In(g), Grad(g) * Out(g) * In(g).Apply("log")); }
 
+// The gradient where x is above 0, and the gradient times `slope` elsewhere.
+Expr SlopeBelowZero(G g, const Expr& slope) {
+  const Expr above = Number(g, 0).Apply("is_less", {In(g)});
+  return Grad(g) * (above + above.Apply("where_false", {slope}));
+}
+
+Expr NegativePart(G g) { return In(g).Apply("minimum", {Number(g, 0)}); }
+Expr EluOnX(G g) { return SlopeBelowZero(g, In(g, 1) * NegativePart(g).Apply("exp")); }
+Expr EluOnAlpha(G g) { return Grad(g) * NegativePart(g).Apply("elu", {Number(g, 1)}); }
+
+Expr Unsaturated(G g) {
+  return In(g).Apply("maximum", {Number(g, -kSaturated)}).Apply("minimum", {Number(g, kSaturated)});
+}
+
+Expr NormalDensity(const Expr& x) {
+  return (x * x * x.Constant(-0.5)).Apply("exp") *
+         x.Constant(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+}
+
+Expr SiluOnX(G g) {
+  const Expr gate = In(g).Apply("sigmoid");
+  return Grad(g) * (gate + gate.Apply("sigmoid_grad", {Unsaturated(g)}));
+}
+
+Expr GeluOnX(G g) {
+  const Expr x = Unsaturated(g);
+  return Grad(g) * (x.Apply("normal_cdf") + x * NormalDensity(x));
+}
+
+Expr Zero(G g) { return IfPositive(Number(g, 0), Grad(g)); }
 Expr Same(G g) { return Grad(g); }
 Expr Negated(G g) { return -Grad(g); }
 Expr TimesTanhSlope(G g) { return In(g).Apply("tanh_grad", {Grad(g)}); }
@@ -56,6 +89,23 @@ const bool kDefined[] = {
     Define("tanh", {[](G g) { return Out(g).Apply("tanh_grad", {Grad(g)}); }}),
     Define("sigmoid", {[](G g) { return Out(g).Apply("sigmoid_grad", {Grad(g)}); }}),
     Define("relu", {[](G g) { return IfPositive(Out(g), Grad(g)); }}),
+    Define("leaky_relu", {[](G g) { return SlopeBelowZero(g, In(g, 1)); },
+                          [](G g) { return Grad(g) * NegativePart(g); }}),
+    Define("elu", {EluOnX, EluOnAlpha}),
+    Define("softplus", {[](G g) { return Grad(g) * In(g).Apply("sigmoid"); }}),
+    Define("normal_cdf", {[](G g) { return Grad(g) * NormalDensity(In(g)); }}),
+    Define("silu", {SiluOnX}),
+    Define("gelu", {GeluOnX}),
+    Define("floor", {}),
+    Define("floor_divide", {}),
+    Define("remainder",
+           {Same, [](G g) { return -(Grad(g) * In(g).Apply("floor_divide", {In(g, 1)})); }}),
+    Define("is_less", {}),
+    Define("is_less_equal", {}),
+    Define("is_equal", {}),
+    Define("is_not_equal", {}),
+    Define("where_true", {Zero, [](G g) { return In(g).Apply("where_true", {Grad(g)}); }}),
+    Define("where_false", {Zero, [](G g) { return In(g).Apply("where_false", {Grad(g)}); }}),
     Define("tanh_grad",
            {[](G g) { return Grad(g) * In(g, 1) * In(g) * Number(g, -2); }, TimesTanhSlope}),
     Define("sigmoid_grad", {[](G g) { return Grad(g) * In(g, 1) * (Number(g, 1) - In(g) - In(g)); },

@@ -50,7 +50,7 @@ void SumGradient(const GradContext& g) {
 // Equal maxima share the gradient.
 void MaxGradient(const GradContext& g) {
   g.Add(0, [&] {
-    const Expr is_max = Grad(g).Constant(1) - (Out(g) - In(g)).Apply("sign");
+    const Expr is_max = In(g).Apply("is_equal", {Out(g)});
     return is_max * (Grad(g) / is_max.Sum(g.op().Int("axis")));
   });
 }

@@ -17,10 +17,14 @@ struct Placed {
 // Keeps the larger element. NaN beats every number, and of equal ones the earlier wins.
 struct Best {
   template <typename P>
-  LODRT_PORTABLE P operator()(const P& a, const P& b) const {
+  static LODRT_PORTABLE bool Beats(const P& a, const P& b) {
+    if (a.value < b.value || a.value > b.value) return a.value > b.value;
     const bool a_nan = scalar_math::IsNan(a.value);
-    if (a_nan != scalar_math::IsNan(b.value)) return a_nan ? a : b;
-    return a.value > b.value || (!(b.value > a.value) && a.place < b.place) ? a : b;
+    return a_nan != scalar_math::IsNan(b.value) ? a_nan : a.place < b.place;
+  }
+  template <typename P>
+  LODRT_PORTABLE P operator()(const P& a, const P& b) const {
+    return Beats(a, b) ? a : b;
   }
   template <typename P>
   static LODRT_PORTABLE P Identity() {

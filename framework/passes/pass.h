@@ -10,6 +10,7 @@ namespace lodrt {
 
 // The optimizing passes, in the order that they run. Each registers itself from its own file.
 enum class PassId {
+  kKeepMasksAsNumbers,
   kMergeProductSums,
   kSplitProducts,
   kMergeSplitProductSums,  // The first again, as splitting can leave new sums of products.

@@ -13,6 +13,8 @@
 #include <cmath>
 #include <limits>
 
+#include "operators/primitives/scalar_math.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace lodrt::HWY_NAMESPACE {
 
@@ -91,6 +93,31 @@ HWY_INLINE V Log(V a) {
   return Select(And(Gt(a, K(0)), Lt(a, K(Limits::infinity()))), hn::Log(D(), a), special);
 }
 
+// For a up to 88.
+HWY_INLINE V Expm1(V a) {
+  const ExpParts parts = SplitExp(AtLeast(a, -20));
+  const V power = PowerOfTwo(parts.n_plus_rounder);
+  return MulAdd(parts.fraction, power, Sub(power, K(1)));
+}
+
+// For a from 0 to 1.
+HWY_INLINE V Log1p(V a) { return hn::Log1p(D(), a); }
+
+// The tail beyond |a| is exp(-a^2 / 2) t p(t - 1/2), where t = 1 / (1 + 0.3 |a|).
+HWY_INLINE V NormalCdf(V a) {
+  // A least-squares fit of p for |a| <= 15, highest power first; relative error 1.2e-7.
+  constexpr float kFit[] = {0.00541779352F, 0.032541573F,  -0.03320558F,
+                            -0.0774012357F, 0.0288159195F, 0.222080156F,
+                            0.346204668F,   0.329159021F,  0.221970588F};
+  const V t = Div(K(1), MulAdd(Abs(a), K(0.3F), K(1)));
+  const V centred = Sub(t, K(0.5F));
+  V p = K(0);
+#pragma GCC unroll 9
+  for (const float coefficient : kFit) p = MulAdd(p, centred, K(coefficient));
+  const V tail = Mul(Mul(t, p), Exp(Mul(Mul(a, K(-0.5F)), a)));
+  return Select(Lt(a, K(0)), tail, Sub(K(1), tail));
+}
+
 // For functions that cells rarely use, and whose special cases are many.
 HWY_INLINE V EachLane(V a, V b, float (*function)(float, float)) {
   float first[kLanes];
@@ -104,6 +131,8 @@ HWY_INLINE V EachLane(V a, V b, float (*function)(float, float)) {
 HWY_INLINE V Pow(V a, V b) {
   return EachLane(a, b, [](float x, float y) { return std::pow(x, y); });
 }
+HWY_INLINE V FloorDivide(V a, V b) { return EachLane(a, b, scalar_math::FloorDivide<float>); }
+HWY_INLINE V Remainder(V a, V b) { return EachLane(a, b, scalar_math::Remainder<float>); }
 HWY_INLINE V Sin(V a) {
   return EachLane(a, a, [](float x, float) { return std::sin(x); });
 }

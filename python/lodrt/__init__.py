@@ -4,6 +4,18 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 """
 
 from lodrt import _core, initializers, nn, optim
+from lodrt._activations import (
+    elu,
+    gelu,
+    hard_sigmoid,
+    hard_swish,
+    leaky_relu,
+    log_sigmoid,
+    relu6,
+    silu,
+    softplus,
+    softsign,
+)
 from lodrt._batches import Batches
 from lodrt._crf import crf_decode, crf_loss
 from lodrt._ctc import ctc_greedy_decode, ctc_loss
@@ -12,8 +24,10 @@ from lodrt._edit_distance import edit_distance
 from lodrt._elementwise import (
     abs,
     cast,
+    clip,
     cos,
     exp,
+    floor,
     log,
     maximum,
     minimum,
@@ -23,15 +37,18 @@ from lodrt._elementwise import (
     sin,
     sqrt,
     square,
+    stop_gradient,
     tanh,
 )
 from lodrt._errors import Error
 from lodrt._executor import Executor
+from lodrt._fills import full_like, ones_like, zeros_like
 from lodrt._fit import fit
 from lodrt._flags import get_flags, set_flags
 from lodrt._gradients import gradients
 from lodrt._inputs import data
 from lodrt._levels import lod_add_level, lod_drop_level, lod_reset
+from lodrt._losses import binary_cross_entropy_with_logits, mse_loss
 from lodrt._model import Model, load, save
 from lodrt._neural import (
     argmax,
@@ -45,8 +62,10 @@ from lodrt._neural import (
 from lodrt._padding import sequence_mask, sequence_pad, sequence_unpad, sequence_window
 from lodrt._parameters import ParamAttr, parameter
 from lodrt._program import Program
-from lodrt._rows import concat, matmul, mean, reshape, split, sum
+from lodrt._reductions import all, any, argmin, logsumexp, max, min
+from lodrt._rows import concat, cumsum, matmul, mean, reshape, split, stack, sum, transpose
 from lodrt._segments import segment_reduce
+from lodrt._selection import one_hot, take, take_along_axis, top_k, where
 from lodrt._sequences import (
     lod_rank_table,
     sequence_expand,
@@ -78,8 +97,13 @@ __all__ = [
     "RankTable",
     "Variable",
     "abs",
+    "all",
+    "any",
     "argmax",
+    "argmin",
+    "binary_cross_entropy_with_logits",
     "cast",
+    "clip",
     "concat",
     "cos",
     "crf_decode",
@@ -87,16 +111,24 @@ __all__ = [
     "cross_entropy",
     "ctc_greedy_decode",
     "ctc_loss",
+    "cumsum",
     "data",
     "dropout",
     "edit_distance",
+    "elu",
     "embedding",
     "exp",
     "fit",
+    "floor",
+    "full_like",
+    "gelu",
     "get_flags",
     "gradients",
+    "hard_sigmoid",
+    "hard_swish",
     "initializers",
     "layer_norm",
+    "leaky_relu",
     "load",
     "lod_add_level",
     "lod_drop_level",
@@ -104,15 +136,23 @@ __all__ = [
     "lod_reset",
     "lod_tensor",
     "log",
+    "log_sigmoid",
     "log_softmax",
+    "logsumexp",
     "matmul",
+    "max",
     "maximum",
     "mean",
+    "min",
     "minimum",
+    "mse_loss",
     "nn",
+    "one_hot",
+    "ones_like",
     "optim",
     "parameter",
     "relu",
+    "relu6",
     "reshape",
     "save",
     "segment_reduce",
@@ -134,13 +174,24 @@ __all__ = [
     "set_flags",
     "sigmoid",
     "sign",
+    "silu",
     "sin",
     "softmax",
+    "softplus",
+    "softsign",
     "split",
     "sqrt",
     "square",
+    "stack",
+    "stop_gradient",
     "sum",
+    "take",
+    "take_along_axis",
     "tanh",
+    "top_k",
+    "transpose",
+    "where",
+    "zeros_like",
 ]
 
 __version__: str = _core.VERSION

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_axis, as_bool, as_fraction, as_int, as_positive
 from lodrt._inputs import as_vocabulary, with_symbols
+from lodrt._rows import mean
 from lodrt._variable import Operand, Variable, as_variable, emit, program_for
 
 
@@ -61,17 +62,23 @@ def dropout(x: Variable, p: float, per_sequence: bool = False) -> Variable:
     return emit("dropout", x, keys, state, rate=rate, salt=program._native.num_vars)
 
 
-def cross_entropy(scores: Variable, labels: Variable) -> Variable:
+def cross_entropy(scores: Variable, labels: Variable, *, label_smoothing: float = 0) -> Variable:
     """-log_softmax(scores)[label] for each row. `scores` are not normalised beforehand.
 
+    `label_smoothing` is the share of the target that is spread evenly over all the classes.
+
     >>> with lr.Program() as program:
-    ...     loss = lr.cross_entropy(lr.data("scores", [2]), lr.data("label", dtype="int64"))
-    >>> lr.Executor().run(program, {"scores": [[0, 1000]], "label": [0]}, [loss])
-    [array([1000.], dtype=float32)]
+    ...     scores, label = lr.data("scores", [2]), lr.data("label", dtype="int64")
+    ...     losses = [lr.cross_entropy(scores, label, label_smoothing=share) for share in (0, 0.5)]
+    >>> lr.Executor().run(program, {"scores": [[0, 1000]], "label": [0]}, losses)
+    [array([1000.], dtype=float32), array([750.], dtype=float32)]
     """
     as_variable(scores, "cross_entropy: scores")
     as_variable(labels, "cross_entropy: labels")
-    return -emit("pick", log_softmax(scores), labels)
+    share = as_fraction(label_smoothing, "cross_entropy: label_smoothing")
+    logs = log_softmax(scores)
+    picked = emit("pick", logs, labels)
+    return -picked if share == 0 else (share - 1) * picked - share * mean(logs, axis=-1)
 
 
 def argmax(x: Variable, axis: int = -1, symbols: Sequence[str] | None = None) -> Variable:

@@ -31,6 +31,54 @@ def concat(xs: Sequence[Operand], axis: int = -1) -> Variable:
     return emit("concat", *operands, axis=as_int(axis, "concat: axis"))
 
 
+def stack(xs: Sequence[Operand], axis: int = 0) -> Variable:
+    """Joins rows of one shape along a new axis.
+
+    >>> with lr.Program():
+    ...     x = lr.data("x", [3])
+    ...     lr.stack([x, x]).shape, lr.stack([x, x], axis=-1).shape
+    ((2, 3), (3, 2))
+    """
+    parts = as_operands("stack", as_list(xs, "stack: xs", "a list of Variables"))
+    first = parts[0]
+    for part in parts:
+        if part.shape != first.shape:
+            raise InvalidValueError(
+                f'stack: "{first.name}" has the row shape {first.shape} and "{part.name}" has '
+                f"{part.shape}, but all must have one shape."
+            )
+    axis = as_axis(axis, (len(parts), *first.shape), "stack")
+    shape = (*first.shape[:axis], 1, *first.shape[axis:])
+    return emit("concat", *(with_shape(part, shape) for part in parts), axis=axis)
+
+
+def transpose(x: Variable, axes: Sequence[int] | None = None) -> Variable:
+    """Reorders the axes of each row: axis i becomes what axes[i] was. By default, as `x.T`.
+
+    >>> with lr.Program():
+    ...     x = lr.data("x", [2, 3, 4])
+    ...     lr.transpose(x, [0, 2, 1]).shape, x.T.shape
+    ((2, 4, 3), (4, 3, 2))
+    """
+    shape = as_variable(x, "transpose: x").shape
+    if axes is None:
+        return x.T
+    order = [as_axis(axis, shape, "transpose") for axis in as_ints(axes, "transpose: axes")]
+    return x if order == list(range(len(shape))) else emit("transpose", x, axes=order)
+
+
+def cumsum(x: Variable, axis: int = -1) -> Variable:
+    """Running sums along an axis of each row.
+
+    >>> with lr.Program() as program:
+    ...     y = lr.cumsum(lr.data("x", [3], "int64"))
+    >>> lr.Executor().run(program, {"x": [[1, 2, 3], [4, 0, 1]]}, [y])[0].tolist()
+    [[1, 3, 6], [4, 4, 5]]
+    """
+    axis = as_axis(axis, as_variable(x, "cumsum: x").shape, "cumsum")
+    return emit("cumsum", x, axis=axis, reverse=0)
+
+
 def split(x: Variable, sections: int | Sequence[int], axis: int = -1) -> list[Variable]:
     """Cuts rows along an axis, into `sections` equal parts or into parts of the listed sizes.
 
@@ -98,14 +146,8 @@ def _sum_and_width(
     function: str, x: Variable, axis: int | Sequence[int] | None, keepdims: bool
 ) -> tuple[Variable, int]:
     """The sum, and how many elements of a row go into each of its elements."""
-    shape = as_variable(x, f"{function}: x").shape
-    as_bool(keepdims, f"{function}: keepdims")
-    if axis is None:
-        axes = list(range(len(shape)))
-    else:
-        axes = [as_axis(a, shape, function) for a in as_ints(axis, f"{function}: axis")]
-    if len(set(axes)) < len(axes):
-        raise InvalidValueError(f"{function}: axis is {axis}, which names one axis twice.")
+    axes = reduced_axes(function, x, axis, keepdims)
+    shape = x.shape
     for a in sorted(axes, reverse=True):
         x = emit("reduce_sum", x, axis=a)
     if axis is None and x._type.has_rows:
@@ -113,3 +155,17 @@ def _sum_and_width(
     if not keepdims:
         x = with_shape(x, [size for a, size in enumerate(shape) if a not in axes])
     return x, math.prod(shape[a] for a in axes)
+
+
+def reduced_axes(
+    function: str, x: Variable, axis: int | Sequence[int] | None, keepdims: bool
+) -> list[int]:
+    """Checks the arguments of a reduction, and returns the axes of a row that it folds."""
+    shape = as_variable(x, f"{function}: x").shape
+    as_bool(keepdims, f"{function}: keepdims")
+    if axis is None:
+        return list(range(len(shape)))
+    axes = [as_axis(a, shape, function) for a in as_ints(axis, f"{function}: axis")]
+    if len(set(axes)) < len(axes):
+        raise InvalidValueError(f"{function}: axis is {axis}, which names one axis twice.")
+    return axes

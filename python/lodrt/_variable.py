@@ -33,6 +33,15 @@ class Variable:
     ((2,), 1)
     >>> lr.Executor().run(program, {"x": [[], [[2, 3, 4]]]}, [y])[0].tolist()
     [[], [[-4.0, -6.0]]]
+
+    Comparisons give bools, which `&`, `|`, `^` and `~` combine. Ids that have symbols can be tested
+    against a symbol. `//` and `%` round down as in NumPy, and an integer over 0 gives 0.
+
+    >>> with lr.Program() as program:
+    ...     ids = lr.data("ids", dtype="int64", symbols=["<end>", "a", "b"])
+    ...     even_letter = (ids != "<end>") & (ids % 2 == 0)
+    >>> lr.Executor().run(program, {"ids": ["a", "b", "<end>"]}, [even_letter])
+    [array([False,  True, False])]
     """
 
     __slots__ = ("_number", "_program", "_type")
@@ -63,6 +72,11 @@ class Variable:
     def lod_level(self) -> int:
         """How many levels of sequences group its rows."""
         return max(self._type.depth, 0)
+
+    @property
+    def T(self) -> Variable:  # noqa: N802
+        """Each row with its axes in reverse order."""
+        return emit("transpose", self, axes=tuple(reversed(range(len(self.shape)))))
 
     def __repr__(self) -> str:
         return f'<Variable "{self.name}": {self._type}>'
@@ -105,6 +119,60 @@ class Variable:
     def __rmatmul__(self, other: Operand) -> Variable:
         return product(other, self)
 
+    def __floordiv__(self, other: Operand) -> Variable:
+        return binary("floor_divide", self, other)
+
+    def __rfloordiv__(self, other: Operand) -> Variable:
+        return binary("floor_divide", other, self)
+
+    def __mod__(self, other: Operand) -> Variable:
+        return binary("remainder", self, other)
+
+    def __rmod__(self, other: Operand) -> Variable:
+        return binary("remainder", other, self)
+
+    def __and__(self, other: Operand) -> Variable:
+        return binary("logical_and", self, other)
+
+    def __rand__(self, other: Operand) -> Variable:
+        return binary("logical_and", other, self)
+
+    def __or__(self, other: Operand) -> Variable:
+        return binary("logical_or", self, other)
+
+    def __ror__(self, other: Operand) -> Variable:
+        return binary("logical_or", other, self)
+
+    def __xor__(self, other: Operand) -> Variable:
+        return binary("logical_xor", self, other)
+
+    def __rxor__(self, other: Operand) -> Variable:
+        return binary("logical_xor", other, self)
+
+    def __invert__(self) -> Variable:
+        return emit("logical_not", self)
+
+    # NumPy's types declare the reflected comparisons, but leave them to us when they run.
+    def __lt__(self, other: Operand) -> Variable:  # type: ignore[misc]
+        return binary("less", self, other)
+
+    def __le__(self, other: Operand) -> Variable:  # type: ignore[misc]
+        return binary("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> Variable:  # type: ignore[misc]
+        return binary("greater", self, other)
+
+    def __ge__(self, other: Operand) -> Variable:  # type: ignore[misc]
+        return binary("greater_equal", self, other)
+
+    def __eq__(self, other: object) -> Variable:  # type: ignore[override]
+        return _equality("equal", self, other)
+
+    def __ne__(self, other: object) -> Variable:  # type: ignore[override]
+        return _equality("not_equal", self, other)
+
+    __hash__ = object.__hash__
+
     def __neg__(self) -> Variable:
         return emit("neg", self)
 
@@ -117,20 +185,9 @@ class Variable:
     def __bool__(self) -> NoReturn:
         raise WrongTypeError(
             f'The variable "{self.name}" has no value while the program is being built, so it is '
-            "neither true nor false. Fetch it with exe.run, or test `is None`."
+            "neither true nor false. Choose with lr.where, and combine conditions with & | ~. To "
+            "ask whether it is None or another variable, use `is`."
         )
-
-    def _compare(self, other: object) -> Any:
-        # Python's own `==` would give False, which a mask would take for 0.
-        if not isinstance(other, Variable | int | float | np.generic | np.ndarray):
-            return NotImplemented
-        raise WrongTypeError(
-            f'The variable "{self.name}" cannot be compared. For a mask, use lr.sign, lr.minimum '
-            "or lr.maximum; to ask whether two variables are the same one, use `is`."
-        )
-
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _compare
-    __hash__ = object.__hash__
 
     def __iter__(self) -> NoReturn:
         raise WrongTypeError(
@@ -146,6 +203,20 @@ def as_variable(value: object, what: str) -> Variable:
     if not isinstance(value, Variable):
         raise wrong_type(value, what, "a Variable, such as lr.data or a layer returns")
     return value
+
+
+def as_floats(value: object, what: str) -> Variable:
+    x = as_variable(value, what)
+    if x.dtype.kind != "f":
+        raise WrongTypeError(f'{what} ("{x.name}") is {x.dtype}. Use lr.cast to make it a float.')
+    return x
+
+
+def as_ids(value: object, what: str) -> Variable:
+    ids = as_variable(value, what)
+    if ids.dtype.kind != "i":
+        raise WrongTypeError(f'{what} ("{ids.name}") is {ids.dtype}. Use lr.cast to make it int64.')
+    return ids
 
 
 def program_for(variable: Variable) -> Program:
@@ -185,8 +256,33 @@ def binary(operator: str, a: Operand, b: Operand) -> Variable:
     return emit(operator, *as_operands(operator, (a, b)))
 
 
+def _equality(operator: str, x: Variable, other: object) -> Variable:
+    if isinstance(other, str) and x.dtype.kind == "i":
+        other = _id_of(x, other)
+    if isinstance(other, Variable | int | float | list | tuple | np.number | np.bool_ | np.ndarray):
+        return emit(operator, *as_operands(operator, (x, other)))
+    return NotImplemented  # type: ignore[no-any-return]
+
+
+def _id_of(ids: Variable, symbol: str) -> int:
+    vocabulary = ids._program._native.symbols(ids._number)
+    if vocabulary is None:
+        raise WrongTypeError(
+            f'"{ids.name}" has no symbols, so it cannot be compared with {symbol!r}. Compare it '
+            "with that symbol's id."
+        )
+    symbols = vocabulary.symbols()
+    if symbol not in symbols:
+        raise InvalidValueError(f'{symbol!r} is not one of the symbols of "{ids.name}".')
+    return symbols.index(symbol)
+
+
 def with_shape(x: Variable, shape: Sequence[int]) -> Variable:
     return x if x.shape == tuple(shape) else emit("reshape", x, shape=shape)
+
+
+def broadcast_to(x: Variable, shape: Sequence[int]) -> Variable:
+    return x if x.shape == tuple(shape) else emit("broadcast_to", x, shape=shape)
 
 
 def product(left: Operand, right: Operand) -> Variable:
@@ -217,10 +313,7 @@ def _matrix_product(a: Variable, b: Variable) -> Variable:
             f'matmul: the axes before the matrices of "{a.name}", {a.shape[:-2]}, and of '
             f'"{b.name}", {b.shape[:-2]}, do not broadcast.'
         ) from None
-    a, b = (
-        x if x.shape[:-2] == batch else emit("broadcast_to", x, shape=batch + x.shape[-2:])
-        for x in (a, b)
-    )
+    a, b = (broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     return emit("matmul", a, b, transpose_a=0, transpose_b=0)
 
 

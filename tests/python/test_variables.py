@@ -28,6 +28,9 @@ EXPRESSIONS = {
     "dot": lambda m, x: m.matmul(x[0], x[1]),
     "vector_by_matrix_rows": lambda m, x: x[:, 0] @ x,
     "stacked_matrices": lambda m, x: m.reshape(x, (2, 2, 3)) @ x,
+    "transposed": lambda m, x: x.T @ x,
+    "floored": lambda m, x: x // 0.3 + x % 0.3 + 7 // x + -7 % x + m.floor(x),
+    "chosen": lambda m, x: m.where((x > 1) & ~(x >= MATRIX) | (x == x[0]), x, 0),
     "sum_of_an_axis": lambda m, x: m.sum(x, axis=0),
     "sum_of_axes": lambda m, x: m.sum(x, axis=(-1, 0), keepdims=True),
     "mean_of_an_axis": lambda m, x: m.mean(x, axis=-1, keepdims=True),
@@ -73,10 +76,10 @@ def test_constants_take_the_dtype_of_the_variable(device):
     assert [r.dtype.type for r in results] == [np.int64, np.int64, np.float32]
 
 
-@pytest.mark.parametrize("compare", ["__eq__", "__ne__", "__lt__", "__ge__"])
-def test_a_comparison_is_an_error_and_not_a_silent_bool(compare):
+def test_a_comparison_is_a_variable_and_not_a_silent_bool():
     with lr.Program():
         x = lr.data("x")
-        with pytest.raises(lr.Error, match='"x" cannot be compared'):
-            getattr(x, compare)(0)
+        with pytest.raises(lr.Error, match="neither true nor false. Choose with lr.where"):
+            bool(x == 0)
         assert {x: 1}[x] == 1
+        assert x not in [None, "x"]
