@@ -142,6 +142,12 @@ void SequenceWriter::Take(size_t input, int64_t begin, int64_t end) {
   result_.Move(input, begin, end - begin);
 }
 
+void SequenceWriter::TakeRow(size_t input, int64_t row) {
+  ++entries_;
+  for (size_t i = 1; i < levels_.size(); ++i) levels_[i].push_back(levels_[i].back() + 1);
+  result_.Move(input, row, 1);
+}
+
 void SequenceWriter::Blank() {
   ++entries_;
   if (levels_.size() == 1) return result_.Zeros(1);

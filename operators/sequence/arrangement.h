@@ -38,6 +38,9 @@ class SequenceWriter {
   // Appends those entries of an input, which are the ones that hold `nested` levels.
   void Take(size_t input, int64_t begin, int64_t end);
 
+  // Appends an entry that holds one row of an input, and nothing else.
+  void TakeRow(size_t input, int64_t row);
+
   // Appends an empty entry or, where entries are rows, a row of zeros.
   void Blank();
 

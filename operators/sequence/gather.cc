@@ -1,9 +1,8 @@
-// Operators that choose entries of `level`, each with all that is nested in it, any number of
-// times.
+// Operators that choose entries of `level`, each with all that is nested in it.
 //   sequence_gather: those that an index names, counted within each sequence.
 //                      [[a b c] [d]] by [[2 2 0] []] -> [[c c a] []]
-//   sequence_repeat: the one entry that x has for each sequence of `like`, once for each of its
-//                    entries.
+//   sequence_repeat: the one entry that x has for each sequence of `like`, once for each entry of
+//                    that sequence.
 //                      [[a b] [c]] like [[. .] []] -> [[[a b] [a b]] []]
 
 #include "operators/primitives/move.h"

@@ -5,8 +5,8 @@
 //   sequence_slice:   [start:stop:step] of each sequence, as in Python. `start` and `stop` each
 //                     list one number, or none if the next input holds it.
 //   sequence_shift:   [[a b] []] by 1 -> [[f a] []], or with `grow` [[f a b] [f]]. A negative
-//                     `shift` fills at the end. `fill` has one entry for each sequence; without it,
-//                     the new entries are empty, or rows of zeros.
+//                     `shift` fills at the end. `fill` has one entry or one row for each sequence.
+//                     Without it, the new entries are empty, or rows of zeros.
 
 #include <algorithm>
 
@@ -96,24 +96,30 @@ Arrangement ArrangeSlice(const KernelArgs& args) {
 }
 
 VarType InferShift(const Operands& in) {
-  in.Level();
+  const int level = in.Level();
   const int64_t shift = in.op().Int("shift");
   LODRT_REQUIRE(in.op().Int("grow") == 0 || (shift >= -kMaxGrowth && shift <= kMaxGrowth),
                 "shift is {}, and the limit for sequences that grow is {} either way.", shift,
                 kMaxGrowth);
-  if (in.size() > 1) in.Require(1, in[0].shape, in[0].depth - 1, "one entry for each sequence");
+  if (in.size() > 1) {
+    in.Require(1, in[0].shape, in[1].depth == level ? level : in[0].depth - 1,
+               "one entry for each sequence");
+  }
   return in[0];
 }
 
 Arrangement ArrangeShift(const KernelArgs& args) {
   const int64_t shift = args.op.Int("shift");
   const bool grow = args.op.Int("grow") != 0;
+  const auto fill = [&](SequenceWriter& writer, int64_t i) {
+    if (args.op.inputs.size() == 1) return writer.Blank();
+    args.In(1).depth() == LevelOf(args) ? writer.TakeRow(1, i) : writer.Take(1, i, i + 1);
+  };
   return Rewrite(args, [&](SequenceWriter& writer, int64_t i, int64_t begin, int64_t end) {
     const int64_t added = std::abs(grow ? shift : std::clamp(shift, begin - end, end - begin));
     const int64_t dropped = grow ? 0 : added;
     if (shift < 0) writer.Take(0, begin + dropped, end);
-    for (int64_t n = 0; n < added; ++n)
-      args.op.inputs.size() > 1 ? writer.Take(1, i, i + 1) : writer.Blank();
+    for (int64_t n = 0; n < added; ++n) fill(writer, i);
     if (shift >= 0) writer.Take(0, begin, end - dropped);
   });
 }

@@ -24,7 +24,8 @@ def lod_add_level(
 
     >>> with lr.Program() as program:
     ...     x, lengths = lr.data("x", (), "int64", 1), lr.data("lengths", (), "int64", 1)
-    ...     fetch = [lr.lod_add_level(x), lr.lod_add_level(x, level=0), lr.lod_add_level(x, lengths)]
+    ...     fetch = [lr.lod_add_level(x), lr.lod_add_level(x, level=0)]
+    ...     fetch.append(lr.lod_add_level(x, lengths))
     >>> feed = {"x": [[1, 2, 3], []], "lengths": [[2, 1], [0]]}
     >>> for y in lr.Executor().run(program, feed, fetch):
     ...     print(y.tolist())

@@ -106,10 +106,7 @@ def sequence_shift(
     inputs = [as_variable(x, "sequence_shift: x")]
     level = as_int(level, "sequence_shift: level")
     if fill is not None:
-        entry = fill_rows("sequence_shift", x, fill, x.shape, level)
-        for _ in range(_levels_lacking(x, entry, level)):
-            entry = emit("lod_add_level", entry, level=-1)
-        inputs.append(entry)
+        inputs.append(fill_rows("sequence_shift", x, fill, x.shape, level))
     result = emit(
         "sequence_shift",
         *inputs,
@@ -118,12 +115,6 @@ def sequence_shift(
         level=level,
     )
     return with_fill_symbols(result, x, fill)
-
-
-def _levels_lacking(x: Variable, fill: Variable, level: int) -> int:
-    """How many levels an entry of `x` holds, if `fill` has only a row for each sequence."""
-    depth = level + x.lod_level if level < 0 else level
-    return x.lod_level - depth - 1 if fill.lod_level == depth else 0
 
 
 def sequence_gather(x: Variable, index: Variable, level: int = -1) -> Variable:

@@ -271,10 +271,10 @@ def with_gradients(function):
     return both
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if not name.startswith("drop")])
+@pytest.mark.parametrize("name", NAMES)
 def test_a_step_gives_what_the_whole_batch_does(name, device, rng):
     lengths = LODS["three_levels"]
-    for level in (1, 2):
+    for level in (2,) if name.startswith("drop") else (1, 2):  # A step cannot drop its level 0.
         whole, operands, _ = cases(rng, lengths, level)[name]
         part = cases(rng, lengths[1:], level - 1)[name][0]
 
@@ -286,6 +286,30 @@ def test_a_step_gives_what_the_whole_batch_does(name, device, rng):
 
         want = Model(device, with_gradients(whole), *operands).run()
         check(device, with_gradients(looped), operands, want)
+
+
+def test_programs_survive_serializing(device, rng):
+    for name, (function, operands, _) in cases(rng, LODS["three_levels"], 1).items():
+        model = Model(device, with_gradients(function), *operands)
+        copy = lr.Program.parse(model.program.serialize())
+        results = lr.Executor(device).run(copy, model.feed, model.outputs)
+        for got, want in zip(results, model.run(), strict=True):
+            assert_same(got, want, note=name)
+
+
+def test_a_step_may_pick_from_an_outer_variable(device, rng):
+    def picked(x, positions):
+        rnn = lr.DynamicRNN(level=1)
+        with rnn.block():
+            start = rnn.step_input(positions)
+            rnn.output(lr.sequence_pool(lr.sequence_slice(x, start, start + 2), "sum"))
+        return rnn()
+
+    x = draw_rows(rng, [[2, 1], [3, 0, 2]])
+    positions = lr.lod_tensor([[[2, 0], [1]], [[]]], 2, "int64")
+    want = each(1, lambda s, ps: [sum(s[p : p + 2]) for p in ps], nest(x), nest(positions))
+    check(device, picked, [x, positions], pack(want, 2, (), "float64"))
+    check_gradients(device, picked, x, positions)
 
 
 def test_a_wrapped_memory_outlives_its_step(device, rng):
