@@ -7,7 +7,7 @@ import numpy as np
 
 from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._symbols import keeping_symbols, vocabulary_of
-from lodrt._variable import Operand, Variable, constant, emit, program_for
+from lodrt._variable import Operand, Variable, broadcast_to, constant, emit, program_for
 
 Fill: TypeAlias = Operand | str | None
 
@@ -24,8 +24,7 @@ def fill_rows(function: str, x: Variable, fill: Fill, shape: Sequence[int], leve
         raise InvalidValueError(
             f"{what} has the shape {fill.shape}, which does not broadcast to {tuple(shape)}."
         )
-    if fill.shape != tuple(shape):
-        fill = emit("broadcast_to", fill, shape=shape)
+    fill = broadcast_to(fill, shape)
     if fill._type.has_rows:
         return fill
     return emit("broadcast_rows", fill, emit("sequence_lengths", x, level=level))
