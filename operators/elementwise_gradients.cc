@@ -24,9 +24,11 @@ Expr Number(G g, double value) { return Grad(g).Constant(value); }
 Expr IfPositive(const Expr& test, const Expr& value) { return test.Apply("if_positive", {value}); }
 Expr IfNonzero(const Expr& test, const Expr& value) { return IfPositive(test.Apply("abs"), value); }
 
-// Where x and y tie, x takes the gradient.
-Expr WhereXLess(G g) { return IfPositive(In(g, 1) - In(g, 0), Grad(g)); }
-Expr WhereXGreater(G g) { return IfPositive(In(g, 0) - In(g, 1), Grad(g)); }
+// Where x and y tie, x takes the gradient. The other gets 0, even of an infinite one.
+Expr XLess(G g) { return In(g).Apply("is_less", {In(g, 1)}); }
+Expr XGreater(G g) { return In(g, 1).Apply("is_less", {In(g)}); }
+Expr When(G g, const Expr& mask) { return IfPositive(mask, Grad(g)); }
+Expr Unless(G g, const Expr& mask) { return When(g, mask.Apply("is_equal", {Number(g, 0)})); }
 
 // At x = 0, the plain formulas give 0 times infinity.
 Expr PowOnBase(G g) {
@@ -75,8 +77,10 @@ const bool kDefined[] = {
     Define("div", {[](G g) { return Grad(g) / In(g, 1); },
                    [](G g) { return -(Grad(g) / In(g, 1) * Out(g)); }}),
     Define("pow", {PowOnBase, PowOnExponent}),
-    Define("maximum", {[](G g) { return Grad(g) - WhereXLess(g); }, WhereXLess}),
-    Define("minimum", {[](G g) { return Grad(g) - WhereXGreater(g); }, WhereXGreater}),
+    Define("maximum",
+           {[](G g) { return Unless(g, XLess(g)); }, [](G g) { return When(g, XLess(g)); }}),
+    Define("minimum",
+           {[](G g) { return Unless(g, XGreater(g)); }, [](G g) { return When(g, XGreater(g)); }}),
     Define("neg", {Negated}),
     Define("abs", {[](G g) { return Grad(g) * In(g).Apply("sign"); }}),
     Define("sign", {}),

@@ -200,6 +200,7 @@ KINKS = {
     "maximum_of_equals": (lr.maximum, 2, 2, [1, 0]),
     "minimum_of_equals": (lr.minimum, 2, 2, [1, 0]),
     "maximum_beside_minus_infinity": (lr.maximum, -np.inf, 2, [0, 1]),
+    "root_of_a_clipped_number": (lambda x, y: lr.sqrt(lr.clip(x, 0)) + y, -1, 0, [0, 1]),
     "zero_to_a_power": (operator.pow, 0, 3, [0, 0]),
     "zero_to_the_zeroth": (operator.pow, 0, 0, [0, 0]),
 }
