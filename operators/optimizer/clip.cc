@@ -1,8 +1,11 @@
-// Clipping by global norm, as a factor that the updates apply to their gradients.
-//   squared_norm: the sum of the squares of a gradient, in float64.
-//   clip_scale:   max_norm / max(norm, max_norm), where norm is the root of its inputs' sum.
+// Clipping. By norm, it is a factor that the updates apply to their gradients.
+//   squared_norm:  the sum of the squares of a gradient, in float64.
+//   clip_scale:    max_norm / max(norm, max_norm), where norm is the root of its inputs' sum.
+//   clip_gradient: each element within [min, max]. NaN stays, and absent rows stay absent.
 
+#include <algorithm>
 #include <array>
+#include <limits>
 
 #include "framework/op_registry.h"
 #include "operators/optimizer/clip_kernels.h"
@@ -56,6 +59,28 @@ void ClipScale(const KernelArgs& args) {
                          args.op.Float("max_norm"), device.Sink(args.op, RaiseBadNorm)});
 }
 
+void InferClipped(InferContext& ctx) {
+  LODRT_REQUIRE(ctx.op().Float("min") <= ctx.op().Float("max"),
+                "min is {}, above max, which is {}.", ctx.op().Float("min"), ctx.op().Float("max"));
+  ctx.Output(ctx.In(0));
+}
+
+void ClipGradient(const KernelArgs& args) {
+  const auto* sparse = std::get_if<SparseRows>(&args.Get(0));
+  const LoDTensor& x = sparse != nullptr ? sparse->rows : args.In(0);
+  const LoDTensor out = x.WithBuffer(args.context.device.pool().Allocate(x.bytes()));
+  VisitFloat(x.dtype(), [&]<typename T>() {
+    const auto bound = [&](const char* name) {
+      constexpr double kLargest = std::numeric_limits<T>::max();
+      return static_cast<T>(std::clamp(args.op.Float(name), -kLargest, kLargest));
+    };
+    ForRows(
+        args.context, {1, x.size()},
+        kernels::ClipElements<T>{out.data<T>(), x.data<T>(), x.size(), bound("min"), bound("max")});
+  });
+  args.Set(sparse != nullptr ? Value(SparseRows{sparse->ids, out}) : Value(out));
+}
+
 const auto kSquaredNorm = DefineOp("squared_norm")
                               .Input("gradient", kFloats | kRowlessOnly | kOrSparse)
                               .Infer([](InferContext& ctx) { ctx.Output(DType::kFloat64, {}); })
@@ -66,6 +91,13 @@ const auto kClipScale = DefineOp("clip_scale")
                             .Attr("max_norm", AttrKind::kFloat)
                             .Infer(InferScale)
                             .Kernel(ClipScale);
+
+const auto kClipGradient = DefineOp("clip_gradient")
+                               .Input("gradient", kFloats | kRowlessOnly | kOrSparse)
+                               .Attr("min", AttrKind::kFloat)
+                               .Attr("max", AttrKind::kFloat)
+                               .Infer(InferClipped)
+                               .Kernel(ClipGradient);
 
 }  // namespace
 }  // namespace lodrt

@@ -53,4 +53,28 @@ struct ClipScale {
 };
 LODRT_KERNEL(ClipScale);
 
+// T: the element.
+template <typename T>
+struct ClipElements {
+  T* out;
+  const T* in;
+  int64_t size;
+  T low, high;
+
+  template <typename Lanes>
+  LODRT_PORTABLE void operator()(int64_t /*row*/, const Lanes& lanes) const {
+    const auto clip = [from = low, to = high](T x) {
+      const T raised = x < from ? from : x;
+      return raised > to ? to : raised;
+    };
+    lanes.ForTiles(size, [&](int64_t first, int count) {
+      tile::Tile<T, Lanes::kTile> values = {};
+      tile::Read(values, in + first, count);
+      tile::Apply(values, clip, values);
+      tile::Write(out + first, values, count);
+    });
+  }
+};
+LODRT_FLOAT_KERNELS(ClipElements);
+
 }  // namespace lodrt::kernels

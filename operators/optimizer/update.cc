@@ -1,9 +1,14 @@
-// The operators that change state.
-//   assign: state = value.
-//   sgd:    parameter -= rate * scale * gradient.
-//   adam:   Kingma and Ba, 2015, on scale * gradient. `step` counts from 1.
-//   group:  nothing; fetching it runs the updates that it joins.
-// With a sparse gradient, only its rows of the parameter and of the moments change.
+// The operators that change state. Below, g is scale * gradient.
+//   assign:   state = value.
+//   sgd:      parameter -= rate * g.
+//   momentum: velocity = momentum * velocity + g, and parameter -= rate * velocity or, with
+//             nesterov, rate * (momentum * velocity + g).
+//   adagrad:  squares += g * g, and parameter -= rate * g / (sqrt(squares) + epsilon).
+//   adam:     Kingma and Ba, 2015, on g. `step` counts from 1.
+//   adamw:    the same, after parameter *= 1 - rate * weight_decay.
+//   group:    nothing; fetching it runs the updates that it joins.
+// With a sparse gradient, only its rows of the parameter and of the other state change. With a
+// last input `due` that is 0, nothing does.
 
 #include "framework/op_registry.h"
 #include "operators/optimizer/update_kernels.h"
@@ -16,8 +21,10 @@ template <typename T>
 kernels::GradientRows<T> GradientOf(const KernelArgs& args, size_t i) {
   const auto* sparse = std::get_if<SparseRows>(&args.Get(i));
   const LoDTensor& values = sparse != nullptr ? sparse->rows : args.In(i);
+  const size_t due = args.op.def->inputs.size() - 1;
   return {values.data<T>(), sparse != nullptr ? sparse->ids.data<int64_t>() : nullptr,
-          values.rows(), values.width()};
+          values.rows(), values.width(),
+          due < args.op.inputs.size() ? args.In(due).data<double>() : nullptr};
 }
 
 void Sgd(const KernelArgs& args) {
@@ -29,14 +36,36 @@ void Sgd(const KernelArgs& args) {
   });
 }
 
+void Momentum(const KernelArgs& args) {
+  VisitFloat(args.In(0).dtype(), [&]<typename T>() {
+    const auto gradient = GradientOf<T>(args, 2);
+    ForRows(args.context, {gradient.rows, gradient.width, 16},
+            kernels::Momentum<T>{args.In(0).data<T>(), args.In(1).data<T>(), gradient,
+                                 args.In(3).data<double>(), args.In(4).data<double>(),
+                                 static_cast<T>(args.op.Float("momentum")),
+                                 args.op.Int("nesterov") != 0});
+  });
+}
+
+void Adagrad(const KernelArgs& args) {
+  VisitFloat(args.In(0).dtype(), [&]<typename T>() {
+    const auto gradient = GradientOf<T>(args, 2);
+    ForRows(args.context, {gradient.rows, gradient.width, 24},
+            kernels::Adagrad<T>{args.In(0).data<T>(), args.In(1).data<T>(), gradient,
+                                args.In(3).data<double>(), args.In(4).data<double>(),
+                                args.op.Float("epsilon")});
+  });
+}
+
 void Adam(const KernelArgs& args) {
+  const double decay = args.op.attrs.contains("weight_decay") ? args.op.Float("weight_decay") : 0;
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
     const auto gradient = GradientOf<T>(args, 3);
     ForRows(args.context, {gradient.rows, gradient.width, 32},
             kernels::Adam<T>{args.In(0).data<T>(), args.In(1).data<T>(), args.In(2).data<T>(),
                              gradient, args.In(4).data<double>(), args.In(5).data<double>(),
                              args.In(6).data<double>(), args.op.Float("beta1"),
-                             args.op.Float("beta2"), args.op.Float("epsilon")});
+                             args.op.Float("beta2"), args.op.Float("epsilon"), decay});
   });
 }
 
@@ -54,15 +83,51 @@ void InferUpdate(InferContext& ctx, size_t tensors) {
   ctx.Output({.kind = VarKind::kUpdate});
 }
 
-void InferAdam(InferContext& ctx) {
-  for (const char* name : {"beta1", "beta2"}) {
-    const double beta = ctx.op().Float(name);
-    LODRT_REQUIRE(beta >= 0 && beta < 1, "{} is {}, but must be at least 0 and below 1.", name,
-                  beta);
-  }
+void RequireFraction(const InferContext& ctx, const char* name) {
+  const double value = ctx.op().Float(name);
+  LODRT_REQUIRE(value >= 0 && value < 1, "{} is {}, but must be at least 0 and below 1.", name,
+                value);
+}
+
+void RequireEpsilon(const InferContext& ctx) {
   LODRT_REQUIRE(ctx.op().Float("epsilon") > 0, "epsilon is {}, but must be positive.",
                 ctx.op().Float("epsilon"));
+}
+
+void InferMomentum(InferContext& ctx) {
+  RequireFraction(ctx, "momentum");
+  InferUpdate(ctx, 3);
+}
+
+void InferAdagrad(InferContext& ctx) {
+  RequireEpsilon(ctx);
+  InferUpdate(ctx, 3);
+}
+
+void InferAdam(InferContext& ctx) {
+  RequireFraction(ctx, "beta1");
+  RequireFraction(ctx, "beta2");
+  RequireEpsilon(ctx);
   InferUpdate(ctx, 4);
+}
+
+// The inputs that every rule starts with. `kept` names its state beside the parameter.
+DefineOp DefineRule(const std::string& type, const std::vector<std::string>& kept) {
+  DefineOp rule(type);
+  rule.Update().Input("parameter", kUpdatedState | kFloats);
+  for (const std::string& name : kept) rule.Input(name, kUpdatedState);
+  return rule.Input("gradient", kOrSparse).Input("rate").Input("scale");
+}
+
+DefineOp DefineAdam(const std::string& type) {
+  return DefineRule(type, {"moment1", "moment2"})
+      .Input("step")
+      .Input("due", kOptional)
+      .Attr("beta1", AttrKind::kFloat)
+      .Attr("beta2", AttrKind::kFloat)
+      .Attr("epsilon", AttrKind::kFloat)
+      .Infer(InferAdam)
+      .Kernel(Adam);
 }
 
 const auto kAssign = DefineOp("assign")
@@ -72,29 +137,26 @@ const auto kAssign = DefineOp("assign")
                          .Infer([](InferContext& ctx) { InferUpdate(ctx, 2); })
                          .Kernel(Assign);
 
-const auto kSgd = DefineOp("sgd")
-                      .Update()
-                      .Input("parameter", kUpdatedState | kFloats)
-                      .Input("gradient", kOrSparse)
-                      .Input("rate")
-                      .Input("scale")
+const auto kSgd = DefineRule("sgd", {})
+                      .Input("due", kOptional)
                       .Infer([](InferContext& ctx) { InferUpdate(ctx, 2); })
                       .Kernel(Sgd);
 
-const auto kAdam = DefineOp("adam")
-                       .Update()
-                       .Input("parameter", kUpdatedState | kFloats)
-                       .Input("moment1", kUpdatedState)
-                       .Input("moment2", kUpdatedState)
-                       .Input("gradient", kOrSparse)
-                       .Input("rate")
-                       .Input("scale")
-                       .Input("step")
-                       .Attr("beta1", AttrKind::kFloat)
-                       .Attr("beta2", AttrKind::kFloat)
-                       .Attr("epsilon", AttrKind::kFloat)
-                       .Infer(InferAdam)
-                       .Kernel(Adam);
+const auto kMomentum = DefineRule("momentum", {"velocity"})
+                           .Input("due", kOptional)
+                           .Attr("momentum", AttrKind::kFloat)
+                           .Attr("nesterov", AttrKind::kInt)
+                           .Infer(InferMomentum)
+                           .Kernel(Momentum);
+
+const auto kAdagrad = DefineRule("adagrad", {"squares"})
+                          .Input("due", kOptional)
+                          .Attr("epsilon", AttrKind::kFloat)
+                          .Infer(InferAdagrad)
+                          .Kernel(Adagrad);
+
+const auto kAdam = DefineAdam("adam");
+const auto kAdamW = DefineAdam("adamw").Attr("weight_decay", AttrKind::kFloat);
 
 const auto kGroup = DefineOp("group")
                         .Update()

@@ -1,6 +1,7 @@
 """Parameters, and the attributes that tell optimizers how to treat them."""
 
 import dataclasses
+import math
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +14,9 @@ from lodrt._errors import InvalidValueError
 from lodrt._ownership import Owner
 from lodrt._variable import Variable
 from lodrt.initializers import Initializer
+
+# A program holds only coefficients, so the sign tells a regularizer of 0 from none at all.
+_CHOSEN_ZERO = -0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +46,8 @@ class ParamAttr:
     Attributes:
         initializer: One of `lr.initializers`, or an array of the parameter's shape.
         learning_rate: A factor on the optimizer's rate.
-        regularizer: An `lr.optim.L1Decay` or `lr.optim.L2Decay`.
+        regularizer: An `lr.optim.L1Decay` or `lr.optim.L2Decay`. It replaces the optimizer's
+            `weight_decay`, so `L2Decay(0)` exempts the parameter from that.
         trainable: If false, optimizers leave the parameter alone.
         need_clip: If false, its gradient is neither clipped nor counted in the global norm.
     """
@@ -113,7 +118,11 @@ def parameter_spec(
     spec.need_clip = bool(attr.need_clip)
     spec.learning_rate = float(attr.learning_rate)
     if isinstance(attr.regularizer, L1Decay):
-        spec.l1_decay = float(attr.regularizer.coefficient)
+        spec.l1_decay = float(attr.regularizer.coefficient) or _CHOSEN_ZERO
     if isinstance(attr.regularizer, L2Decay):
-        spec.l2_decay = float(attr.regularizer.coefficient)
+        spec.l2_decay = float(attr.regularizer.coefficient) or _CHOSEN_ZERO
     return spec
+
+
+def has_regularizer(spec: _core.StateSpec) -> bool:
+    return any(decay or math.copysign(1, decay) < 0 for decay in (spec.l1_decay, spec.l2_decay))

@@ -37,6 +37,85 @@ def test_gradients_are_clipped_and_then_regularized(max_norm, attrs, want):
     np.testing.assert_allclose(-2 - np.array(after), want)
 
 
+UNCLIPPED_B = {"b": lr.ParamAttr(need_clip=False)}
+
+
+@pytest.mark.parametrize(
+    ("clip", "attrs", "want"),
+    [
+        (lr.optim.ClipByNorm(6.5), {}, [3, 4, 6.5]),
+        (lr.optim.ClipByNorm(2.5), {}, [1.5, 2, 2.5]),
+        (lr.optim.ClipByNorm(2.5), UNCLIPPED_B, [1.5, 2, 12]),
+        (lr.optim.ClipByValue(3.5), {}, [3, 3.5, 3.5]),
+        (lr.optim.ClipByValue(5, min_value=3.5), {}, [3.5, 4, 5]),
+        (lr.optim.ClipByValue(3.5), UNCLIPPED_B, [3, 3.5, 12]),
+    ],
+)
+def test_each_gradient_is_clipped_alone(clip, attrs, want):
+    after = one_step(lr.optim.SGD(1, clip=clip), {"a": [3, 4], "b": [12]}, attrs)
+    np.testing.assert_allclose(np.negative(after), want)
+
+
+@pytest.mark.parametrize("clip", [lr.optim.ClipByNorm(1), lr.optim.ClipByGlobalNorm(1)])
+def test_a_norm_of_zero_passes_and_one_that_is_not_finite_is_refused(clip):
+    assert one_step(lr.optim.SGD(1, clip=clip), {"a": [0, 0]}) == [0, 0]
+    for value, word in [(np.inf, "infinite"), (np.nan, "NaN")]:
+        with pytest.raises(lr.Error, match=f"norm of the gradients is {word}"):
+            one_step(lr.optim.SGD(1, clip=clip), {"a": [1, value]})
+
+
+def test_clipping_by_value_clamps_infinity_and_passes_nan():
+    sgd = lr.optim.SGD(1, clip=lr.optim.ClipByValue(2))
+    np.testing.assert_equal(one_step(sgd, {"a": [np.inf, -np.inf, np.nan]}), [-2, 2, np.nan])
+
+
+@pytest.mark.parametrize("kind", [lr.optim.SGD, lr.optim.AdamW])
+@pytest.mark.parametrize("exempt", [lr.optim.L1Decay(0), lr.optim.L2Decay(0)])
+def test_a_regularizer_of_zero_exempts_from_weight_decay(kind, exempt):
+    attrs = {"b": lr.ParamAttr(regularizer=exempt)}
+    assert one_step(kind(1, weight_decay=0.25), {"a": [0], "b": [0]}, attrs, start=4.0) == [3, 4]
+
+
+def test_weight_decay_comes_after_clipping_and_gives_way_to_a_regularizer():
+    sgd = lr.optim.SGD(1, weight_decay=10, clip=lr.optim.ClipByValue(1))
+    attrs = {"b": lr.ParamAttr(regularizer=lr.optim.L1Decay(3))}
+    assert one_step(sgd, {"a": [5], "b": [5]}, attrs, start=2.0) == [2 - 1 - 20, 2 - 1 - 3]
+
+
+def test_an_exemption_survives_a_copy_of_the_program():
+    with lr.Program() as program:
+        w = lr.parameter("w", 4.0, lr.ParamAttr(regularizer=lr.optim.L2Decay(0)))
+    with lr.Program.parse(program.serialize()) as copy:
+        update = lr.optim.SGD(1, weight_decay=0.5).minimize(w)
+    exe = lr.Executor()
+    exe.run(copy, fetch=[update])
+    assert exe.state_dict()["w"] == 3
+
+
+@pytest.mark.parametrize(
+    ("parameters", "changed"),
+    [
+        ("head", ["head.bias", "head.weight"]),
+        (["head2.bias", "head.bias"], ["head.bias", "head2.bias"]),
+    ],
+)
+@pytest.mark.parametrize("as_variables", [False, True])
+def test_only_the_chosen_parameters_change_or_get_state(parameters, changed, as_variables):
+    with lr.Program() as program:
+        y = lr.nn.Linear(1, name="head2")(lr.nn.Linear(1, name="head")(lr.data("x")))
+        chosen = [*map(program.var, changed)] if as_variables else parameters
+        update = lr.optim.SGD(1, momentum=0.5).minimize(y, parameters=chosen)
+    exe = lr.Executor()
+    exe.run(program, {"x": [1]}, [y])
+    before = exe.state_dict()
+    exe.run(program, {"x": [1]}, [update])
+    after = exe.state_dict()
+    velocities = [f"{name}.sgd_0.velocity" for name in changed]
+    assert [name for name in after if "sgd" in name] == velocities
+    moved = {name for name in after if (before[name] != after[name]).any()}
+    assert moved == {*changed, *velocities, "lodrt.random"}
+
+
 def adam_step(state, gradient, step, rate, beta1=0.9, beta2=0.999, epsilon=1e-8):
     w, m, v = state
     m = beta1 * m + (1 - beta1) * gradient
@@ -127,6 +206,15 @@ MISTAKES = {
     "beta": (lambda w: lr.optim.Adam(beta2=1), "below 1"),
     "clip_of_a_number": (lambda w: lr.optim.Adam(clip=5.0), "must be a ClipByGlobalNorm"),
     "zero_norm": (lambda w: lr.optim.ClipByGlobalNorm(0), "above 0"),
+    "zero_bound": (lambda w: lr.optim.ClipByValue(0), "above 0"),
+    "crossed_bounds": (lambda w: lr.optim.ClipByValue(1, min_value=2), "above max_value"),
+    "momentum": (lambda w: lr.optim.SGD(1, momentum=1), "below 1"),
+    "nesterov_alone": (lambda w: lr.optim.SGD(1, nesterov=True), "needs a momentum"),
+    "negative_decay": (lambda w: lr.optim.AdamW(weight_decay=-1), "AdamW: weight_decay"),
+    "no_runs": (lambda w: lr.optim.Adagrad(accumulate=0), "at least 1"),
+    "unknown_layer": (lambda w: lr.optim.SGD(1).minimize(w, parameters="v"), r"are \['w'\]"),
+    "nothing_chosen": (lambda w: lr.optim.SGD(1).minimize(w, parameters=[]), "no trainable"),
+    "chosen_number": (lambda w: lr.optim.SGD(1).minimize(w, parameters=[1]), "or a name"),
     "long_warm_up": (lambda w: lr.optim.LinearDecay(1, 5, warmup_steps=5), "includes the warm-up"),
     "many_rates": (lambda w: lr.optim.SGD(lambda step: step * [1, 2]).minimize(w), "one number"),
     "no_rate": (lambda w: lr.optim.SGD(lambda step: None).minimize(w), "schedule returns"),
