@@ -1,9 +1,8 @@
 #include "framework/model_file.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 
+#include "framework/checksums.h"
 #include "framework/op_registry.h"
 #include "framework/passes/prune.h"
 #include "framework/safetensors.h"
@@ -17,13 +16,6 @@ constexpr const char* kFormatKey = "lodrt.format";
 constexpr const char* kFormat = "1";
 const std::string kProgramName = "lodrt.program";
 constexpr const char* kProgramDType = "U8";
-
-std::string ChecksumKey(const std::string& tensor) { return "lodrt.crc32." + tensor; }
-
-std::string Checksum(std::string_view bytes) {
-  return fmt::format("{:08x}",
-                     crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
-}
 
 std::string Describe(const Op& op) {
   const std::string& location = op.origin.location;
@@ -89,18 +81,6 @@ const SafetensorsReader::Entry& FindEntry(const SafetensorsReader& file, const s
   return found->second;
 }
 
-void ReadChecked(SafetensorsReader& file, const std::string& name, char* out) {
-  const auto expected = file.metadata().find(ChecksumKey(name));
-  LODRT_REQUIRE(expected != file.metadata().end(), "it is damaged: the tensor {} has no checksum",
-                Quote(name));
-  const SafetensorsReader::Entry& entry = FindEntry(file, name);
-  file.Read(entry, out);
-  LODRT_REQUIRE(Checksum(std::string_view(out, entry.bytes)) == expected->second,
-                "it is damaged: the tensor {} does not match its checksum. Copy or save the model "
-                "again",
-                Quote(name));
-}
-
 ParsedProgram ReadProgram(SafetensorsReader& file) {
   const SafetensorsReader::Entry& entry = FindEntry(file, kProgramName);
   LODRT_REQUIRE(entry.dtype == kProgramDType && entry.shape == Shape{entry.bytes},
@@ -117,12 +97,7 @@ LoDTensor ReadWeight(SafetensorsReader& file, const StateSpec& spec) {
                 "the weight {} is {} of shape {}, but the program needs {} of shape {}",
                 Quote(spec.name), Printable(entry.dtype), FormatShape(entry.shape),
                 SafetensorsDType(type.dtype), FormatShape(type.shape));
-  LODRT_REQUIRE(entry.bytes == LoDTensor::BytesFor(type.dtype, type.shape, kRowless),
-                "it is damaged: the weight {} has {} bytes, which do not fit its shape",
-                Quote(spec.name), entry.bytes);
-  LoDTensor weight = LoDTensor::OnHost(type.dtype, type.shape, kRowless);
-  ReadChecked(file, spec.name, weight.data<char>());
-  return weight;
+  return ReadCheckedTensor(file, spec.name, type.dtype);
 }
 
 ModelFile ReadContent(SafetensorsReader& file) {
@@ -159,18 +134,13 @@ void SaveModel(const std::string& path, const Program& program, const NamedOutpu
 
   std::map<std::string, SafetensorsView> tensors;
   tensors[kProgramName] = {kProgramDType, {std::ssize(bytes)}, bytes};
-  for (const auto& [name, weight] : weights) {
-    tensors[name] = {SafetensorsDType(weight.dtype()), weight.shape(),
-                     std::string_view(weight.data<char>(), weight.bytes())};
-  }
-  SafetensorsMetadata metadata = {{kFormatKey, kFormat}};
-  for (const auto& [name, view] : tensors) metadata[ChecksumKey(name)] = Checksum(view.bytes);
-  WriteSafetensors(path, metadata, tensors);
+  for (const auto& [name, weight] : weights) tensors[name] = ViewOf(weight);
+  WriteChecked(path, {{kFormatKey, kFormat}}, tensors);
 }
 
 ModelFile ReadModel(const std::string& path) {
   try {
-    SafetensorsReader file(path);
+    SafetensorsReader file(path, "model");
     return ReadContent(file);
   } catch (const Error& error) {
     const std::string_view cause = error.what();

@@ -81,26 +81,26 @@ void WriteSafetensors(const std::string& path, const SafetensorsMetadata& metada
   ReplaceFile(path, parts);
 }
 
-SafetensorsReader::SafetensorsReader(const std::string& path) {
+SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view kind) {
   if (path.find('\0') != std::string::npos) Fail(ErrorKind::kFile, "it is not a file name");
   std::error_code code;
   const std::filesystem::file_status status = std::filesystem::status(path, code);
   if (code) FailToRead(code);
-  if (is_directory(status)) Fail(ErrorKind::kFile, "it is a directory, and a model is one file");
+  if (is_directory(status)) Fail(ErrorKind::kFile, "it is a directory, and a {} is one file", kind);
   if (!is_regular_file(status)) Fail(ErrorKind::kFile, "it is not a regular file");
   file_.open(path, std::ios::binary | std::ios::ate);
   if (!file_) FailToRead({errno, std::generic_category()});
 
   const int64_t file_size = file_.tellg();
   LODRT_REQUIRE(file_size > 0, "it is empty");
-  LODRT_REQUIRE(file_size > kSizeBytes, "it is cut short or is not a model: it has only {} bytes",
-                file_size);
+  LODRT_REQUIRE(file_size > kSizeBytes, "it is cut short or is not a {}: it has only {} bytes",
+                kind, file_size);
   uint64_t header_size = 0;
   char first = 0;
   Read(0, kSizeBytes, reinterpret_cast<char*>(&header_size));
   Read(kSizeBytes, 1, &first);
   LODRT_REQUIRE(first == '{' && header_size <= kMaxHeaderBytes,
-                "it is not a model, or its start is damaged: it has no safetensors header");
+                "it is not a {}, or its start is damaged: it has no safetensors header", kind);
   const int64_t data_offset = kSizeBytes + static_cast<int64_t>(header_size);
   LODRT_REQUIRE(data_offset <= file_size,
                 "it is cut short or damaged: it has {} bytes, and its header alone needs {}",

@@ -38,8 +38,9 @@ class SafetensorsReader {
     int64_t bytes;
   };
 
-  // Reads the header, and checks that its entries cover the rest of the file exactly.
-  explicit SafetensorsReader(const std::string& path);
+  // Reads the header, and checks that its entries cover the rest of the file exactly. `kind` is
+  // what errors call the file that was wanted, such as "model".
+  SafetensorsReader(const std::string& path, std::string_view kind);
 
   const SafetensorsMetadata& metadata() const { return metadata_; }
   const std::map<std::string, Entry>& entries() const { return entries_; }

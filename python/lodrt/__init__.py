@@ -17,6 +17,7 @@ from lodrt._activations import (
     softsign,
 )
 from lodrt._batches import Batches
+from lodrt._checkpoints import load_checkpoint, read_weights, save_checkpoint
 from lodrt._crf import crf_decode, crf_loss
 from lodrt._ctc import ctc_greedy_decode, ctc_loss
 from lodrt._dynamic_rnn import DynamicRNN
@@ -130,6 +131,7 @@ __all__ = [
     "layer_norm",
     "leaky_relu",
     "load",
+    "load_checkpoint",
     "lod_add_level",
     "lod_drop_level",
     "lod_rank_table",
@@ -151,10 +153,12 @@ __all__ = [
     "ones_like",
     "optim",
     "parameter",
+    "read_weights",
     "relu",
     "relu6",
     "reshape",
     "save",
+    "save_checkpoint",
     "segment_reduce",
     "sequence_concat",
     "sequence_expand",

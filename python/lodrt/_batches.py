@@ -103,7 +103,7 @@ class Batches:
             "size": self._size,
             "max_tokens": self._max_tokens,
             "seed": self._seed,
-            "checksum of the lengths": zlib.crc32(self._tokens.tobytes()),
+            "lengths of the samples": zlib.crc32(self._tokens.astype("<i8").tobytes()),
         }
 
 

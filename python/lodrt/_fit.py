@@ -1,16 +1,43 @@
 """The usual training loop."""
 
+import dataclasses
+import os
+import time
+import zlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lodrt._arguments import as_bool, as_dict, as_instance, as_int
+from lodrt import _core
+from lodrt._arguments import as_bool, as_dict, as_float, as_instance, as_int, as_name, wrong_type
+from lodrt._averages import Average
 from lodrt._batches import Batches
+from lodrt._checkpoints import read_checkpoint, save_checkpoint
+from lodrt._errors import InvalidValueError, MissingFileError
 from lodrt._executor import Executor
+from lodrt._model import Path, _as_path
 from lodrt._program import Program
-from lodrt._tensor import LoDTensor
 from lodrt._variable import Variable
+
+Record: TypeAlias = dict[str, float]
+
+
+@dataclasses.dataclass
+class _Position:
+    """How far training has come. The fields are the keys of a checkpoint's metadata."""
+
+    setup: dict[str, int | None]
+    history: list[Record] = dataclasses.field(default_factory=list)
+    stopped: bool = False
+    # Of the epoch in progress.
+    batches_done: int = 0
+    loss_total: float = 0.0
+    loss_weight: float = 0.0
+
+    @property
+    def loss(self) -> float:
+        return _ratio(self.loss_total, self.loss_weight)
 
 
 def fit(
@@ -18,56 +45,173 @@ def fit(
     exe: Executor,
     batches: Batches,
     *,
-    loss: Variable,
-    update: Variable,
+    loss: Variable | str,
+    update: Variable | str,
     epochs: int = 1,
     validation: Batches | None = None,
-    metrics: Mapping[str, Variable] | None = None,
-    after_epoch: Callable[[dict[str, float]], object] | None = None,
+    metrics: Mapping[str, Variable | str] | None = None,
+    after_epoch: Callable[[Record], object] | None = None,
+    checkpoint: Path | None = None,
+    checkpoint_seconds: float = 60.0,
     progress: bool = True,
-) -> list[dict[str, float]]:
+) -> list[Record]:
     """Fetches `update` on every batch of `epochs` epochs, and returns a record of each epoch.
 
     A record has "epoch", from 1, and the mean "loss". With `validation` it also has
     "validation_loss" and each of `metrics`, which are measured on that data with dropout off. A
-    metric has rows, such as whether each token is right, and its mean over all of them is reported.
+    variable with rows is averaged over all of its elements. One that `lr.mean` made, or a quotient
+    of two `lr.sum`s, comes out as on one batch of all the data. A sum is given per sample.
 
     `after_epoch(record)` may add numbers to the record, or save the model. If it returns True,
-    training stops.
+    training stops. `progress` shows a bar on standard error.
+
+    `checkpoint` is a file that is saved after each epoch and every `checkpoint_seconds`. If it
+    exists, training goes on from there, and ends as if it had never stopped.
+
+    >>> with lr.Program() as program:
+    ...     x, y = lr.data("x", lod_level=1), lr.data("y", lod_level=1)
+    ...     error = x * lr.parameter("w", 0.0) - y
+    ...     loss = lr.mean(error**2)
+    ...     update = lr.optim.SGD(0.25).minimize(loss)
+    >>> data = lr.Batches({"x": [[1, -1], [], [1]], "y": [[2, -2], [], [2]]}, size=3)
+    >>> history = lr.fit(
+    ...     program, lr.Executor(), data, loss=loss, update=update, epochs=2,
+    ...     validation=data, metrics={"distance": abs(error)}, progress=False,
+    ... )
+    >>> history[-1]
+    {'epoch': 2, 'loss': 1.0, 'validation_loss': 0.25, 'distance': 0.5}
     """
     from tqdm import tqdm  # type: ignore[import-untyped]
 
-    as_instance(batches, Batches, "fit: batches")
-    measured = {"validation_loss": loss, **as_dict(metrics or {}, "fit: metrics")}
-    history = []
-    for epoch in range(as_int(epochs, "fit: epochs", 0)):
-        total = np.zeros(2)
-        hidden = not as_bool(progress, "fit: progress")
-        title = f"Epoch {epoch + 1}/{epochs}"
-        with tqdm(batches._cut(epoch), title, unit="batch", disable=hidden) as bar:
-            for samples in bar.iterable:
-                value, _ = exe.run(program, batches._feed(samples), [loss, update])
-                total += _weigh(value, len(samples))
-                bar.set_postfix_str(f"loss {total[0] / max(total[1], 1):.4g}", refresh=False)
+    as_instance(program, Program, "fit: program")
+    as_instance(exe, Executor, "fit: exe")
+    _require_samples(batches, "fit: batches")
+    training_loss = Average(program, loss, "fit: loss")
+    fetch = [*training_loss.fetch, _as_update(program, update)]
+    epochs = as_int(epochs, "fit: epochs", 0)
+    measures = _measures(program, training_loss, validation, metrics)
+    if after_epoch is not None and not callable(after_epoch):
+        raise wrong_type(after_epoch, "fit: after_epoch", "a function of the epoch's record")
+    interval = as_float(checkpoint_seconds, "fit: checkpoint_seconds", 0)
+    hidden = not as_bool(progress, "fit: progress")
+    file = None if checkpoint is None else _as_path(checkpoint, "fit")
+
+    at = _Position(_describe_setup(program, batches))
+    if file is not None:
+        at = _resume(file, exe, at)
+    saved = time.monotonic()
+
+    def save() -> None:
+        nonlocal saved
+        if file is not None:
+            save_checkpoint(file, exe, metadata=vars(at))
+        saved = time.monotonic()
+
+    while len(at.history) < epochs and not at.stopped:
+        record: Record = {"epoch": len(at.history) + 1}
+        cuts = batches._cut(len(at.history))
+        title = f"Epoch {record['epoch']}/{epochs}"
+        with tqdm(
+            None, title, len(cuts), initial=at.batches_done, unit="batch", disable=hidden
+        ) as bar:
+            for samples in cuts[at.batches_done :]:
+                results = exe.run(program, batches._feed(samples), fetch)
+                total, weight = training_loss.weigh(results[:-1], len(samples))
+                at.loss_total += total
+                at.loss_weight += weight
+                at.batches_done += 1
+                bar.set_postfix_str(f"loss {at.loss:.4g}", refresh=False)
                 bar.update()
-            record = {"epoch": epoch + 1, "loss": float(total[0] / max(total[1], 1))}
+                if time.monotonic() - saved >= interval:
+                    save()
+            means = {"loss": at.loss}
             if validation is not None:
-                totals = np.zeros((len(measured), 2))
-                for samples in validation._cut(0):
-                    fetch = list(measured.values())
-                    values = exe.run(program, validation._feed(samples), fetch, training=False)
-                    totals += [_weigh(value, len(samples)) for value in values]
-                means = totals[:, 0] / np.maximum(totals[:, 1], 1)
-                record.update(zip(measured, means.tolist(), strict=True))
-            bar.set_postfix_str(", ".join(f"{k} {v:.4g}" for k, v in [*record.items()][1:]))
-        history.append(record)
-        if after_epoch is not None and after_epoch(record) is True:
-            break
-    return history
+                means |= _validate(program, exe, validation, measures)
+            bar.set_postfix_str(", ".join(f"{name} {mean:.4g}" for name, mean in means.items()))
+        record |= means
+        stopped = after_epoch is not None and _is_true(after_epoch(record))
+        at = _Position(at.setup, [*at.history, record], stopped)
+        save()
+    return at.history
 
 
-def _weigh(value: Any, samples: int) -> tuple[float, int]:
-    array = value.values if isinstance(value, LoDTensor) else value
-    if array.ndim == 0:
-        return float(array) * samples, samples
-    return float(array.sum(dtype=np.float64)), array.size
+def _is_true(answer: object) -> bool:
+    """A comparison of NumPy numbers gives NumPy's own True. Other results are no request."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
+def _ratio(total: float, weight: float) -> float:
+    return total / weight if weight else 0.0
+
+
+def _require_samples(batches: object, what: str) -> None:
+    if not isinstance(batches, Batches):
+        raise wrong_type(batches, what, "an lr.Batches, such as lr.Batches(data, size=32)")
+    if not batches._samples:
+        raise InvalidValueError(f"{what} has no samples.")
+
+
+def _as_update(program: Program, update: Variable | str) -> Variable:
+    variable = Variable(program, program._number(update))
+    if variable._type.kind is not _core.Kind.UPDATE:
+        raise wrong_type(update, "fit: update", "what an optimizer's minimize returns")
+    return variable
+
+
+def _measures(
+    program: Program, loss: Average, validation: Batches | None, metrics: Mapping[str, Any] | None
+) -> dict[str, Average]:
+    measures = {"validation_loss": loss}
+    for name, variable in ({} if metrics is None else as_dict(metrics, "fit: metrics")).items():
+        if as_name(name, "fit: a key of metrics") in ("epoch", "loss", "validation_loss"):
+            raise InvalidValueError(f'fit: each record has "{name}" already. Rename the metric.')
+        measures[name] = Average(program, variable, f'fit: the metric "{name}"')
+    if validation is not None:
+        _require_samples(validation, "fit: validation")
+    elif metrics:
+        raise InvalidValueError(
+            "fit: metrics are measured on validation data, so give validation=."
+        )
+    return measures
+
+
+def _validate(
+    program: Program, exe: Executor, data: Batches, measures: dict[str, Average]
+) -> Record:
+    fetch = [variable for measure in measures.values() for variable in measure.fetch]
+    sums = np.zeros((len(measures), 2))
+    for samples in data._cut(0):
+        results = iter(exe.run(program, data._feed(samples), fetch, training=False))
+        sums += [m.weigh([next(results) for _ in m.fetch], len(samples)) for m in measures.values()]
+    return {name: _ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
+
+
+def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]:
+    """What has to stay the same for a position to keep its meaning."""
+    state = sorted((s.name, s.type.dtype, *s.type.shape) for s in program._native.states())
+    names = "\n".join(" ".join(map(str, fields)) for fields in state)
+    return {"model or optimizer": zlib.crc32(names.encode()), **batches._identity()}
+
+
+def _resume(file: bytes, exe: Executor, start: _Position) -> _Position:
+    shown = os.fsdecode(file)
+    if not os.path.exists(file):
+        if not os.path.isdir(os.path.dirname(file) or b"."):
+            raise MissingFileError(f'fit: the folder of the checkpoint "{shown}" does not exist.')
+        return start
+    state, metadata = read_checkpoint(file)
+    if any(type(metadata.get(key)) is not type(value) for key, value in vars(start).items()):
+        raise InvalidValueError(
+            f'fit: the checkpoint "{shown}" was not saved by fit, so it has no position in the '
+            "data. To start from it, call lr.load_checkpoint, and give fit another file."
+        )
+    position = _Position(**{key: metadata[key] for key in vars(start)})
+    for key, value in start.setup.items():
+        if position.setup.get(key) != value:
+            raise InvalidValueError(
+                f'fit: the checkpoint "{shown}" is of a run that differs in its {key}. Delete it '
+                "to start afresh, or give fit another file."
+            )
+    # The setup vouches for this program's names. The executor may serve other programs too.
+    exe.load_state_dict(state, strict=False)
+    return position

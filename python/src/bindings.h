@@ -41,5 +41,6 @@ void BindTensors(nb::module_& module);
 void BindPrograms(nb::module_& module);
 void BindBlocks(nb::module_& module);
 void BindExecutors(nb::module_& module);
+void BindCheckpoints(nb::module_& module);
 
 }  // namespace lodrt::python

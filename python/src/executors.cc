@@ -1,10 +1,8 @@
-#include <cxxabi.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -16,28 +14,13 @@
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"
+#include "python/src/gil.h"
 #include "python/src/results.h"
 
 namespace lodrt::python {
 namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
-
-// Python ends a daemon thread that asks for the GIL during shutdown, by unwinding it. Through C++
-// frames that would abort the process, so the thread waits for the exit instead.
-void TakeGil(PyThreadState* thread) {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (abi::__forced_unwind&) {
-    for (;;) pause();
-  }
-}
-
-template <typename Work>
-auto WithoutGil(const Work& work) {
-  const std::unique_ptr<PyThreadState, decltype(&TakeGil)> released(PyEval_SaveThread(), TakeGil);
-  return work();
-}
 
 // Python adds to programs only under the GIL, so holding it keeps a program still.
 nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, const Vars& fetches,
@@ -63,11 +46,7 @@ nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, 
 }
 
 nb::dict ReadState(Executor& self) {
-  nb::dict arrays;
-  for (const auto& [name, tensor] : WithoutGil([&] { return self.state().ReadAll(); })) {
-    arrays[nb::cast(name)] = ToArray(tensor);
-  }
-  return arrays;
+  return ToArrays(WithoutGil([&] { return self.state().ReadAll(); }));
 }
 
 void LoadState(Executor& self, const nb::dict& arrays, bool strict) {

@@ -87,4 +87,5 @@ NB_MODULE(_core, module) {
   python::BindPrograms(module);
   python::BindBlocks(module);
   python::BindExecutors(module);
+  python::BindCheckpoints(module);
 }

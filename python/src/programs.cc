@@ -23,6 +23,13 @@ std::optional<Var> Find(const ProgramHandle& self, std::string_view name) {
   return static_cast<Var>(found - program.vars.begin());
 }
 
+// The type and the inputs of the operator that makes a variable, or None.
+nb::object Producer(const ProgramHandle& self, Var var) {
+  const Op* op = self.program->vars[var].producer;
+  if (op == nullptr) return nb::none();
+  return nb::make_tuple(op->type(), op->inputs);
+}
+
 void BindTypes(nb::module_& module) {
   nb::enum_<VarKind>(module, "Kind")
       .value("TENSOR", VarKind::kTensor)
@@ -102,6 +109,7 @@ void BindPrograms(nb::module_& module) {
       .def("symbols", [](const ProgramHandle& self,
                          Var var) { return ToPython(self.program->vars[var].symbols); })
       .def("find", Find)
+      .def("producer", Producer)
       .def("states", [](const ProgramHandle& self) { return self.program->states; });
 }
 

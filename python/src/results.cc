@@ -36,6 +36,13 @@ nb::object ToArray(const LoDTensor& tensor) {
   return tensor.dtype() == DType::kInt64 ? array.attr("view")("int64") : array;
 }
 
+nb::dict ToArrays(const StateDict& state) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : state)
+    arrays[nb::str(name.data(), name.size())] = ToArray(tensor);
+  return arrays;
+}
+
 nb::object ToArray(const RankTablePtr& table) {
   static_assert(sizeof(RankTable::Item) == 2 * sizeof(int64_t));
   return nb::ndarray<nb::numpy, const int64_t>(table->items().data(), {table->items().size(), 2},

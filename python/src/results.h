@@ -1,5 +1,6 @@
 #pragma once
 
+#include "framework/state_store.h"
 #include "framework/value.h"
 #include "python/src/bindings.h"
 
@@ -8,6 +9,7 @@ namespace lodrt::python {
 // These take over the host memory of their argument, and copy nothing.
 
 nb::object ToArray(const LoDTensor& tensor);
+nb::dict ToArrays(const StateDict& state);
 
 // Read-only, of shape (sequences, 2).
 nb::object ToArray(const RankTablePtr& table);
