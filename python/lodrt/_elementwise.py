@@ -114,7 +114,7 @@ def stop_gradient(x: Variable) -> Variable:
 
 
 def cast(x: Variable, dtype: npt.DTypeLike) -> Variable:
-    """Converts to another dtype. No other function does, so operands must agree.
+    """Converts to another dtype. Arithmetic never does, so its operands must agree.
 
     A float becomes an integer by dropping its fraction. One out of range gives the nearest integer
     there is, and NaN gives 0. Any number but 0 is true. Gradients pass between the float dtypes.

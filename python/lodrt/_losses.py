@@ -9,7 +9,8 @@ from lodrt._variable import Operand, Variable, as_floats, as_operands, with_shap
 def mse_loss(predictions: Variable, targets: Operand) -> Variable:
     """(prediction - target)² for each element.
 
-    `targets` has the row shape of `predictions`, apart from axes of size 1, or is one number.
+    `targets` has the row shape of `predictions`, apart from axes of size 1, or is one number. It
+    is cast to their dtype.
 
     >>> with lr.Program() as program:
     ...     loss = lr.mean(lr.mse_loss(lr.data("guess", [1]), lr.data("truth")))

@@ -5,6 +5,7 @@ from tests.operators.harness import (
     INTEGERS,
     LODS,
     Weight,
+    assert_same,
     check,
     check_gradients,
     draw,
@@ -137,6 +138,21 @@ def test_an_index_out_of_range_is_an_error(index, device):
         run(device, lr.take, np.ones((1, 3)), np.array([index]))
     with pytest.raises(IndexError, match=f"{index} is out of range: there are 3 classes"):
         run(device, lambda ids: lr.one_hot(ids, 3), np.array([index]))
+
+
+def test_a_saved_model_selects_as_its_program_does(device, rng, tmp_path):
+    with lr.Program() as program:
+        x = lr.data("x", [4], lod_level=1)
+        values, places = lr.top_k(lr.where(x > 0, lr.gelu(x), lr.cumsum(x)), 2)
+        fetch = {"values": values, "taken": lr.take(x, places), "any": lr.any(x > 1, axis=-1)}
+        mixed = lr.max(x)
+    executor, feed = lr.Executor(device), {"x": draw_rows(rng, [[2, 0, 3]], (4,), "float32")}
+    lr.save(tmp_path / "model.lodrt", program, executor, fetch)
+    results = lr.load(tmp_path / "model.lodrt", device).run(feed)
+    for name, want in zip(fetch, executor.run(program, feed, [*fetch.values()]), strict=True):
+        assert_same(results[name], want)
+    with pytest.raises(ValueError, match="batch_max"):
+        lr.save(tmp_path / "model.lodrt", program, executor, {"max": mixed})
 
 
 MISTAKES = {
