@@ -3,13 +3,13 @@
 import itertools
 import zlib
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_list, as_text, wrong_type
 from lodrt._arrays import Array
-from lodrt._errors import InvalidValueError, MissingKeyError
+from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
 from lodrt._tensor import LoDTensor
 
 # One entry for each sample.
@@ -72,6 +72,11 @@ class Batches:
     def count(self, epochs: int = 1) -> int:
         """How many batches the first `epochs` epochs have in all: the `steps` of a schedule."""
         return sum(len(self._cut(n)) for n in range(as_int(epochs, "Batches.count: epochs", 0)))
+
+    def __iter__(self) -> NoReturn:
+        raise WrongTypeError(
+            "Batches has another order in each epoch, so iterate over batches.epoch(number)."
+        )
 
     def _cut(self, epoch: int) -> list[Array]:
         """The samples of each batch."""

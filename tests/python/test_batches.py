@@ -65,6 +65,11 @@ def test_every_kind_of_column_is_fed_with_its_samples_in_step():
     assert sorted(seen) == list(zip([[0], [1], [2]], nested, words.tolist(), strict=True))
 
 
+def test_iterating_needs_an_epoch():
+    with pytest.raises(TypeError, match=r"batches.epoch\(number\)"):
+        list(lr.Batches({"x": [1]}, size=1))
+
+
 MISTAKES = {
     "no_limit": ({"x": [1]}, {}, "give size="),
     "zero_size": ({"x": [1]}, {"size": 0}, "at least 1"),

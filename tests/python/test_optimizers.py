@@ -214,6 +214,10 @@ MISTAKES = {
     "no_runs": (lambda w: lr.optim.Adagrad(accumulate=0), "at least 1"),
     "unknown_layer": (lambda w: lr.optim.SGD(1).minimize(w, parameters="v"), r"are \['w'\]"),
     "nothing_chosen": (lambda w: lr.optim.SGD(1).minimize(w, parameters=[]), "no trainable"),
+    "input_for_layer": (
+        lambda w: lr.optim.SGD(1).minimize(lr.parameter("x.w", 1), parameters=lr.data("x")),
+        '"x" is neither',
+    ),
     "chosen_number": (lambda w: lr.optim.SGD(1).minimize(w, parameters=[1]), "or a name"),
     "long_warm_up": (lambda w: lr.optim.LinearDecay(1, 5, warmup_steps=5), "includes the warm-up"),
     "many_rates": (lambda w: lr.optim.SGD(lambda step: step * [1, 2]).minimize(w), "one number"),

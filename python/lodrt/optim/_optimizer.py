@@ -175,8 +175,8 @@ def _select(program: Program, parameters: Selection | None) -> list[_core.StateS
     for i, item in enumerate(as_list(items, "minimize: parameters", "a list")):
         if not isinstance(item, Variable | str):
             raise wrong_type(item, f"minimize: parameters[{i}]", "a parameter or a name")
-        name = item if isinstance(item, str) else item.name
-        found = [spec for spec in specs if f"{spec.name}.".startswith(f"{name}.")]
+        name, layers = (item, (f"{item}.",)) if isinstance(item, str) else (item.name, ())
+        found = [spec for spec in specs if spec.name == name or spec.name.startswith(layers)]
         if not found:
             raise MissingKeyError(
                 f'minimize: "{name}" is neither a trainable parameter nor the layer of one. The '
