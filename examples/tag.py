@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import conllu
+from conllu.exceptions import ParseException
 
 import lodrt as lr
 
@@ -21,7 +22,7 @@ def read_treebank(path):
         parsed = conllu.parse_incr(file, fields=["id", "form", "lemma", "upos"])
         sentences = [[token for token in s if isinstance(token["id"], int)] for s in parsed]
     if not any(sentences):
-        raise SystemExit(f"{path} has no sentences.")
+        raise ValueError("it has no sentences")
     return {
         "words": [[token["form"] for token in sentence] for sentence in sentences],
         "tags": [[token["upos"] for token in sentence] for sentence in sentences],
@@ -41,12 +42,13 @@ def tagger(known_words, known_characters, tag_names):
     characters = lr.data("characters", (), "int64", 2, known_characters, UNKNOWN, source="words")
     tags = lr.data("tags", (), "int64", 1, tag_names)
 
-    letters = lr.nn.Embedding(len(known_characters), 32)(characters)
+    letters = lr.nn.Embedding(len(known_characters), 64)(characters)
     _, (spelling, _) = lr.nn.LSTM(64, bidirectional=True)(letters)  # One row for each word.
     small = lr.ParamAttr(initializer=lr.initializers.Normal(std=0.1))
     meaning = lr.nn.Embedding(len(known_words), 64, weight_attr=small)(words)
+    meaning *= lr.dropout(lr.ones_like(meaning[0]), 0.25)  # Whole words, so that spelling counts.
     x = lr.dropout(lr.concat([spelling, meaning]), 0.25)
-    context, _ = lr.nn.LSTM(128, bidirectional=True)(x)
+    context, _ = lr.nn.LSTM(128, 2, bidirectional=True, dropout=0.25)(x)
     scores = lr.nn.Linear(len(tag_names))(lr.dropout(context, 0.25))
     return lr.mean(lr.cross_entropy(scores, tags)), lr.argmax(scores, symbols=tag_names)
 
@@ -93,8 +95,10 @@ if __name__ == "__main__":
     args = parser.parse_args()
     if args.epochs < 1:
         parser.error("--epochs must be at least 1")
-    try:
-        treebanks = read_treebank(args.train), read_treebank(args.dev)
-    except (OSError, EOFError, KeyError, UnicodeError, conllu.exceptions.ParseException) as error:
-        parser.error(f"give two CoNLL-U files in UTF-8. {type(error).__name__}: {error}")
+    treebanks = []
+    for path in (args.train, args.dev):
+        try:
+            treebanks.append(read_treebank(path))
+        except (OSError, EOFError, KeyError, ValueError, ParseException) as error:
+            parser.error(f"cannot read {path} as CoNLL-U. {type(error).__name__}: {error}")
     main(*treebanks, args.model, args.device, args.epochs)

@@ -79,12 +79,12 @@ def test_the_tagger_learns_from_spelling_and_the_runner_agrees(tmp_path, rng, ru
     assert lr.load(model).run({"words": [words]})["tags"].tolist() == [["VERB", "ADV"]]
 
 
-@pytest.mark.parametrize("content", [None, "", "Just some text.\n"])
+@pytest.mark.parametrize("content", [None, "", "Just some text.\n", "1\tuntagged\n"])
 def test_a_file_that_is_no_treebank_gets_a_message(content, tmp_path):
     path = tmp_path / "t.conllu"
     if content is not None:
         path.write_text(content)
     done = run_script(path, path)
     assert done.returncode != 0
-    assert re.search("give two CoNLL-U files|has no sentences", done.stderr)
+    assert f"cannot read {path} as CoNLL-U" in done.stderr
     assert "Traceback" not in done.stderr
