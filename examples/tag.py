@@ -23,6 +23,8 @@ def read_treebank(path):
         sentences = [[token for token in s if isinstance(token["id"], int)] for s in parsed]
     if not any(sentences):
         raise ValueError("it has no sentences")
+    if not all(token.get("upos") for sentence in sentences for token in sentence):
+        raise ValueError("a word has no tag in the fourth column")
     return {
         "words": [[token["form"] for token in sentence] for sentence in sentences],
         "tags": [[token["upos"] for token in sentence] for sentence in sentences],
@@ -99,6 +101,6 @@ if __name__ == "__main__":
     for path in (args.train, args.dev):
         try:
             treebanks.append(read_treebank(path))
-        except (OSError, EOFError, KeyError, ValueError, ParseException) as error:
+        except (OSError, EOFError, ValueError, ParseException) as error:
             parser.error(f"cannot read {path} as CoNLL-U. {type(error).__name__}: {error}")
     main(*treebanks, args.model, args.device, args.epochs)
