@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "framework/control_builder.h"
+#include "framework/copier.h"
 #include "framework/loop_builder.h"
 #include "framework/op_registry.h"
 #include "platform/error.h"
@@ -17,8 +19,7 @@ using ActiveSet = std::set<Var>;
 void SpreadActivity(const Program& program, const Ops& ops, ActiveSet& active) {
   const auto activate = [&](Var var) {
     const VarType& type = program.Type(var);
-    const bool carries = type.is_tensor() || type.kind == VarKind::kSparseRows;
-    if (carries && IsFloat(type.dtype)) active.insert(var);
+    if (type.kind != VarKind::kUpdate && IsFloat(type.dtype)) active.insert(var);
   };
   for (const auto& op : ops) {
     if (std::ranges::none_of(op->inputs, [&](Var var) { return active.contains(var); })) continue;
@@ -32,6 +33,12 @@ void SpreadActivity(const Program& program, const Ops& ops, ActiveSet& active) {
     for (const auto& memory : op->loop->memories) activate(memory.inner);
     SpreadActivity(program, op->loop->ops, active);
   }
+}
+
+Var FillLike(Builder& builder, Var like, double value) {
+  const VarType& type = builder.Type(like);
+  const Var row = builder.Constant(type.dtype, value, type.shape);
+  return type.has_rows() ? builder.Emit("broadcast_rows", {row, like}) : row;
 }
 
 }  // namespace
@@ -65,9 +72,13 @@ class Backward {
       builder_.origin().location = op.origin.location;
       if (op.loop) {
         SweepLoop(op);
+      } else if (op.control && !op.control->is_while()) {
+        SweepCond(op);
       } else {
-        LODRT_REQUIRE(op.def->gradient, "{} has no gradient (built at {}).", op.type(),
-                      op.origin.location);
+        LODRT_REQUIRE(op.def->gradient,
+                      "{} has no gradient (built at {}). Train a loop with DynamicRNN, or cut the "
+                      "path with lr.stop_gradient.",
+                      op.type(), op.origin.location);
         op.def->gradient(GradContext(*this, op));
       }
     }
@@ -184,6 +195,49 @@ class Backward {
     for (const auto& [var, term] : results) AddTerm(var, term);
   }
 
+  // Another `cond` on the same predicate. Each of its blocks runs the forward one again, so a
+  // branch that is not taken has nothing to save.
+  void SweepCond(const Op& op) {
+    Program& program = builder_.program();
+    Copier copier(program);
+    ActiveSet sources;
+    for (const Var var : op.inputs) {
+      copier.Bind(var, Forward(var));
+      if (!IsActive(var)) continue;
+      LODRT_REQUIRE(Type(var).is_tensor(), "cond has no gradient on \"{}\", which is {}.",
+                    program.Name(var), Type(var).ToString());
+      sources.insert(var);
+    }
+    Vars seeds;
+    for (const Var output : op.outputs) seeds.push_back(Gradient(output));
+
+    const Origin origin = builder_.origin();
+    ControlBuilder cond(builder_, copier.Map(op.control->predicate));
+    for (const Control::Block& block : op.control->blocks) {
+      copier.Copy(block.ops, cond.block());
+      builder_.origin() = origin;
+      ActiveSet active;
+      for (const Var var : sources) active.insert(copier.Map(var));
+      SpreadActivity(program, cond.block().ops(), active);
+
+      Backward inner(cond.block(), active);
+      for (size_t i = 0; i < seeds.size(); ++i) {
+        if (seeds[i] != kNoVar)
+          inner.TermsOf(copier.Map(block.results[i])).dense.push_back(seeds[i]);
+      }
+      inner.Sweep(cond.block().ops());
+      Vars terms;
+      for (const Var var : sources) {
+        const Var term = inner.Gradient(copier.Map(var));
+        terms.push_back(term != kNoVar ? term : FillLike(cond.block(), copier.Map(var), 0));
+      }
+      cond.Yield(terms);
+    }
+    const Vars terms = cond.Finish();
+    auto term = terms.begin();
+    for (const Var var : sources) AddTerm(var, *term++);
+  }
+
   // Makes loop outputs of the gradients on what the step read from outside. Returns each outer
   // variable with its term, which can be read once the loop is finished.
   std::vector<std::pair<Var, Var>> LeaveStep() {
@@ -198,7 +252,7 @@ class Backward {
       if (grad != kNoVar) results.emplace_back(input.outer, step_->Sum(grad, Forward(input.inner)));
     }
     for (const auto& [var, terms] : terms_) {
-      if (builder_.program().vars[var].block != kRootBlock) continue;
+      if (!builder_.program().IsShared(var)) continue;
       for (const Var term : terms.dense) results.emplace_back(var, step_->Sum(term, kNoVar));
       for (const auto& [ids, rows] : terms.sparse) {
         parent_->TermsOf(var).sparse.emplace_back(step_->Stack(ids), step_->Stack(rows));
@@ -235,7 +289,7 @@ void GradContext::AddRows(size_t i, Var ids, Var rows) const {
 }
 
 Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& options) {
-  LODRT_REQUIRE(!builder.in_step(), "gradients: take them outside the step's block.");
+  LODRT_REQUIRE(builder.is_root(), "gradients: take them outside any loop or conditional.");
   const Program& program = builder.program();
   Vars ends = xs;
   ends.push_back(y);
@@ -256,20 +310,16 @@ Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& o
   } restore{builder, builder.origin()};
   builder.origin().is_gradient = true;
 
-  const auto fill_like = [&](Var like, double value) {
-    const VarType& type = builder.Type(like);
-    const Var row = builder.Constant(type.dtype, value, type.shape);
-    return type.has_rows() ? builder.Emit("broadcast_rows", {row, like}) : row;
-  };
   Backward backward(builder, active);
-  backward.TermsOf(y).dense.push_back(fill_like(y, 1));
+  backward.TermsOf(y).dense.push_back(FillLike(builder, y, 1));
   backward.Sweep(program.ops);
 
   builder.origin().location = restore.origin.location;
   Vars gradients;
   for (const Var x : xs) {
     const Var gradient = backward.Gradient(x, options.allow_sparse);
-    gradients.push_back(gradient == kNoVar && options.fill_zeros ? fill_like(x, 0) : gradient);
+    gradients.push_back(gradient == kNoVar && options.fill_zeros ? FillLike(builder, x, 0)
+                                                                 : gradient);
   }
   return gradients;
 }

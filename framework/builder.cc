@@ -40,16 +40,23 @@ void CheckInitializer(const StateSpec& spec) {
 
 }  // namespace
 
-Builder::Builder(Program& program, bool share_duplicates)
-    : program_(program), root_(*this), ops_(program.ops), share_duplicates_(share_duplicates) {}
+Builder::Builder(Program& program, bool optimizing)
+    : program_(program), root_(*this), ops_(program.ops), optimizing_(optimizing) {}
 
-Builder::Builder(Builder& parent, Ops& ops)
+Builder::Builder(Builder& parent, Ops& ops, BlockKind kind)
     : program_(parent.program_),
       root_(parent.root_),
       parent_(&parent),
       ops_(ops),
-      block_(program_.num_blocks++),
-      share_duplicates_(parent.share_duplicates_) {}
+      block_(static_cast<int>(program_.is_step.size())),
+      optimizing_(parent.optimizing_),
+      per_sample_(parent.per_sample_ || kind != BlockKind::kPerBatch) {
+  program_.is_step.push_back(kind == BlockKind::kStep);
+  int nesting = 0;
+  for (const Builder* block = this; !block->is_root(); block = block->parent_) ++nesting;
+  LODRT_REQUIRE(nesting <= kMaxBlockNesting, "Loops and conditionals may nest at most {} deep.",
+                kMaxBlockNesting);
+}
 
 Var Builder::NewVar(std::string_view stem, VarType type, int block) {
   const auto var = static_cast<Var>(program_.vars.size());
@@ -122,28 +129,33 @@ const VarInfo& Builder::Info(Var var) const {
 
 Var Builder::Import(Var var) {
   const VarInfo& info = Info(var);
-  if (info.block == block_ || (info.block == kRootBlock && !info.type.has_rows())) return var;
+  if (info.block == block_) return var;
   const Builder* owner = parent_;
   while (owner != nullptr && owner->block_ != info.block) owner = owner->parent_;
   LODRT_REQUIRE(
       owner != nullptr,
       "\"{}\" cannot be read here. A variable of a step exists only inside its block, and "
-      "a loop's outputs only after it. Pass it to rnn.output, or use rnn.final.",
+      "a loop's outputs only after it. Pass it to rnn.output, or use rnn.final; from a while_loop "
+      "or a cond, return it.",
       info.name);
-  return ImportOuter(var);
+  return program_.IsShared(var) ? var : ImportOuter(var);
 }
 
-Var Builder::ImportOuter(Var var) { return var; }
+bool Builder::Hoists(const Vars& /*outer_inputs*/) const { return in_step(); }
+
+Var Builder::ImportOuter(Var var) { return parent_->Import(var); }
 
 Var Builder::OuterOfStatic(Var /*var*/) const { return kNoVar; }
 
-Var Builder::BlockKeys(bool /*per_sequence*/) { return kNoVar; }
+Var Builder::BlockKeys(bool per_sequence) {
+  return is_root() ? kNoVar : parent_->BlockKeys(per_sequence);
+}
 
 Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   const OpDef& def = FindOp(type);
-  LODRT_REQUIRE(!def.internal || share_duplicates_, "Only the planner may emit {}.", type);
+  LODRT_REQUIRE(!def.internal || optimizing_, "Only the planner may emit {}.", type);
   const auto is_own = [&](Var var) { return Info(var).block == block_; };
-  if (in_step() && std::ranges::none_of(inputs, is_own)) {
+  if (std::ranges::none_of(inputs, is_own) && Hoists(inputs)) {
     Vars outputs = parent_->EmitAll(type, std::move(inputs), std::move(attrs));
     if (const Op* op = Info(outputs[0]).producer) RefuseMixing(*op, {Type(outputs[0])});
     return outputs;
@@ -152,13 +164,8 @@ Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   if (!in_step()) return Append(def, std::move(inputs), std::move(attrs));
 
   Vars outer_inputs;
-  for (const Var input : inputs) {
-    const bool rowless = !Type(input).has_rows();
-    LODRT_REQUIRE(!rowless || program_.vars[input].block == kRootBlock,
-                  "{}: \"{}\" is a sum over a step's sequences, which a step cannot read.", type,
-                  program_.Name(input));
-    outer_inputs.push_back(rowless ? input : OuterOfStatic(input));
-  }
+  for (const Var input : inputs)
+    outer_inputs.push_back(program_.IsShared(input) ? input : OuterOfStatic(input));
   if (def.op_class == OpClass::kRowWise && std::ranges::count(outer_inputs, kNoVar) == 0) {
     Vars outputs = parent_->EmitAll(type, std::move(outer_inputs), std::move(attrs));
     for (Var& output : outputs) output = Import(output);
@@ -168,13 +175,22 @@ Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
 }
 
 void Builder::RefuseMixing(const Op& op, const std::vector<VarType>& outputs) {
-  LODRT_REQUIRE(!in_step() || origin().is_gradient || !MixesSamples(program_, op, outputs),
-                "{}: this would mix the sequences of a step, whose results must not depend on each "
-                "other. Reduce along an axis of the row instead, or after the loop.",
-                op.type());
+  LODRT_REQUIRE(!per_sample_ || origin().is_gradient || !MixesSamples(program_, op, outputs),
+                "{}: this would mix the {}, whose results must not depend on each "
+                "other. Reduce along an axis of the row instead, or after the block.",
+                op.type(), in_step() ? "sequences of a step" : "samples that chose this block");
+}
+
+void Builder::RefuseSums(std::string_view type, const Vars& inputs) const {
+  for (const Var input : inputs) {
+    LODRT_REQUIRE(Type(input).has_rows() || program_.IsShared(input),
+                  "{}: \"{}\" is a sum over a step's sequences, which a step cannot read.", type,
+                  program_.Name(input));
+  }
 }
 
 Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
+  RefuseSums(def.type, inputs);
   auto op = std::make_unique<Op>();
   op->def = &def;
   op->inputs = std::move(inputs);
@@ -184,7 +200,7 @@ Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   RefuseMixing(*op, types);
 
   Vars* outputs = &op->outputs;
-  if (share_duplicates_) {
+  if (optimizing_) {
     outputs = &emitted_[{&def, op->inputs, op->attrs}];
     if (!outputs->empty()) return *outputs;
   }
@@ -216,9 +232,10 @@ Var Builder::RowKeys(Var like, bool per_sequence) {
   like = Import(like);
   if (!Type(like).has_rows()) return Constant(DType::kInt64, 0);
   Vars inputs = {like};
-  if (in_step()) {
-    if (Type(like).is_tensor() && Type(like).depth == 0) return BlockKeys(per_sequence);
-    inputs.push_back(BlockKeys(false));
+  const bool plain_rows = Type(like).is_tensor() && Type(like).depth == 0;
+  if (const Var keys = BlockKeys(plain_rows && per_sequence); keys != kNoVar) {
+    if (plain_rows) return keys;
+    inputs.push_back(keys);
   }
   return Emit("row_keys", inputs, {{"per_sequence", int64_t{per_sequence}}});
 }

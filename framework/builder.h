@@ -8,24 +8,26 @@
 
 namespace lodrt {
 
-inline constexpr int kMaxLoopNesting = 8;
+inline constexpr int kMaxBlockNesting = 8;
 
 // Adds operators to one block of a program, and checks each as it is added. Python, autodiff, the
 // passes and the file reader all build through it, so they all meet the same checks. A call that
 // throws leaves the program valid.
 class Builder {
  public:
-  // Builds the root block. With `share_duplicates`, emitting an operator that the block already
-  // has returns the earlier outputs.
-  explicit Builder(Program& program, bool share_duplicates = false);
+  // Builds the root block. A pass builds with `optimizing`: it may emit internal operators, and
+  // emitting one that the block already has returns the earlier outputs.
+  explicit Builder(Program& program, bool optimizing = false);
   virtual ~Builder() = default;
 
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   Program& program() const { return program_; }
+  const Ops& ops() const { return ops_; }
   const VarType& Type(Var var) const { return program_.Type(var); }
-  bool in_step() const { return parent_ != nullptr; }
+  bool is_root() const { return parent_ == nullptr; }
+  bool in_step() const { return program_.is_step[block_]; }
 
   // What the operators emitted from now on will carry. All blocks of a program share it.
   Origin& origin() { return root_.origin_; }
@@ -40,8 +42,9 @@ class Builder {
   // Gives an integer variable the strings that its ids stand for.
   void SetSymbols(Var var, VocabularyPtr symbols);
 
-  // Emits an operator, and returns its outputs. Work that is the same at every step goes to the
-  // enclosing block: any operator on outer variables alone, and a row-wise one on static inputs.
+  // Emits an operator, and returns its outputs. Work that is the same at every turn of a loop goes
+  // to the enclosing block: an operator on outer variables alone, and a row-wise one on static
+  // inputs.
   Vars EmitAll(std::string_view type, Vars inputs, Attrs attrs = {});
   Var Emit(std::string_view type, Vars inputs, Attrs attrs = {});
 
@@ -53,25 +56,33 @@ class Builder {
   // left out. Random operators draw from these, so no pass or thread changes a draw.
   Var RowKeys(Var like, bool per_sequence);
 
-  // `var` as this block reads it: an outer variable with rows becomes a static input.
+  // Those keys for the sequences of the step that this block is or lies in, or kNoVar.
+  Var StepKeys() { return BlockKeys(false); }
+
+  // `var` as this block reads it: in a step, an outer variable with rows becomes a static input.
   Var Import(Var var);
 
  protected:
-  Builder(Builder& parent, Ops& ops);
+  enum class BlockKind { kStep, kPerSample, kPerBatch };
+
+  Builder(Builder& parent, Ops& ops, BlockKind kind);
 
   Var NewVar(std::string_view stem, VarType type, int block);
 
-  // What a step block does differently.
+  // What inner blocks do differently.
+  virtual bool Hoists(const Vars& outer_inputs) const;
   virtual Var ImportOuter(Var var);
   virtual Var OuterOfStatic(Var var) const;
   virtual Var BlockKeys(bool per_sequence);
 
  private:
+  friend class ControlBuilder;
   friend class LoopBuilder;
 
   const VarInfo& Info(Var var) const;
   Var Declare(const std::string& name, const VarType& type);
   void RefuseMixing(const Op& op, const std::vector<VarType>& outputs);
+  void RefuseSums(std::string_view type, const Vars& inputs) const;
   Vars Append(const OpDef& def, Vars inputs, Attrs attrs);
 
   Program& program_;
@@ -79,7 +90,8 @@ class Builder {
   Builder* const parent_ = nullptr;
   Ops& ops_;
   const int block_ = kRootBlock;
-  const bool share_duplicates_;
+  const bool optimizing_;
+  const bool per_sample_ = false;  // Whether it, or a block around it, runs on part of the batch.
   Origin origin_;
   std::map<std::tuple<const OpDef*, Vars, Attrs>, Vars> emitted_;
 };

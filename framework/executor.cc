@@ -144,9 +144,11 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   };
   for (Value& result : results) {
     if (auto* tensor = std::get_if<LoDTensor>(&result)) hand_over(*tensor);
-    if (auto* sparse = std::get_if<SparseRows>(&result)) {
-      hand_over(sparse->ids);
-      hand_over(sparse->rows);
+    auto* array = std::get_if<TensorArray>(&result);
+    for (int64_t i = 0; array != nullptr && i < array->size(); ++i) {
+      LoDTensor element = (*array)[i];
+      hand_over(element);
+      *array = array->With(i, std::move(element));
     }
   }
 

@@ -93,6 +93,9 @@ void InferContext::CheckInput(size_t i) const {
   };
 
   if (accepts(kUpdateOnly)) return expect(type.kind == VarKind::kUpdate, "be an update");
+  if (accepts(kArrayOnly)) return expect(type.kind == VarKind::kArray, "be a tensor array");
+  if (accepts(kRankTableOnly))
+    return expect(type.kind == VarKind::kRankTable, "be a rank table, from lod_rank_table");
   if (accepts(kOrRankTable) && type.kind == VarKind::kRankTable) return;
   expect(type.is_tensor() || (accepts(kOrSparse) && type.kind == VarKind::kSparseRows),
          "be a tensor");

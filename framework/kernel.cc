@@ -1,5 +1,7 @@
 #include "framework/kernel.h"
 
+#include <tuple>
+
 #include "framework/op_registry.h"
 #include "platform/error.h"
 
@@ -18,15 +20,35 @@ class LocatedError : public Error {
     throw;
   } catch (const Error& error) {
     const std::string& location = op.origin.location;
-    // A fused operator answers for the first one in it, the only one that can fail.
-    const std::string& type = op.attrs.contains("first") ? op.String("first") : op.type();
+    const std::string& type = op.origin.type.empty() ? op.type() : op.origin.type;
     throw LocatedError(error.kind(),
                        fmt::format("{}: {}{}", type, error.what(),
                                    location.empty() ? "" : " (built at " + location + ")"));
   }
 }
 
+// Or kRowless for a value that has none.
+int64_t NumSamples(const Value& value) {
+  if (const auto* table = std::get_if<RankTablePtr>(&value)) return (*table)->lod().NumSequences(0);
+  const auto* tensor = std::get_if<LoDTensor>(&value);
+  return tensor != nullptr && tensor->has_rows() ? tensor->NumEntries(0) : kRowless;
+}
+
 }  // namespace
+
+void KernelArgs::CheckSamples() const {
+  size_t model = 0;
+  int64_t expected = kRowless;
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    const int64_t samples = NumSamples(Get(i));
+    if (expected == kRowless) std::tie(model, expected) = std::pair(i, samples);
+    LODRT_REQUIRE(
+        samples == kRowless || samples == expected,
+        "\"{}\" has {} samples and \"{}\" has {}, so their rows do not pair up. In a loop "
+        "over a rank table, cut both to the step with shrink_memory.",
+        InputName(model), expected, InputName(i), samples);
+  }
+}
 
 const LoDTensor& KernelArgs::Allocate(int64_t rows, LoD lod, size_t i) const {
   const VarType& type = program.Type(op.outputs[i]);
@@ -43,6 +65,11 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
   if (!row_kernel_ && !kernel_)
     Fail(ErrorKind::kRuntime, "{} has no kernel for this device.", def.type);
 
+  // The others check for themselves.
+  pairs_samples_ = def.batch_role == BatchRole::kKeeps && !op_->control &&
+                   def.op_class != OpClass::kUpdate &&
+                   (def.mixes_samples == nullptr || !def.mixes_samples(*op_));
+
   if (def.row_cost) {
     row_cost_ = def.row_cost(spec);
     return;
@@ -56,6 +83,7 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
 
 void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
   const KernelArgs args{context, *program_, *op_, frame};
+  if (pairs_samples_) args.CheckSamples();
   kernel_ ? kernel_(args) : RunOnWholeTensors(args);
 } catch (const Error&) {
   RethrowFrom(*op_);

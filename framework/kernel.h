@@ -83,7 +83,10 @@ struct KernelArgs {
   const Value& Get(size_t i) const { return frame.Get(op.inputs[i]); }
   const LoDTensor& In(size_t i) const { return frame.Tensor(op.inputs[i]); }
   const std::string& InputName(size_t i) const { return program.Name(op.inputs[i]); }
-  void Set(Value value) const { frame.Set(op.outputs[0], std::move(value)); }
+  void Set(Value value, size_t i = 0) const { frame.Set(op.outputs[i], std::move(value)); }
+
+  // Throws unless the tensors and rank tables among the inputs have equally many samples.
+  void CheckSamples() const;
 
   // Makes output i with its inferred dtype and row shape, and undefined content.
   const LoDTensor& Allocate(int64_t rows, LoD lod = {}, size_t i = 0) const;
@@ -142,6 +145,7 @@ class CompiledOp {
   Kernel kernel_;
   RowKernel row_kernel_;
   int64_t row_cost_ = 0;
+  bool pairs_samples_ = true;
 };
 
 }  // namespace lodrt

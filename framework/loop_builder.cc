@@ -29,12 +29,8 @@ VarType StackedType(const Program& program, const Loop& loop, Var inner) {
 }  // namespace
 
 LoopBuilder::LoopBuilder(Builder& parent, int64_t level, bool reverse)
-    : Builder(parent, pending->ops), level_(level), loop_origin_(origin()) {
+    : Builder(parent, pending->ops, BlockKind::kStep), level_(level), loop_origin_(origin()) {
   pending->reverse = reverse;
-  int nesting = 0;
-  for (const Builder* block = this; block->in_step(); block = block->parent_) ++nesting;
-  LODRT_REQUIRE(nesting <= kMaxLoopNesting, "dynamic_rnn: loops may nest at most {} deep.",
-                kMaxLoopNesting);
 }
 
 Loop& LoopBuilder::loop() const {
@@ -79,6 +75,7 @@ Var LoopBuilder::StepInput(Var outer) {
     UseTable(parent_->Emit("lod_rank_table", {outer}, {{"level", level_}}));
 
   const Var inner = NewVar("step", type.WithDepth(type.depth - Level() - 1), block_);
+  program().vars[inner].symbols = program().vars[outer].symbols;
   loop().step_inputs.push_back({outer, inner});
   return step_inputs_[outer] = inner;
 }
@@ -97,6 +94,7 @@ Var LoopBuilder::StaticInput(Var outer) {
                 program().Name(outer), type.depth, Level());
 
   const Var inner = NewVar("static", type.WithDepth(type.depth - Level()), block_);
+  program().vars[inner].symbols = program().vars[outer].symbols;
   loop().static_inputs.push_back({outer, inner});
   static_outers_[inner] = outer;
   return static_inputs_[outer] = inner;

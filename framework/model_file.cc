@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "framework/checksums.h"
-#include "framework/op_registry.h"
 #include "framework/passes/prune.h"
 #include "framework/safetensors.h"
+#include "framework/servable.h"
 #include "framework/text.h"
 #include "platform/error.h"
 
@@ -17,50 +17,12 @@ constexpr const char* kFormat = "1";
 const std::string kProgramName = "lodrt.program";
 constexpr const char* kProgramDType = "U8";
 
-std::string Describe(const Op& op) {
-  const std::string& location = op.origin.location;
-  return location.empty() ? op.type() : fmt::format("{} (at {})", op.type(), location);
-}
-
-bool MixesSamples(const Program& program, const Op& op) {
-  std::vector<VarType> outputs;
-  for (const Var var : op.outputs) outputs.push_back(program.Type(var));
-  return lodrt::MixesSamples(program, op, outputs);
-}
-
-// A model is stateless, and gives each sample the result that it would get alone.
-void CheckServable(const Program& program, const NamedOutputs& outputs) {
-  LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");
-  std::vector<bool> seen(program.vars.size());
-  for (const auto& [name, var, is_state] : outputs) {
-    const VarKind kind = program.Type(var).kind;
-    LODRT_REQUIRE(
-        kind == VarKind::kTensor || kind == VarKind::kRankTable,
-        "The output {} is {}, made by the operator {}. A model only predicts, so leave it "
-        "out.",
-        Quote(name), kind == VarKind::kUpdate ? "an update" : "a sparse gradient",
-        Describe(*program.vars[var].producer));
-    for (Vars pending = {var}; !pending.empty();) {
-      const Op* op = program.vars[pending.back()].producer;
-      pending.pop_back();
-      if (op == nullptr || seen[op->outputs.front()]) continue;
-      seen[op->outputs.front()] = true;
-      LODRT_REQUIRE(!MixesSamples(program, *op),
-                    "The output {} mixes samples: the operator {} reduces over the whole batch, so "
-                    "a result would depend on its neighbours. Save the values before that "
-                    "reduction, or reduce within a sample with an axis or sequence_pool.",
-                    Quote(name), Describe(*op));
-      pending.insert(pending.end(), op->inputs.begin(), op->inputs.end());
-    }
-  }
-}
-
 // A model is handed to others, who have no use for the folders of its author.
 void DropFolders(Ops& ops) {
   for (const auto& op : ops) {
     std::string& location = op->origin.location;
     location.erase(0, location.rfind('/') + 1);
-    if (op->loop) DropFolders(op->loop->ops);
+    for (Ops* block : op->Blocks()) DropFolders(*block);
   }
 }
 

@@ -27,9 +27,16 @@ DefineOp& DefineOp::Kernel(void (*kernel)(const KernelArgs&)) {
 }
 
 bool MixesSamples(const Program& program, const Op& op, const std::vector<VarType>& outputs) {
+  if (op.def->batch_role == BatchRole::kArranges) return true;
   if (op.def->mixes_samples != nullptr && op.def->mixes_samples(op)) return true;
   return std::ranges::any_of(op.inputs, [&](Var var) { return program.Type(var).has_rows(); }) &&
          !std::ranges::all_of(outputs, &VarType::has_rows);
+}
+
+bool MixesSamples(const Program& program, const Op& op) {
+  std::vector<VarType> outputs;
+  for (const Var var : op.outputs) outputs.push_back(program.Type(var));
+  return MixesSamples(program, op, outputs);
 }
 
 const OpDef& FindOp(std::string_view type) {

@@ -38,6 +38,16 @@ enum Accepts : unsigned {
   kUpdatedState = 1U << 8U,
   kOptional = 1U << 9U,   // Last input only.
   kRepeated = 1U << 10U,  // Last input only: one or more.
+  kArrayOnly = 1U << 11U,
+  kRankTableOnly = 1U << 12U,
+};
+
+// What an operator does to the batch as a whole. A value is arranged if the batch decides which
+// rows it has, or in what order, although each row still belongs to one sample.
+enum class BatchRole {
+  kKeeps,
+  kArranges,
+  kRestores,  // It takes its first input back to the samples' own order.
 };
 
 // In the order of Attr's alternatives.
@@ -72,6 +82,9 @@ struct OpDef {
   // For a general operator whose result for one sample may depend on another.
   bool (*mixes_samples)(const Op&) = nullptr;
 
+  // With either of the other roles, its inputs may have different numbers of samples.
+  BatchRole batch_role = BatchRole::kKeeps;
+
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
 
@@ -96,6 +109,7 @@ class DefineOp {
   DefineOp& Recomputed() { return Set(def_->recomputed, true); }
   DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
   DefineOp& MixesSamples(bool (*rule)(const Op&)) { return Set(def_->mixes_samples, rule); }
+  DefineOp& Role(BatchRole role) { return Set(def_->batch_role, role); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
   DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);
@@ -134,6 +148,7 @@ class DefineOp {
 
 // Whether the result for one sample, or for one sequence of a step, depends on the others.
 bool MixesSamples(const Program& program, const Op& op, const std::vector<VarType>& outputs);
+bool MixesSamples(const Program& program, const Op& op);
 
 // Throws for an unknown type.
 const OpDef& FindOp(std::string_view type);

@@ -3,7 +3,7 @@
 #include <set>
 #include <vector>
 
-#include "framework/kernel.h"
+#include "framework/compiled_block.h"
 #include "framework/program.h"
 
 namespace lodrt {
@@ -34,20 +34,10 @@ class Plan {
   const std::set<Var>& updated_state() const { return updated_state_; }
 
  private:
-  // Operators that do not depend on each other, and the values that are dead after them.
-  struct Step {
-    std::vector<CompiledOp> ops;
-    Vars dead;
-  };
-
-  std::vector<Step> Compile(const std::vector<const Op*>& ops, const Vars& kept,
-                            const Device& device) const;
-  static void Run(const std::vector<Step>& steps, const RunContext& context, Frame& frame);
-
   const Settings settings_;
   const Graph graph_;
-  std::vector<Step> derived_;
-  std::vector<Step> main_;
+  CompiledBlock derived_;
+  CompiledBlock main_;
   std::vector<CompiledOp> updates_;
   Vars derived_vars_;
   std::set<Var> updated_state_;

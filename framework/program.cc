@@ -11,6 +11,7 @@ namespace lodrt {
 std::string VarType::ToString() const {
   if (kind == VarKind::kRankTable) return fmt::format("a rank table of level {}", depth);
   if (kind == VarKind::kUpdate) return "an update";
+  if (kind == VarKind::kArray) return "an array of " + Element().ToString();
   const char* form = kind == VarKind::kSparseRows ? "sparse gradient"
                      : has_rows()                 ? "rows"
                                                   : "rowless tensor";
@@ -20,6 +21,15 @@ std::string VarType::ToString() const {
 }
 
 const std::string& Op::type() const { return def->type; }
+
+std::vector<Ops*> Op::Blocks() const {
+  std::vector<Ops*> blocks;
+  if (loop) blocks.push_back(&loop->ops);
+  if (control) {
+    for (Control::Block& block : control->blocks) blocks.push_back(&block.ops);
+  }
+  return blocks;
+}
 
 int64_t Op::Int(std::string_view name) const { return std::get<int64_t>(attrs.find(name)->second); }
 
@@ -36,8 +46,43 @@ const std::vector<int64_t>& Op::Ints(std::string_view name) const {
 void ForEachOp(const Ops& ops, const std::function<void(const Op&)>& visit) {
   for (const auto& op : ops) {
     visit(*op);
-    if (op->loop) ForEachOp(op->loop->ops, visit);
+    for (const Ops* block : op->Blocks()) ForEachOp(*block, visit);
   }
+}
+
+Vars Captures(const Control& control) {
+  Vars captures;
+  std::set<Var> known;
+  const auto read = [&](const Vars& vars) {
+    for (const Var var : vars) {
+      if (known.insert(var).second) captures.push_back(var);
+    }
+  };
+  for (const Control::Block& block : control.blocks) {
+    known.insert(block.arguments.begin(), block.arguments.end());
+    for (const auto& op : block.ops) {
+      read(op->inputs);
+      known.insert(op->outputs.begin(), op->outputs.end());
+    }
+    read(block.results);
+  }
+  return captures;
+}
+
+std::map<Var, ControlSources> Sources(const Op& op) {
+  const Control& control = *op.control;
+  const Control::Block& first = control.blocks.front();
+  std::map<Var, ControlSources> sources;
+  for (size_t i = 0; i < op.outputs.size(); ++i) {
+    if (control.is_while()) {
+      sources[first.arguments[i]] = {{control.initial[i], first.results[i]}, {}};
+      sources[op.outputs[i]] = {{first.arguments[i]}, {control.predicate, first.results.back()}};
+    } else {
+      sources[op.outputs[i]] = {{first.results[i], control.blocks[1].results[i]},
+                                {control.predicate}};
+    }
+  }
+  return sources;
 }
 
 void ListLoopOperands(const Program& program, Op& op) {
@@ -56,8 +101,7 @@ void ListLoopOperands(const Program& program, Op& op) {
   std::set<Var> seen;
   for (const auto& inner : loop.ops) {
     for (const Var var : inner->inputs) {
-      if (program.vars[var].block == kRootBlock && seen.insert(var).second)
-        op.inputs.push_back(var);
+      if (program.IsShared(var) && seen.insert(var).second) op.inputs.push_back(var);
     }
   }
 }

@@ -23,11 +23,12 @@ using Var = int32_t;
 using Vars = std::vector<Var>;
 inline constexpr Var kNoVar = -1;
 
-enum class VarKind { kTensor, kRankTable, kSparseRows, kUpdate };
+enum class VarKind { kTensor, kRankTable, kSparseRows, kUpdate, kArray };
 
-// A variable's row domain is its block and its `depth`. At depth 0 it has one row for each sample
-// or, in a step, for each live sequence, so all such variables of a block agree. Two deeper ones
-// agree if their LoDs do, which operators check when they run.
+// A variable's row domain is its block and its `depth`. In a step, all variables of depth 0 have
+// one row for each live sequence. Any other two agree if their numbers of samples and their LoDs
+// do, which is checked when an operator runs. An array has the type of its elements, but for
+// `kind`.
 struct VarType {
   DType dtype = DType::kFloat32;
   Shape shape = {};
@@ -39,6 +40,8 @@ struct VarType {
   int64_t width() const { return NumElements(shape); }
   VarType WithShape(Shape other) const { return {dtype, std::move(other), depth}; }
   VarType WithDepth(int other) const { return {dtype, shape, other}; }
+  VarType AsArray() const { return {dtype, shape, depth, VarKind::kArray}; }
+  VarType Element() const { return {dtype, shape, depth}; }
 
   // Such as "float32 rows of shape (4,) under 1 LoD level".
   std::string ToString() const;
@@ -52,7 +55,7 @@ struct VarInfo {
   std::string name;
   VarType type;
   int block = kRootBlock;
-  Op* producer = nullptr;  // Null for inputs, state and the arguments of a step.
+  Op* producer = nullptr;  // Null for inputs, state and the arguments of a block.
   VocabularyPtr symbols = nullptr;
 };
 
@@ -63,12 +66,13 @@ using Attrs = std::map<std::string, Attr, std::less<>>;
 struct Origin {
   std::string location;      // The user's "file.py:line", if known.
   bool is_gradient = false;  // Whether autodiff emitted it.
+  std::string type = {};     // The name that errors give it, if a pass made it out of others.
 };
 
 using Ops = std::vector<std::unique_ptr<Op>>;
 
-// The step block of a `dynamic_rnn`, and how it is tied to the variables around it. Rowless
-// variables of the root block are read in the step under their own numbers.
+// The step block of a `dynamic_rnn`, and how it is tied to the variables around it. Shared
+// variables (Program::IsShared) are read in the step under their own numbers.
 struct Loop {
   struct Binding {
     Var outer;
@@ -96,22 +100,48 @@ struct Loop {
   std::vector<Sum> sums;         // Outputs that are added up over the steps.
 };
 
+// The blocks of a `while` or a `cond`. They read the variables around them under their own numbers.
+//   cond:  two blocks with no arguments. The outputs are the results of the one that `predicate`
+//          chooses.
+//   while: one block, whose arguments start as `initial`. Its results are their next values, and
+//          then the next predicate. The outputs are the arguments once the predicate is false.
+// A rowless predicate decides for the whole batch. With one for each sample, a block runs on just
+// the samples that chose it, and a rowless output is the sum over the blocks.
+struct Control {
+  struct Block {
+    Vars arguments;
+    Ops ops;
+    Vars results;
+  };
+
+  Var predicate = kNoVar;
+  Vars initial;
+  std::vector<Block> blocks;
+  int64_t max_iterations = 0;
+
+  bool is_while() const { return blocks.size() == 1; }
+};
+
 // When an operator of a step block runs: once before or after a chunk of steps, or at each step.
 enum class Stage { kBefore, kStep, kAfter };
 
 struct Op {
   const OpDef* def = nullptr;
-  Vars inputs;  // With a loop, every outer variable that it reads.
+  Vars inputs;  // With a block, every outer variable that it reads.
   Vars outputs;
   Attrs attrs;
   Origin origin;
   std::unique_ptr<Loop> loop;
+  std::unique_ptr<Control> control;
 
   // Only passes set these two, and files never hold them.
   Stage stage = Stage::kStep;
   std::shared_ptr<const void> compiled;
 
   const std::string& type() const;
+
+  // The operators of each block that it holds.
+  std::vector<Ops*> Blocks() const;
 
   // The builder has checked the attributes against the operator's schema.
   int64_t Int(std::string_view name) const;
@@ -170,10 +200,14 @@ struct Program {
   Ops ops;
 
   std::map<std::string, Var, std::less<>> declared;  // Inputs and state, by name.
-  int num_blocks = 1;
+  std::vector<bool> is_step = {false};               // For each block.
 
   const VarType& Type(Var var) const { return vars[var].type; }
   const std::string& Name(Var var) const { return vars[var].name; }
+
+  // Whether `var` is the same for all sequences and steps. A rowless variable of a step is not: it
+  // is a term of a sum over them.
+  bool IsShared(Var var) const { return !Type(var).has_rows() && !is_step[vars[var].block]; }
 
   // One line for each operator.
   std::string ToString() const;
@@ -185,8 +219,18 @@ struct Graph {
   Vars results;
 };
 
-// Visits every operator, those in step blocks too, each before its own block.
+// Visits every operator, those in blocks too, each before its own block.
 void ForEachOp(const Ops& ops, const std::function<void(const Op&)>& visit);
+
+// The variables from outside that the blocks of `control` read.
+Vars Captures(const Control& control);
+
+// What an output or an argument of a `while` or a `cond` takes its value from, and what chooses.
+struct ControlSources {
+  Vars values;
+  Vars predicates;
+};
+std::map<Var, ControlSources> Sources(const Op& op);
 
 // Derives `op.inputs` and `op.outputs` from `op.loop`.
 void ListLoopOperands(const Program& program, Op& op);

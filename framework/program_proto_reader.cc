@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "framework/control_builder.h"
 #include "framework/loop_builder.h"
 #include "framework/program_proto.h"
 #include "framework/text.h"
@@ -82,6 +83,12 @@ class Reader {
     return vars_[number];
   }
 
+  Vars FindAll(const google::protobuf::RepeatedField<uint32_t>& numbers) const {
+    Vars vars;
+    for (const uint32_t number : numbers) vars.push_back(Find(number));
+    return vars;
+  }
+
   VocabularyPtr FindVocabulary(uint32_t number) const {
     LODRT_REQUIRE(number < vocabularies_.size(), "There is no vocabulary {}.", number);
     return vocabularies_[number];
@@ -96,6 +103,13 @@ class Reader {
     vars_.push_back(var);
     program_.vars[var].name = Text(Known(in).name());
     if (in.has_vocabulary()) root_.SetSymbols(var, FindVocabulary(in.vocabulary()));
+  }
+
+  void DefineAll(const std::string& type, const Vars& vars,
+                 const google::protobuf::RepeatedPtrField<proto::Variable>& in) {
+    LODRT_REQUIRE(std::ssize(vars) == in.size(), "{} has {} outputs, but {} are listed.", type,
+                  vars.size(), in.size());
+    for (int i = 0; i < in.size(); ++i) Define(vars[i], in[i]);
   }
 
   void ReadInput(const proto::Input& in) {
@@ -125,23 +139,36 @@ class Reader {
     builder.origin() = {Printable(in.location()), in.is_gradient()};
     LODRT_REQUIRE(in.has_loop() == (in.type() == kLoopType), "The operator {} {} a step block.",
                   Quote(in.type()), in.has_loop() ? "cannot have" : "needs");
-    if (in.has_loop()) {
+    if (in.has_loop() || in.has_blocks()) {
       LODRT_REQUIRE(in.inputs().empty() && in.outputs().empty() && in.attributes().empty(),
-                    "A {} has operands outside its step block.", kLoopType);
-      ReadLoop(builder, Known(in.loop()));
+                    "A {} has operands outside its step block.", in.type());
+      in.has_loop() ? ReadLoop(builder, Known(in.loop()))
+                    : ReadControl(builder, in.type(), Known(in.blocks()));
       return;
     }
-    Vars inputs;
-    for (const uint32_t number : in.inputs()) inputs.push_back(Find(number));
     Attrs attrs;
     for (const auto& attribute : in.attributes()) {
       const bool is_new = attrs.emplace(attribute.name(), ReadAttribute(Known(attribute))).second;
       LODRT_REQUIRE(is_new, "The attribute {} is given twice.", Quote(attribute.name()));
     }
-    const Vars outputs = builder.EmitAll(in.type(), std::move(inputs), std::move(attrs));
-    LODRT_REQUIRE(std::ssize(outputs) == in.outputs_size(), "{} has {} outputs, but {} are listed.",
-                  in.type(), outputs.size(), in.outputs_size());
-    for (int i = 0; i < in.outputs_size(); ++i) Define(outputs[i], in.outputs(i));
+    DefineAll(in.type(), builder.EmitAll(in.type(), FindAll(in.inputs()), std::move(attrs)),
+              in.outputs());
+  }
+
+  void ReadControl(Builder& parent, const std::string& type, const proto::Control& in) {
+    const bool is_cond = type == "cond" && in.initial().empty() && !in.has_max_iterations();
+    LODRT_REQUIRE(is_cond || type == "while", "The operator {} cannot have these blocks.",
+                  Quote(type));
+    const Var predicate = Find(in.predicate());
+    ControlBuilder control =
+        is_cond ? ControlBuilder(parent, predicate)
+                : ControlBuilder(parent, predicate, FindAll(in.initial()), in.max_iterations());
+    for (const auto& block : in.blocks()) {
+      DefineAll(type, control.arguments(), Known(block).arguments());
+      for (const auto& op : block.operators()) ReadOperator(control.block(), Known(op));
+      control.Yield(FindAll(block.results()));
+    }
+    DefineAll(type, control.Finish(), in.outputs());
   }
 
   void ReadLoop(Builder& parent, const proto::Loop& in) {

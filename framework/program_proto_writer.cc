@@ -124,9 +124,27 @@ class Writer {
       WriteLoop(*op.loop, out->mutable_loop());
       return;
     }
+    if (op.control) {
+      WriteControl(op, out->mutable_blocks());
+      return;
+    }
     for (const Var input : op.inputs) out->add_inputs(Number(input));
     for (const Var output : op.outputs) Define(output, out->add_outputs());
     for (const auto& [name, value] : op.attrs) WriteAttribute(name, value, out->add_attributes());
+  }
+
+  void WriteControl(const Op& op, proto::Control* out) {
+    const Control& control = *op.control;
+    out->set_predicate(Number(control.predicate));
+    for (const Var var : control.initial) out->add_initial(Number(var));
+    if (control.is_while()) out->set_max_iterations(control.max_iterations);
+    for (const Control::Block& block : control.blocks) {
+      proto::Control::Block* written = out->add_blocks();
+      for (const Var var : block.arguments) Define(var, written->add_arguments());
+      for (const auto& inner : block.ops) WriteOperator(*inner, written->add_operators());
+      for (const Var var : block.results) written->add_results(Number(var));
+    }
+    for (const Var var : op.outputs) Define(var, out->add_outputs());
   }
 
   void WriteArgument(const Loop::Binding& binding, proto::Loop::Argument* out) {

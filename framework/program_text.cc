@@ -55,6 +55,25 @@ class Printer {
       Line("{}{} = {}({})", kStages[static_cast<size_t>(op->stage)], Names(op->outputs), op->type(),
            operands);
       if (op->loop) PrintLoop(*op->loop);
+      if (op->control) PrintControl(*op->control);
+    }
+  }
+
+  void PrintControl(const Control& control) {
+    for (const Control::Block& block : control.blocks) {
+      indent_ += 2;
+      if (control.is_while()) {
+        Line("{} = carried from {}", Names(block.arguments), Names(control.initial));
+      }
+      const bool first = &block == control.blocks.data();
+      Line("{} {}",
+           control.is_while() ? "while"
+           : first            ? "if"
+                              : "unless",
+           Name(control.predicate));
+      PrintOps(block.ops);
+      Line("yield {}", Names(block.results));
+      indent_ -= 2;
     }
   }
 

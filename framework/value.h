@@ -5,6 +5,7 @@
 
 #include "framework/lod_tensor.h"
 #include "framework/rank_table.h"
+#include "framework/tensor_array.h"
 
 namespace lodrt {
 
@@ -17,6 +18,6 @@ struct SparseRows {
 using RankTablePtr = std::shared_ptr<const RankTable>;
 
 // What a variable holds during a run. An update holds nothing.
-using Value = std::variant<std::monostate, LoDTensor, RankTablePtr, SparseRows>;
+using Value = std::variant<std::monostate, LoDTensor, RankTablePtr, SparseRows, TensorArray>;
 
 }  // namespace lodrt

@@ -127,6 +127,7 @@ const auto kEmbedding =
 const auto kSparse = DefineOp("sparse_rows")
                          .Input("ids_and_rows", kRepeated)
                          .Attr("shape", AttrKind::kInts)
+                         .MixesSamples([](const Op&) { return true; })
                          .Infer(InferSparse)
                          .Kernel(SumRowsById);
 

@@ -18,8 +18,6 @@ bool IsMovable(const Program& program, const Op& op) {
          std::ranges::all_of(op.inputs, [&](Var var) { return program.Type(var).depth <= 0; });
 }
 
-void AssignStages(const Program& program, Ops& ops);
-
 void AssignStages(const Program& program, Loop& loop) {
   std::set<Var> made_by_steps;
   std::set<Var> read_by_steps;
@@ -48,12 +46,12 @@ void AssignStages(const Program& program, Loop& loop) {
     }
   }
   std::ranges::stable_sort(loop.ops, {}, [](const auto& op) { return op->stage; });
-  AssignStages(program, loop.ops);
 }
 
 void AssignStages(const Program& program, Ops& ops) {
   for (const auto& op : ops) {
     if (op->loop) AssignStages(program, *op->loop);
+    for (Ops* block : op->Blocks()) AssignStages(program, *block);
   }
 }
 

@@ -10,10 +10,10 @@ namespace lodrt {
 Usage::Usage(const Program& program, const Vars& results) : facts_(program.vars.size()) {
   for (const Var var : results) {
     LODRT_REQUIRE(var >= 0 && var < std::ssize(program.vars), "There is no variable {}.", var);
-    LODRT_REQUIRE(
-        program.vars[var].block == kRootBlock,
-        "\"{}\" cannot be fetched, as it exists only inside a step. Pass it to rnn.output.",
-        program.Name(var));
+    LODRT_REQUIRE(program.vars[var].block == kRootBlock,
+                  "\"{}\" cannot be fetched, as it exists only inside a step. Pass it to "
+                  "rnn.output, or return it from its block.",
+                  program.Name(var));
     facts_[var].leaves_block = true;
   }
   ForEachOp(program.ops, [&](const Op& op) { NoteNeeds(op); });
@@ -29,6 +29,7 @@ Usage::Usage(const Program& program, const Vars& results) : facts_(program.vars.
     if (!IsLive(op)) return;
     for (const Var var : op.inputs) facts_[var].readers.push_back(&op);
     if (op.loop) NoteLoop(*op.loop);
+    if (op.control) NoteControl(*op.control);
   });
 }
 
@@ -41,6 +42,13 @@ const Op* Usage::SoleReader(Var var) const {
 }
 
 void Usage::NoteNeeds(const Op& op) {
+  if (op.control) {
+    for (const auto& [var, sources] : Sources(op)) {
+      Vars& needs = facts_[var].needs = sources.values;
+      needs.insert(needs.end(), sources.predicates.begin(), sources.predicates.end());
+    }
+    return;
+  }
   if (!op.loop) {
     for (const Var output : op.outputs) facts_[output].needs = op.inputs;
     return;
@@ -56,6 +64,12 @@ void Usage::NoteNeeds(const Op& op) {
   for (const auto& output : loop.stacked) facts_[output.outer].needs = {loop.table, output.inner};
   for (const auto& sum : loop.sums) {
     facts_[sum.outer].needs = {loop.table, sum.inner, sum.like == kNoVar ? sum.inner : sum.like};
+  }
+}
+
+void Usage::NoteControl(const Control& control) {
+  for (const Control::Block& block : control.blocks) {
+    for (const Var result : block.results) facts_[result].leaves_block = true;
   }
 }
 

@@ -24,7 +24,7 @@ class Usage {
   // The live operators of its block that read `var`, once for each operand.
   const std::vector<const Op*>& Readers(Var var) const { return facts_[var].readers; }
 
-  // Whether `var` is a result, or its loop takes it as an update or an output.
+  // Whether `var` is a result, of the program or of a block, or the update of a memory.
   bool LeavesBlock(Var var) const { return facts_[var].leaves_block; }
 
   // The operator that is the only use of `var`, or null.
@@ -46,6 +46,7 @@ class Usage {
   };
 
   void NoteNeeds(const Op& op);
+  void NoteControl(const Control& control);
   void NoteLoop(const Loop& loop);
 
   std::vector<Facts> facts_;

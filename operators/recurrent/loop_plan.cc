@@ -53,8 +53,7 @@ int LoopPlan::SlotOf(Var var, bool whole_chunk) {
   }
   if (!whole_chunk && memory_slot_of_.contains(var)) return memory_slot_of_[var];
   if (!slot_of_.contains(var)) {
-    const Storage rowless =
-        program.vars[var].block == kRootBlock ? Storage::kShared : Storage::kTotal;
+    const Storage rowless = program.IsShared(var) ? Storage::kShared : Storage::kTotal;
     slot_of_[var] = AddSlot(var, type.has_rows() ? Storage::kSequence : rowless);
   }
   if (whole_chunk && type.has_rows()) slots[slot_of_[var]].storage = Storage::kChunk;

@@ -15,7 +15,7 @@ struct LoopPlan {
   static constexpr int kNoSlot = -1;
 
   enum class Storage {
-    kShared,    // A rowless value of the root block.
+    kShared,    // A rowless value from outside the loop.
     kChunk,     // A row for every row of the chunk.
     kSequence,  // A row for every sequence, which each step overwrites.
     kMemory,    // No memory of its own: the update of the step before, where that lies.

@@ -223,6 +223,9 @@ class Worker {
     }
     call.op.Run(context_, frame_);
     for (const Var var : op.outputs) {
+      const auto* made = std::get_if<LoDTensor>(&frame_.Get(var));
+      LODRT_REQUIRE(made == nullptr || !made->has_rows() || made->NumEntries(0) == rows,
+                    "{} changes the number of a step's sequences.", op.type());
       if (*slot != kNoSlot) {
         const LoDTensor& value = frame_.Tensor(var);
         value.has_rows()
@@ -251,8 +254,10 @@ class Worker {
   void KeepDeepValues(std::span<const int64_t> entries) {
     for (size_t i = 0; i < loop_.stacked.size(); ++i) {
       if (plan_.stacked[i] != kNoSlot) continue;
-      result_.stacked[i].push_back(
-          {frame_.Tensor(loop_.stacked[i].inner), {entries.begin(), entries.end()}});
+      // A value that only regroups a slot's rows borrows them, and the next step overwrites those.
+      const LoDTensor& value = frame_.Tensor(loop_.stacked[i].inner);
+      result_.stacked[i].push_back({value.buffer().use_count() == 0 ? device_.Clone(value) : value,
+                                    {entries.begin(), entries.end()}});
     }
     for (size_t i = 0; i < loop_.sums.size(); ++i) {
       if (plan_.sums[i].term != kNoSlot) continue;

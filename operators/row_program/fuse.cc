@@ -16,12 +16,14 @@ namespace {
 // have passed their checks.
 class RowDomains {
  public:
-  explicit RowDomains(const Program& program) : program_(program), parents_(program.vars.size()) {
+  RowDomains(const Program& program, bool in_step)
+      : program_(program), in_step_(in_step), parents_(program.vars.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
   bool Same(Var a, Var b) {
-    return (program_.Type(a).depth == 0 && program_.Type(b).depth == 0) || Find(a) == Find(b);
+    return (in_step_ && program_.Type(a).depth == 0 && program_.Type(b).depth == 0) ||
+           Find(a) == Find(b);
   }
 
   void Learn(const Op& op) {
@@ -40,31 +42,31 @@ class RowDomains {
   }
 
   const Program& program_;
+  const bool in_step_;
   Vars parents_;
 };
 
 class Fuser {
  public:
   Fuser(Graph& graph, DeviceKind device)
-      : device_(device),
-        program_(graph.program),
-        usage_(graph.program, graph.results),
-        domains_(graph.program) {}
+      : device_(device), program_(graph.program), usage_(graph.program, graph.results) {}
 
   // A group stays open until an operator outside it needs one of its values, so unrelated
   // operators in between do not cut it.
-  void FuseBlock(Ops& ops) {
+  void FuseBlock(Ops& ops, bool in_step = false) {
     for (const auto& op : ops) {
-      if (op->loop) FuseBlock(op->loop->ops);
+      for (Ops* block : op->Blocks()) FuseBlock(*block, op->loop != nullptr);
     }
+    RowDomains domains(program_, in_step);
     Ops fused;
     Group group;
     for (auto& op : ops) {
       const bool rowless = !program_.Type(op->outputs[0]).has_rows();
       // A GPU gives a row program one block for each row, which is too few for a whole parameter.
       const bool lowers = CanLower(program_, *op) && (!rowless || device_ == DeviceKind::kCpu);
-      if (!group.ops.empty() && Closes(group, *op, lowers && !rowless)) Close(group, fused);
-      domains_.Learn(*op);
+      if (!group.ops.empty() && Closes(group, *op, lowers && !rowless, domains))
+        Close(group, fused);
+      domains.Learn(*op);
       if (!lowers) {
         fused.push_back(std::move(op));
         continue;
@@ -90,13 +92,13 @@ class Fuser {
 
   // Only a group's first operator may pair rows that are not known to match. So it alone can fail,
   // and an error can name it.
-  bool Closes(const Group& group, const Op& op, bool could_join) {
+  bool Closes(const Group& group, const Op& op, bool could_join, RowDomains& domains) const {
     const Op& first = *group.ops.front();
     const size_t operands = group.operands.size() + op.inputs.size() + op.outputs.size();
     if (could_join && operands > kMaxRowOperands) return true;
     return op.stage != first.stage || std::ranges::any_of(op.inputs, [&](Var var) {
              if (!could_join) return group.values.contains(var);
-             return program_.Type(var).has_rows() && !domains_.Same(var, first.outputs[0]);
+             return program_.Type(var).has_rows() && !domains.Same(var, first.outputs[0]);
            });
   }
 
@@ -129,8 +131,9 @@ class Fuser {
       }
     }
     joined->def = &FindOp("row_program");
-    joined->attrs = {{"first", members[0]->type()}, {"operators", std::ssize(members)}};
+    joined->attrs = {{"operators", std::ssize(members)}};
     joined->origin = members[0]->origin;
+    joined->origin.type = members[0]->type();
     joined->stage = members[0]->stage;
     joined->compiled = std::make_shared<RowProgram>(
         Lower(program_, members, joined->inputs, joined->outputs, device_));
@@ -140,7 +143,6 @@ class Fuser {
   const DeviceKind device_;
   Program& program_;
   const Usage usage_;
-  RowDomains domains_;
   Ops retired_;  // `usage_` still points to them.
 };
 

@@ -20,14 +20,7 @@ namespace {
 void Regroup(const KernelArgs& args, LoD outer, int inner) {
   const LoDTensor& x = args.In(0);
   for (; inner < x.depth(); ++inner) outer = outer.With(x.lod()[inner]);
-  // Rows with no LoD may lie in a loop's workspace, which a later step writes again.
-  const Buffer buffer = x.depth() == 0 ? args.context.device.Clone(x).buffer() : x.buffer();
-  LoDTensor out(x.dtype(), x.shape(), x.rows(), std::move(outer), buffer);
-  // The builder lets an operator that claims to be a gradient mix samples, and a file may lie.
-  LODRT_REQUIRE(args.program.vars[args.op.outputs[0]].block == kRootBlock ||
-                    out.NumEntries(0) == x.NumEntries(0),
-                "a step cannot change the number of its sequences.");
-  args.Set(std::move(out));
+  args.Set(LoDTensor(x.dtype(), x.shape(), x.rows(), std::move(outer), x.buffer()));
 }
 
 void InferAdd(InferContext& ctx) {

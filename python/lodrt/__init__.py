@@ -16,10 +16,13 @@ from lodrt._activations import (
     softplus,
     softsign,
 )
+from lodrt._attention import attention
 from lodrt._batches import Batches
 from lodrt._checkpoints import load_checkpoint, read_weights, save_checkpoint
+from lodrt._control import cond, while_loop
 from lodrt._crf import crf_decode, crf_loss
 from lodrt._ctc import ctc_greedy_decode, ctc_loss
+from lodrt._decoding import beam_search, greedy_search
 from lodrt._dynamic_rnn import DynamicRNN
 from lodrt._edit_distance import edit_distance
 from lodrt._elementwise import (
@@ -84,6 +87,18 @@ from lodrt._splicing import (
     sequence_slice,
 )
 from lodrt._tensor import LoDTensor, RankTable, lod_tensor
+from lodrt._tensor_arrays import (
+    array_length,
+    array_read,
+    array_to_lod_tensor,
+    array_write,
+    lod_tensor_to_array,
+    max_sequence_len,
+    reorder_by_rank,
+    restore_order,
+    shrink_memory,
+    tensor_array,
+)
 from lodrt._variable import Variable
 
 __all__ = [
@@ -102,10 +117,17 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "array_length",
+    "array_read",
+    "array_to_lod_tensor",
+    "array_write",
+    "attention",
+    "beam_search",
     "binary_cross_entropy_with_logits",
     "cast",
     "clip",
     "concat",
+    "cond",
     "cos",
     "crf_decode",
     "crf_loss",
@@ -125,6 +147,7 @@ __all__ = [
     "gelu",
     "get_flags",
     "gradients",
+    "greedy_search",
     "hard_sigmoid",
     "hard_swish",
     "initializers",
@@ -137,12 +160,14 @@ __all__ = [
     "lod_rank_table",
     "lod_reset",
     "lod_tensor",
+    "lod_tensor_to_array",
     "log",
     "log_sigmoid",
     "log_softmax",
     "logsumexp",
     "matmul",
     "max",
+    "max_sequence_len",
     "maximum",
     "mean",
     "min",
@@ -156,7 +181,9 @@ __all__ = [
     "read_weights",
     "relu",
     "relu6",
+    "reorder_by_rank",
     "reshape",
+    "restore_order",
     "save",
     "save_checkpoint",
     "segment_reduce",
@@ -176,6 +203,7 @@ __all__ = [
     "sequence_unpad",
     "sequence_window",
     "set_flags",
+    "shrink_memory",
     "sigmoid",
     "sign",
     "silu",
@@ -192,9 +220,11 @@ __all__ = [
     "take",
     "take_along_axis",
     "tanh",
+    "tensor_array",
     "top_k",
     "transpose",
     "where",
+    "while_loop",
     "zeros_like",
 ]
 

@@ -2,14 +2,16 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy.typing as npt
 
 _Array: TypeAlias = npt.NDArray[Any]
 
-# An update, a plain array, the pairs of a rank table, or the parts of a LoDTensor.
-Result: TypeAlias = _Array | tuple[_Array] | tuple[_Array, LoD, Vocabulary | None] | None
+# A plain array, the pairs of a rank table, the parts of a LoDTensor, a tensor array, or an update.
+Result: TypeAlias = (
+    _Array | tuple[_Array] | tuple[_Array, LoD, Vocabulary | None] | list[Result] | None
+)
 
 VERSION: str
 MAX_DEPTH: int
@@ -56,6 +58,7 @@ class Kind(enum.Enum):
     RANK_TABLE = 1
     SPARSE_ROWS = 2
     UPDATE = 3
+    ARRAY = 4
 
 class Type:
     @property
@@ -126,6 +129,7 @@ class Block:
     ) -> int: ...
     def find_or_add_state(self, spec: StateSpec, /) -> int: ...
     def set_symbols(self, variable: int, symbols: Vocabulary, /) -> None: ...
+    def step_keys(self) -> int: ...
     def random_state(self) -> int: ...
     def row_keys(self, like: int, per_sequence: bool, /) -> int: ...
     def gradients(self, y: int, xs: Sequence[int], for_optimizer: bool) -> list[int]: ...
@@ -139,6 +143,17 @@ class Step(Block):
     def final(self, memory: int, /) -> int: ...
     def stack(self, inner: int, /) -> int: ...
     def finish(self) -> None: ...
+
+class Branches(Block):
+    @overload
+    def __init__(self, parent: Block, predicate: int, /) -> None: ...
+    @overload
+    def __init__(
+        self, parent: Block, predicate: int, initial: Sequence[int], max_iterations: int, /
+    ) -> None: ...
+    def arguments(self) -> list[int]: ...
+    def next_block(self, results: Sequence[int], /) -> None: ...
+    def finish(self, results: Sequence[int], /) -> list[int]: ...
 
 class Executor:
     def __init__(self, device: str, seed: int, /) -> None: ...

@@ -22,6 +22,18 @@ _cell: contextvars.ContextVar[tuple[Owner, collections.Counter[_Site]] | None] =
     contextvars.ContextVar("cell", default=None)
 )
 
+# Whether a decoding step is being built.
+_decoding = contextvars.ContextVar("decoding", default=False)
+
+
+@contextlib.contextmanager
+def refusing_new_layers() -> Iterator[None]:
+    token = _decoding.set(True)
+    try:
+        yield
+    finally:
+        _decoding.reset(token)
+
 
 class Owner:
     """The identity behind a layer. One owner has the same state in every program."""
@@ -31,6 +43,8 @@ class Owner:
         self._name = name
         self._types: dict[str, str] = {}
         self._adopted: dict[tuple[_Site, int], Owner] = {}
+        # Whether only a decoding step can reach it, so that nothing could train it.
+        self._untrainable = False
 
     @staticmethod
     def create(kind: str, name: str | None) -> Owner:
@@ -38,8 +52,10 @@ class Owner:
         owner = Owner(kind, None if name is None else as_name(name, f"{kind}: name"))
         cell = _cell.get()
         if cell is None:
+            owner._untrainable = _decoding.get()
             return owner
         parent, made = cell
+        owner._untrainable = parent._untrainable
         site = (kind, user_location() if name is None else name)
         made[site] += 1
         return parent._adopted.setdefault((site, made[site]), owner)
@@ -65,6 +81,12 @@ class Owner:
 
     def declare(self, program: Program, spec: _core.StateSpec) -> Variable:
         """Adds the state to `program`, or finds it there."""
+        if self._untrainable:
+            raise InvalidValueError(
+                f'"{spec.name}" is first made in a decoding step, so it would be untrained. Make '
+                "its layer outside the step, and use that one in training too. For a cell that "
+                "makes its own layers, call the step method of the lr.nn.RNN that trained it."
+            )
         wanted = f"{spec.type.dtype} of shape {spec.type.shape}"
         held = self._types.get(spec.name, wanted)
         if held != wanted:

@@ -109,5 +109,6 @@ class Program:
     def _require_no_step(self, function: str) -> None:
         if len(self._blocks) > 1:
             raise UsageError(
-                f"{function} cannot be called inside a step. Call it after `with rnn.block():`."
+                f"{function} cannot be called inside a step, a while_loop or a cond. Call it after "
+                "the block."
             )

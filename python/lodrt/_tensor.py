@@ -144,7 +144,7 @@ class RankTable:
 def wrap_result(result: _core.Result) -> Any:
     """Gives a result of the extension its public type."""
     if not isinstance(result, tuple):
-        return result
+        return [*map(wrap_result, result)] if isinstance(result, list) else result
     if len(result) == 1:
         return RankTable(result[0])
     values, lod, symbols = result

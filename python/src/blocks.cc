@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "framework/autodiff.h"
+#include "framework/control_builder.h"
 #include "framework/loop_builder.h"
 #include "python/src/bindings.h"
 
@@ -18,22 +19,35 @@ using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 // A builder, and whatever must outlive it.
 struct Block {
   explicit Block(const ProgramHandle& handle)
-      : program(handle.program), builder(std::make_unique<Builder>(*program)) {}
+      : program(handle.program), builder(std::make_shared<Builder>(*program)) {}
 
-  Block(Block& outer, int64_t level, bool reverse)
-      : program(outer.program),
-        parent(nb::find(outer)),
-        builder(std::make_unique<LoopBuilder>(*outer.builder, level, reverse)) {}
+  Block(Block& outer, std::shared_ptr<Builder> inner)
+      : program(outer.program), parent(nb::find(outer)), builder(std::move(inner)) {}
 
   std::shared_ptr<Program> program;
   nb::object parent = nb::none();
-  std::unique_ptr<Builder> builder;
+  std::shared_ptr<Builder> builder;
 };
 
 struct Step : Block {
-  Step(Block& outer, int64_t level, bool reverse) : Block(outer, level, reverse) {}
+  Step(Block& outer, int64_t level, bool reverse)
+      : Block(outer, std::make_shared<LoopBuilder>(*outer.builder, level, reverse)) {}
 
   LoopBuilder& loop() const { return static_cast<LoopBuilder&>(*builder); }
+};
+
+// A `while` or a `cond`, which builds in the block that it has open.
+struct Branches : Block {
+  template <typename... Operands>
+  explicit Branches(Block& outer, const Operands&... operands)
+      : Block(outer, nullptr),
+        control(std::make_shared<ControlBuilder>(*outer.builder, operands...)) {
+    FollowBlock();
+  }
+
+  void FollowBlock() { builder = {control, &control->block()}; }
+
+  std::shared_ptr<ControlBuilder> control;
 };
 
 Vars Emit(Block& self, std::string_view type, Vars inputs, const nb::dict& attributes) {
@@ -94,6 +108,7 @@ void BindBlocks(nb::module_& module) {
            [](Block& self, Var var, const VocabularyHandle& symbols) {
              self.builder->SetSymbols(var, symbols.vocabulary);
            })
+      .def("step_keys", [](Block& self) { return self.builder->StepKeys(); })
       .def("random_state", [](Block& self) { return self.builder->RandomState(); })
       .def("row_keys", [](Block& self, Var like,
                           bool per_sequence) { return self.builder->RowKeys(like, per_sequence); })
@@ -109,6 +124,20 @@ void BindBlocks(nb::module_& module) {
       .def("final", [](Step& self, Var memory) { return self.loop().Final(memory); })
       .def("stack", [](Step& self, Var inner) { return self.loop().Stack(inner); })
       .def("finish", [](Step& self) { self.loop().Finish(); });
+
+  nb::class_<Branches, Block>(module, "Branches")
+      .def(nb::init<Block&, Var>())
+      .def(nb::init<Block&, Var, const Vars&, int64_t>())
+      .def("arguments", [](Branches& self) { return self.control->arguments(); })
+      .def("next_block",
+           [](Branches& self, Vars results) {
+             self.control->Yield(std::move(results));
+             self.FollowBlock();
+           })
+      .def("finish", [](Branches& self, Vars results) {
+        self.control->Yield(std::move(results));
+        return self.control->Finish();
+      });
 }
 
 }  // namespace lodrt::python

@@ -35,7 +35,8 @@ void BindTypes(nb::module_& module) {
       .value("TENSOR", VarKind::kTensor)
       .value("RANK_TABLE", VarKind::kRankTable)
       .value("SPARSE_ROWS", VarKind::kSparseRows)
-      .value("UPDATE", VarKind::kUpdate);
+      .value("UPDATE", VarKind::kUpdate)
+      .value("ARRAY", VarKind::kArray);
 
   nb::class_<VarType>(module, "Type")
       .def_ro("kind", &VarType::kind)

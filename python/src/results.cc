@@ -56,6 +56,11 @@ nb::object ToResult(const Value& value, const VocabularyPtr& symbols) {
     return nb::make_tuple(ToArray(*tensor), LoD(tensor->lod()), ToPython(symbols));
   }
   if (const auto* table = std::get_if<RankTablePtr>(&value)) return nb::make_tuple(ToArray(*table));
+  if (const auto* array = std::get_if<TensorArray>(&value)) {
+    nb::list elements;
+    for (int64_t i = 0; i < array->size(); ++i) elements.append(ToResult((*array)[i], symbols));
+    return elements;
+  }
   return nb::none();
 }
 

@@ -11,10 +11,10 @@ from lodrt._errors import InvalidValueError
 from lodrt._neural import dropout
 from lodrt._parameters import ParamAttr, as_attr
 from lodrt._rows import concat, split
+from lodrt._trees import leaves, map_leaves, outline, with_leaves
 from lodrt._variable import Operand, Variable, as_variable, constant, program_for
 from lodrt.nn._cells import GatedCell, GRUCell, LSTMCell
 from lodrt.nn._layers import Layer
-from lodrt.nn._trees import leaves, map_leaves, outline
 
 Cell: TypeAlias = Callable[[Any, Any], tuple[Any, Any]]
 StateSize: TypeAlias = int | tuple["StateSize", ...]
@@ -66,23 +66,25 @@ class RNN(Layer):
                 "RNN(cell, state_size=...), or pass the first state as layer(x, state)."
             )
         rnn = DynamicRNN(level, self._reverse)
-        with program_for(inputs[0]), rnn.block(), self._owner.adopting():
+        with program_for(inputs[0]), rnn.block():
             x_t = map_leaves(rnn.step_input, x)
             if state is None:
                 memories = map_leaves(lambda size: rnn.memory(shape=size), self._state_size)
             else:
                 memories = map_leaves(rnn.memory, state)
-            # A copy, since a cell may assign to the items of a list.
-            output, updates = self._step(x_t, map_leaves(lambda memory: memory, memories))
+            output, updates = self.step(x_t, memories)
             for memory, update in zip(leaves(memories), leaves(updates), strict=True):
                 rnn.update_memory(memory, update)
             rnn.output(*leaves(output))
-        stacked = iter(leaves(rnn()) if leaves(output) else [])
-        return map_leaves(lambda _: next(stacked), output), map_leaves(rnn.final, memories)
+        stacked = leaves(rnn()) if leaves(output) else []
+        return with_leaves(output, stacked), map_leaves(rnn.final, memories)
 
-    def _step(self, x_t: Any, state: Any) -> tuple[Any, Any]:
+    def step(self, x_t: Any, state: Any) -> tuple[Any, Any]:
+        """Runs the cell once, with this layer's weights, as a decoding step needs to."""
         given = outline(state)
-        result = self._cell(x_t, state)
+        with self._owner.adopting():
+            # A copy, since a cell may assign to the items of a list.
+            result = self._cell(x_t, with_leaves(state, leaves(state)))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise wrong_type(result, "RNN: what the cell returns", "a pair (output, state)")
         if outline(result[1]) != given:
@@ -90,7 +92,7 @@ class RNN(Layer):
                 f"RNN: the cell was given a state of the form {given}, but returned one of the "
                 f"form {outline(result[1])}. They must agree."
             )
-        return result
+        return result[0], result[1]
 
 
 class _Stack(Layer):
@@ -119,10 +121,17 @@ class _Stack(Layer):
         self._bias_attr = as_attr(bias_attr, f"{self._kind}: bias_attr")
 
     def _run(
-        self, x: Variable, state: list[Operand] | None, level: int
+        self, x: Variable, state: list[Operand] | None, level: int | None
     ) -> tuple[Variable, list[Variable]]:
-        """`state` and the finals list the parts of a cell's state, each joined over all cells."""
+        """`state` and the finals list the parts of a cell's state, each joined over all cells.
+
+        With no `level`, it takes one step.
+        """
         x = self._features(x)
+        if level is None and len(self._directions) > 1:
+            raise InvalidValueError(
+                f"{self._kind}.step: a bidirectional layer needs whole sequences. Call the layer."
+            )
         if len(x.shape) != 1:
             raise InvalidValueError(
                 f'{self._kind}: "{x.name}" has the row shape {x.shape}, but needs one axis. Use '
@@ -140,7 +149,8 @@ class _Stack(Layer):
                 for direction in self._directions:
                     rnn = self._rnn(f"{name}.{layer}.{direction}", direction == "backward")
                     start = None if starts is None else next(starts)
-                    output, final = rnn(x, start[0] if start and len(start) == 1 else start, level)
+                    first = start[0] if start and len(start) == 1 else start
+                    output, final = rnn.step(x, first) if level is None else rnn(x, first, level)
                     outputs.append(output)
                     finals.append(leaves(final))
                 x = _join(outputs)
@@ -189,10 +199,22 @@ class LSTM(_Stack):
     def __call__(
         self, x: Variable, state: tuple[Operand, Operand] | None = None, level: int = -1
     ) -> tuple[Variable, tuple[Variable, Variable]]:
-        if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
-            raise wrong_type(state, "LSTM: the state", "a pair (h, c)")
-        outputs, (h, c) = self._run(x, None if state is None else list(state), level)
+        parts = None if state is None else self._pair(state)
+        outputs, (h, c) = self._run(x, parts, as_int(level, "LSTM: level"))
         return outputs, (h, c)
+
+    def step(
+        self, x_t: Variable, state: tuple[Operand, Operand]
+    ) -> tuple[Variable, tuple[Variable, Variable]]:
+        """Takes one step through all layers, as a decoding step needs to."""
+        output, (h, c) = self._run(x_t, self._pair(state), None)
+        return output, (h, c)
+
+    @staticmethod
+    def _pair(state: tuple[Operand, Operand]) -> list[Operand]:
+        if not isinstance(state, tuple | list) or len(state) != 2:
+            raise wrong_type(state, "LSTM: the state", "a pair (h, c)")
+        return list(state)
 
 
 class GRU(_Stack):
@@ -209,5 +231,11 @@ class GRU(_Stack):
     def __call__(
         self, x: Variable, state: Operand | None = None, level: int = -1
     ) -> tuple[Variable, Variable]:
-        outputs, (h,) = self._run(x, None if state is None else [state], level)
+        parts = None if state is None else [state]
+        outputs, (h,) = self._run(x, parts, as_int(level, "GRU: level"))
         return outputs, h
+
+    def step(self, x_t: Variable, state: Operand) -> tuple[Variable, Variable]:
+        """Takes one step through all layers, as a decoding step needs to."""
+        output, (h,) = self._run(x_t, [state], None)
+        return output, h

@@ -1,6 +1,6 @@
 """Values in nested tuples or lists, as cells take and return them. None is a tree of no values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -16,6 +16,12 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         return None if tree is None else function(tree)
     branches = [map_leaves(function, branch) for branch in tree]
     return getattr(tree, "_make", type(tree))(branches)
+
+
+def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
+    """A tree of the same form that holds `values`, in the order of `leaves`."""
+    left = iter(values)
+    return map_leaves(lambda _: next(left), tree)
 
 
 def outline(tree: Any) -> str:

@@ -1,0 +1,75 @@
+#include "framework/compiled_block.h"
+
+#include <algorithm>
+#include <list>
+#include <set>
+
+namespace lodrt {
+namespace {
+
+using OpList = std::vector<const Op*>;
+
+// Keeps the order, except that independent loops, such as the two directions of a layer, come
+// together in one group, after whatever the later ones were waiting for.
+std::vector<OpList> GroupLoops(const OpList& ops) {
+  std::vector<OpList> groups;
+  std::list<const Op*> waiting(ops.begin(), ops.end());
+  while (!waiting.empty()) {
+    OpList group = {waiting.front()};
+    waiting.pop_front();
+    std::set<Var> blocked(group[0]->outputs.begin(), group[0]->outputs.end());
+    std::vector<std::list<const Op*>::iterator> free_ops;
+    for (auto next = waiting.begin(); group[0]->loop && next != waiting.end();) {
+      const Op* op = *next;
+      const bool is_blocked =
+          std::ranges::any_of(op->inputs, [&](Var var) { return blocked.contains(var); });
+      if (is_blocked || op->loop) blocked.insert(op->outputs.begin(), op->outputs.end());
+      if (is_blocked || !op->loop) {
+        if (!is_blocked) free_ops.push_back(next);
+        ++next;
+        continue;
+      }
+      for (const auto& earlier : free_ops) {
+        groups.push_back({*earlier});
+        waiting.erase(earlier);
+      }
+      free_ops.clear();
+      group.push_back(op);
+      next = waiting.erase(next);
+    }
+    groups.push_back(std::move(group));
+  }
+  return groups;
+}
+
+}  // namespace
+
+CompiledBlock::CompiledBlock(const Program& program, const OpList& ops, const Vars& kept,
+                             const Device& device, const Settings& settings) {
+  for (const OpList& group : GroupLoops(ops)) {
+    Step& step = steps_.emplace_back();
+    for (const Op* op : group) step.ops.emplace_back(KernelSpec{program, *op, device, settings});
+  }
+  std::set<Var> needed_later(kept.begin(), kept.end());
+  for (size_t i = steps_.size(); i-- > 0;) {
+    Step& step = steps_[i];
+    for (const CompiledOp& compiled : step.ops) {
+      for (const Vars* vars : {&compiled.op().inputs, &compiled.op().outputs}) {
+        std::ranges::copy_if(*vars, std::back_inserter(step.dead),
+                             [&](Var var) { return needed_later.insert(var).second; });
+      }
+    }
+  }
+}
+
+void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
+  for (const Step& step : steps_) {
+    const int count = static_cast<int>(step.ops.size());
+    const RunContext share = context.Share(count);
+    const auto task = [&](int i) { step.ops[i].Run(share, frame); };
+    RunTasks(count, context.run_threads, std::cref(task));
+    for (const Var var : step.dead) frame.Release(var);
+  }
+}
+
+}  // namespace lodrt

@@ -1,0 +1,161 @@
+"""Loops and branches whose course depends on the data."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from lodrt import _core
+from lodrt._arguments import as_int, wrong_type
+from lodrt._arrays import as_dtype, as_numbers
+from lodrt._context import current_program
+from lodrt._errors import InvalidValueError
+from lodrt._ownership import Owner
+from lodrt._program import Program
+from lodrt._trees import leaves, outline, with_leaves
+from lodrt._variable import Variable, as_variable, constant, emit, program_for
+
+MAX_ITERATIONS = 100_000
+
+
+def while_loop(
+    condition: Callable[..., Variable],
+    body: Callable[..., Any],
+    values: Any,
+    *,
+    max_iterations: int = MAX_ITERATIONS,
+) -> Any:
+    """Sets `values = body(*values)` for as long as `condition(*values)` holds, and returns them.
+
+    `values` is a tuple or list of variables, tensor arrays and numbers, nested as you like, or
+    just one. Each keeps its dtype, row shape and LoD depth. Both functions may read any outer
+    variable. There is no gradient; to train a loop, use `DynamicRNN`.
+
+    If the condition has a row for each sample, each sample stops by itself, and costs nothing
+    from then on. A condition with no rows decides for the whole batch. A run in which the
+    condition still holds after `max_iterations` raises a RuntimeError.
+
+    >>> with lr.Program() as program:
+    ...     start = (lr.data("x"), 0)
+    ...     halved = lr.while_loop(lambda x, n: x > 1, lambda x, n: (x / 2, n + 1), start)
+    >>> [y.tolist() for y in lr.Executor().run(program, {"x": [6, 1, 2]}, halved)]
+    [[0.75, 1.0, 1.0], [3, 0, 1]]
+    """
+    limit = as_int(max_iterations, "while_loop: max_iterations", 0)
+    _require_function(condition, "while_loop: condition")
+    _require_function(body, "while_loop: body")
+    several = isinstance(values, tuple | list)
+    variables = [leaf for leaf in leaves(values) if isinstance(leaf, Variable)]
+    program = program_for(variables[0]) if variables else current_program("while_loop")
+    layers = Owner.create("while_loop", None)
+
+    def call(function: Callable[..., Any], items: Sequence[Variable]) -> Any:
+        tree = with_leaves(values, items)
+        return function(*tree) if several else function(tree)
+
+    def test(items: Sequence[Variable]) -> Variable:
+        # It is built twice, before the loop and at the end of the body, with the same weights.
+        with layers.adopting():
+            return _predicate(call(condition, items), "while_loop: what the condition returns")
+
+    with program:
+        initial = [_as_value(program, leaf, "while_loop: a value") for leaf in leaves(values)]
+        predicate = test(initial)
+        initial = [_with_rows(value, predicate) for value in initial]
+        numbers = [*map(program._number, initial)]
+        block = _core.Branches(program._block(), program._number(predicate), numbers, limit)
+        with _inside(program, block):
+            arguments = [Variable(program, number) for number in block.arguments()]
+            returned = call(body, arguments)
+            _require_form(returned, values, "while_loop: the body returns", "it was given")
+            results = [
+                _with_rows(_as_value(program, leaf, "while_loop: a result", argument), argument)
+                for leaf, argument in zip(leaves(returned), arguments, strict=True)
+            ]
+            results.append(_with_rows(test(results), predicate))
+            outputs = block.finish([*map(program._number, results)])
+    return with_leaves(values, [Variable(program, number) for number in outputs])
+
+
+def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """What `if_true()` gives where `condition` holds, and otherwise what `if_false()` gives.
+
+    The condition is one bool for the batch, or one for each sample or, in a step, each sequence.
+    A branch runs only on the samples that chose it, so no other sample's errors or NaNs reach
+    the results or the gradient. Both return the same form, such as a pair, with the same dtypes,
+    row shapes and LoD depths. To choose between cheap values, `where` is faster.
+
+    >>> with lr.Program() as program:
+    ...     ids, table = lr.data("id", dtype="int64"), lr.parameter("table", [[1, 2], [3, 4]])
+    ...     rows = lr.cond(ids >= 0, lambda: lr.embedding(table, ids), lambda: np.zeros(2))
+    >>> lr.Executor().run(program, {"id": [1, -1, 0]}, [rows])[0].tolist()
+    [[3.0, 4.0], [0.0, 0.0], [1.0, 2.0]]
+    """
+    _require_function(if_true, "cond: if_true")
+    _require_function(if_false, "cond: if_false")
+    program = program_for(as_variable(condition, "cond: condition"))
+
+    def results(tree: Any, models: Sequence[Variable | None]) -> list[Variable]:
+        return [
+            _with_rows(_as_value(program, leaf, "cond: a result", model), predicate)
+            for leaf, model in zip(leaves(tree), models, strict=True)
+        ]
+
+    with program:
+        predicate = _predicate(condition, "cond: condition")
+        block = _core.Branches(program._block(), program._number(predicate))
+        with _inside(program, block):
+            first = if_true()
+            models = results(first, [None] * len(leaves(first)))
+            block.next_block([*map(program._number, models)])
+            second = if_false()
+            _require_form(second, first, "cond: if_false returns", "if_true returns")
+            outputs = block.finish([*map(program._number, results(second, models))])
+    return with_leaves(first, [Variable(program, number) for number in outputs])
+
+
+@contextlib.contextmanager
+def _inside(program: Program, block: _core.Block) -> Iterator[None]:
+    program._blocks.append(block)
+    try:
+        yield
+    finally:
+        program._blocks.remove(block)
+
+
+def _require_function(value: object, what: str) -> None:
+    if not callable(value):
+        raise wrong_type(value, what, "a function")
+
+
+def _require_form(tree: Any, model: Any, subject: str, other: str) -> None:
+    if outline(tree) != outline(model):
+        raise InvalidValueError(
+            f"{subject} the form {outline(tree)}, but {other} {outline(model)}. They must agree."
+        )
+
+
+def _predicate(value: object, what: str) -> Variable:
+    """In a step, everything belongs to some sequence."""
+    predicate = as_variable(value, what)
+    program = program_for(predicate)
+    keys = _core.NO_VARIABLE if predicate._type.has_rows else program._block().step_keys()
+    return (
+        predicate if keys == _core.NO_VARIABLE else _with_rows(predicate, Variable(program, keys))
+    )
+
+
+def _as_value(program: Program, value: object, what: str, like: Variable | None = None) -> Variable:
+    if isinstance(value, Variable):
+        return value
+    dtype = as_numbers(value, what, "a Variable, a number or an array").dtype
+    if isinstance(value, float) and not isinstance(value, np.generic):
+        dtype = np.dtype("float32")
+    return constant(program, value, as_dtype(dtype if like is None else like.dtype, what), what)
+
+
+def _with_rows(value: Variable, like: Variable) -> Variable:
+    tensors = value._type.kind is like._type.kind is _core.Kind.TENSOR
+    spreads = tensors and like._type.has_rows and not value._type.has_rows
+    return emit("broadcast_rows", value, like) if spreads else value
