@@ -42,7 +42,7 @@ test: build
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest --quiet
 	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" \
-	  README.md docs/python.md docs/lod.md --doctest-modules --pyargs lodrt
+	  README.md $(filter-out docs/reference.md,$(wildcard docs/*.md)) --doctest-modules --pyargs lodrt
 	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
 
 bench: build
