@@ -37,6 +37,12 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     const auto history = slot_of_.find(loop.memories[i].inner);
     if (history != slot_of_.end()) memories[i].history = history->second;
   }
+
+  const std::vector<Call>& step = calls(Stage::kStep);
+  if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
+      step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
+    whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
+  }
 }
 
 int LoopPlan::AddSlot(Var var, Storage storage) {

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "framework/kernel.h"
+#include "operators/row_program/interpreter.h"
 
 namespace lodrt {
 
@@ -64,6 +66,9 @@ struct LoopPlan {
   std::vector<int> stacked;
   std::vector<Memory> memories;
   std::vector<Sum> sums;
+
+  // Set if a step is one row program and nothing else, so that one call can run many steps.
+  std::optional<RowInterpreter> whole_step;
 
   bool needs_frame = false;
   size_t max_operands = 0;

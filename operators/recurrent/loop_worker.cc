@@ -150,6 +150,10 @@ class Worker {
   // A step's sequences are a prefix of those of the step before. So a memory reads that step's
   // update where it lies, and the steps copy nothing.
   void RunSteps() {
+    if (plan_.whole_step && context_.ThreadsFor(schedule_.batch_sizes().front(),
+                                                plan_.calls(Stage::kStep)[0].op.row_cost()) == 1) {
+      return RunStepsInOneCall();
+    }
     int64_t first = 0;
     int64_t previous = 0;
     for (const int64_t rows : schedule_.batch_sizes()) {
@@ -165,6 +169,20 @@ class Worker {
       previous = first;
       first += rows;
     }
+  }
+
+  void RunStepsInOneCall() const {
+    const auto floats = [&](int slot) { return reinterpret_cast<float*>(At(slot)); };
+    const std::vector<int>& slots = plan_.calls(Stage::kStep)[0].slots;
+    RowInterpreter::StepOperand operands[kMaxRowOperands];
+    std::ranges::transform(slots, operands, [&](int slot) -> RowInterpreter::StepOperand {
+      const auto memory = std::ranges::find(plan_.memories, slot, &LoopPlan::Memory::value);
+      const bool lags = memory != plan_.memories.end();
+      const int later = lags ? memory->update : slot;
+      return {floats(lags ? memory->carry : slot), floats(later),
+              places_[later].advance / int64_t{sizeof(float)}, lags};
+    });
+    plan_.whole_step->RunSteps({operands, slots.size()}, schedule_.batch_sizes());
   }
 
   // Fills the histories that later work reads, and then moves each last update to the carry.

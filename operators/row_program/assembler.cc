@@ -100,6 +100,7 @@ RowProgram Assembler::Finish(int64_t max_tile_rows) {
     touched += row.space == Space::kScratch || row.rowless ? 0 : row.width;
 
   RowProgram program;
+  program.num_inputs = static_cast<int>(std::ranges::count(rows_, Space::kInput, &Row::space));
   program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, max_tile_rows);
   program.scratch_floats = scratch * program.tile_rows;
   const auto operand = [&](const Slice& slice) {

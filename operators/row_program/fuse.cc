@@ -7,7 +7,7 @@
 #include "framework/op_registry.h"
 #include "framework/passes/pass.h"
 #include "framework/passes/usage.h"
-#include "operators/row_program/row_program.h"
+#include "operators/row_program/interpreter.h"
 
 namespace lodrt {
 namespace {
@@ -151,12 +151,13 @@ const bool kRegistered = RegisterPass(PassId::kFuseRows, [](Graph& graph, const 
 });
 
 RowKernel MakeKernel(const KernelSpec& spec) {
-  return [&program = RowProgramOf(spec.op),
-          interpret = InterpreterFor(spec.settings.simd)](const RowArgs& args) {
-    args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
-      interpret(program, args, begin, end);
-    });
-  };
+  const RowProgram& program = RowProgramOf(spec.op);
+  return
+      [&program, interpreter = RowInterpreter(program, spec.settings.simd)](const RowArgs& args) {
+        args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
+          interpreter.Run(args, begin, end);
+        });
+      };
 }
 
 const auto kRowProgram =

@@ -13,6 +13,7 @@ namespace lodrt {
 // a time, so what one writes is still in the first-level cache when the next reads it.
 struct RowProgram {
   std::vector<Instruction> instructions;
+  int num_inputs = 0;
   int64_t tile_rows = 1;
   int64_t scratch_floats = 0;
   int64_t row_cost = 0;
@@ -29,9 +30,5 @@ RowProgram Lower(const Program& program, std::span<const Op* const> ops, const V
 inline const RowProgram& RowProgramOf(const Op& op) {
   return *static_cast<const RowProgram*>(op.compiled.get());
 }
-
-// Runs a program on the rows from `begin` to `end`. A row's result does not depend on its tile.
-using RowInterpreter = void (*)(const RowProgram&, const RowArgs&, int64_t begin, int64_t end);
-RowInterpreter InterpreterFor(int64_t simd_target);
 
 }  // namespace lodrt
