@@ -46,6 +46,7 @@ test: build
 	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
 
 bench: build
+	@$(UPDATE) $(STAMPS)/group-demo
 	.venv/bin/python benchmarks/run.py
 
 lint: build

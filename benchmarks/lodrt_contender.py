@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-from rows import Row
-from workload import LEARNING_RATE, NORM_EPSILON, Arrays, Batch
+from layer_rows import LayerRow
+from rows import Arrays
+from workload import LEARNING_RATE, NORM_EPSILON, Batch
 
 import lodrt as lr
 
@@ -30,7 +31,7 @@ def _norm_lstm(width: int) -> lr.nn.RNN:
     return lr.nn.RNN(cell, state_size=(width, width))
 
 
-def _outputs(row: Row, x: lr.Variable) -> lr.Variable:
+def _outputs(row: LayerRow, x: lr.Variable) -> lr.Variable:
     if row.model == "bilstm":
         return lr.nn.LSTM(row.width, bidirectional=True, name="rnn")(x)[0]
     if row.model == "bigru":
@@ -39,7 +40,7 @@ def _outputs(row: Row, x: lr.Variable) -> lr.Variable:
     return outputs
 
 
-def _weights_from_torch(row: Row, weights: Arrays) -> Arrays:
+def _weights_from_torch(row: LayerRow, weights: Arrays) -> Arrays:
     """PyTorch transposes its matrices, and keeps two biases even where only their sum counts."""
     if row.model == "normlstm":
         return {name: weight.T for name, weight in weights.items()}
@@ -55,7 +56,7 @@ def _weights_from_torch(row: Row, weights: Arrays) -> Arrays:
     return state
 
 
-def _gradients_for_torch(row: Row, gradients: Arrays) -> Arrays:
+def _gradients_for_torch(row: LayerRow, gradients: Arrays) -> Arrays:
     if row.model == "normlstm":
         return {name: gradient.T for name, gradient in gradients.items()}
     renamed = {}
@@ -72,7 +73,7 @@ def _gradients_for_torch(row: Row, gradients: Arrays) -> Arrays:
 class LodrtContender:
     name = "lodrt"
 
-    def __init__(self, row: Row, weights: Arrays, threads: int) -> None:
+    def __init__(self, row: LayerRow, weights: Arrays, threads: int) -> None:
         lr.set_flags({"num_threads": threads, "allow_tf32": False})
         self._row = row
         state = _weights_from_torch(row, weights)

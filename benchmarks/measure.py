@@ -5,11 +5,11 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from peak import PeakProbe
-from rows import Row
-from workload import Batch, Contender
+from rows import Contender, Row
 
 # Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
 TOLERANCE = 1e-4
@@ -20,7 +20,7 @@ class Measurement:
     row: Row
     threads: int
     speeds: dict[str, list[float]]  # By contender: tokens a second in each repeat.
-    peak_flops: float | None  # Measured on a CPU only.
+    peak_flops: float | None  # Measured on a CPU only, for a row that counts its work.
 
     def speed(self, name: str) -> float:
         return statistics.median(self.speeds[name])
@@ -41,16 +41,16 @@ class Measurement:
 
     @property
     def peak_share(self) -> float | None:
-        if self.peak_flops is None:
+        if self.peak_flops is None or self.row.flops_per_token is None:
             return None
         return self.speed("lodrt") * self.row.flops_per_token / self.peak_flops
 
 
-def check_agreement(row: Row, contenders: Sequence[Contender], batches: list[Batch]) -> None:
+def check_agreement(row: Row, contenders: Sequence[Contender], batches: Sequence[Any]) -> None:
     """Ends the run unless all give the first contender's results."""
     if row.device == "cuda":
         # Comparing wide gradients on the host takes far longer than the whole row on the GPU.
-        by_size = sorted(batches, key=lambda batch: len(batch.inputs))
+        by_size = sorted(batches, key=row.tokens)
         batches = [by_size[0], by_size[-1]]
     first, *others = contenders
     for batch in batches:
@@ -96,12 +96,12 @@ def measure(
     row: Row,
     threads: int,
     contenders: Sequence[Contender],
-    batches: list[Batch],
+    batches: Sequence[Any],
     repeats: int,
     probe: PeakProbe | None,
     synchronize: Callable[[], None],
 ) -> Measurement:
-    tokens = sum(len(batch.inputs) for batch in batches)
+    tokens = sum(map(row.tokens, batches))
     # A call may return with its update still queued on a GPU, so a turn ends by waiting for it.
     turns = [(c.name, [*map(c.prepare, batches), synchronize]) for c in contenders]
     # Plans, compiles, and fills the pools and caches. On a GPU, TorchScript fuses kernels only
@@ -112,7 +112,7 @@ def measure(
     speeds: dict[str, list[float]] = {name: [] for name, _ in turns}
     peak_flops = None
     for _ in range(repeats):
-        if probe:
+        if probe and row.flops_per_token:
             wait_for_idle_threads()
             peak_flops = probe.flops(threads)
         for name, calls in turns:

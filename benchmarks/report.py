@@ -32,7 +32,7 @@ def _verdict(result: Measurement) -> str:
         return "meets target"
     if result.peak_share and result.peak_share >= NEAR_PEAK:
         return "near peak"
-    if result.threads > 1:
+    if result.threads > 1 or result.row.floor is None:
         return "below target"
     return "meets floor" if result.ratio >= result.row.floor else "BELOW FLOOR"
 
@@ -47,7 +47,7 @@ def table_line(result: Measurement) -> str:
         speed("lodrt"),
         f"{result.ratio:.2f}",
         f"{min(result.ratios):.2f} to {max(result.ratios):.2f}",
-        f"{result.row.floor:g}" if result.threads == 1 else "",
+        f"{result.row.floor:g}" if result.threads == 1 and result.row.floor else "",
         f"{result.row.target:g}",
         _verdict(result),
         f"{result.peak_share:.0%} of {result.peak_flops / 1e9:.0f}" if result.peak_flops else "",

@@ -1,70 +1,55 @@
-"""The rows of the table: what each one runs, and the ratios that it should reach."""
+"""What a row of the first table must provide. A family of rows subclasses Row in a file of its own,
+and is listed in run.py.
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+Rows are listed before the peers are installed and lodrt is found, so such a file imports those
+only within its methods.
+"""
 
-Mode = Literal["infer", "train"]
-Model = Literal["bilstm", "bigru", "normlstm"]
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
+from numpy.typing import NDArray
 
-@dataclass(frozen=True)
-class Row:
-    mode: Mode
-    model: Model
-    width: int
-    batch_size: int
-    batches: int  # Fewer for a costly row, so that the whole table takes minutes.
-    floor: float
-    target: float
-    device: Literal["cpu", "cuda"] = "cpu"
+ROOT = Path(__file__).resolve().parents[1]
+BUILD_DIR = ROOT / "build"
+DATA_DIR = ROOT.parent / "shared" / "data"
 
-    @property
-    def name(self) -> str:
-        return f"{self.mode}-{self.model}-{self.width}-b{self.batch_size}"
-
-    @property
-    def trains(self) -> bool:
-        return self.mode == "train"
-
-    @property
-    def directions(self) -> int:
-        return 1 if self.model == "normlstm" else 2
-
-    @property
-    def gates(self) -> int:
-        return 3 if self.model == "bigru" else 4
-
-    @property
-    def flops_per_token(self) -> int:
-        """Counts matrix products alone, with a multiply-add as two operations."""
-        # Forward: the input and the state. Backward: both weights and the state, not the input.
-        products = 5 if self.trains else 2
-        return 2 * products * self.directions * self.gates * self.width**2
+Arrays = dict[str, NDArray[Any]]
 
 
-CPU_ROWS = [
-    Row("infer", "bilstm", 64, 32, batches=32, floor=2, target=3.5),
-    Row("infer", "bilstm", 128, 32, batches=12, floor=1.5, target=2.5),
-    Row("infer", "bilstm", 256, 32, batches=4, floor=1.1, target=1.7),
-    Row("infer", "bilstm", 512, 32, batches=2, floor=1, target=1.5),
-    Row("infer", "bigru", 128, 32, batches=12, floor=1.5, target=2.2),
-    Row("infer", "bilstm", 128, 1, batches=200, floor=1, target=1.6),
-    Row("infer", "normlstm", 128, 32, batches=32, floor=1.3, target=2),
-    Row("infer", "normlstm", 128, 1, batches=300, floor=4, target=8),
-    Row("train", "bilstm", 64, 32, batches=10, floor=2.5, target=5),
-    Row("train", "bilstm", 128, 32, batches=5, floor=2, target=4),
-    Row("train", "bilstm", 256, 32, batches=2, floor=1.5, target=2.5),
-    Row("train", "bigru", 128, 32, batches=5, floor=2, target=3),
-    Row("train", "normlstm", 128, 32, batches=16, floor=1.5, target=2.5),
-]
+class Contender(Protocol):
+    name: str
 
-GPU_ROWS = [
-    Row(mode, model, width, batch_size, batches, floor, target, device="cuda")
-    for mode in get_args(Mode)
-    for model in get_args(Model)
-    for floor, target in [(3, 10) if model == "normlstm" else (1, 1.5)]
-    for width in (256, 1024)
-    for batch_size, batches in [(1, 32), (32, 8), (256, 2)]
-]
+    def results(self, batch: Any) -> Arrays:
+        """Gives the arrays on which all contenders must agree, and changes no weight."""
 
-ROWS = {"cpu": CPU_ROWS, "cuda": GPU_ROWS}
+    def prepare(self, batch: Any) -> Callable[[], object]:
+        """Does what is not timed, and returns the call that is."""
+
+
+class Row(ABC):
+    name: str
+    target: float  # Of lodrt's speed over the best peer's.
+    floor: float | None = None  # The same, for one thread.
+    flops_per_token: int | None = None  # Without it, no share of the peak is given.
+    device: str = "cpu"
+
+    @abstractmethod
+    def describe_data(self) -> str:
+        """A sentence on where the batches come from. Rows that share one print it once."""
+
+    @abstractmethod
+    def batches(self) -> Sequence[Any]:
+        """The work of one turn, in whatever form the contenders take."""
+
+    @abstractmethod
+    def tokens(self, batch: Any) -> int: ...
+
+    @abstractmethod
+    def lodrt(self, threads: int) -> Contender:
+        """The contender named "lodrt"."""
+
+    @abstractmethod
+    def peers(self, threads: int) -> Sequence[Contender]: ...

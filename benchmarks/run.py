@@ -11,16 +11,18 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
+import job_rows
+import layer_rows
 from measure import check_agreement, measure, seconds_for
 from peak import PeakProbe
 from peer_environment import LODRT_SITE_VARIABLE, install_peers, restart_in
 from report import HEADER, LEGEND, table_line, write_json
-from rows import ROWS, Row
-from workload import Contender, Ints, make_batches, make_weights, sentence_lengths
+from rows import BUILD_DIR, Row
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD_DIR = ROOT / "build"
-CORPUS = ROOT.parent / "shared" / "data" / "ud-ewt" / "dev.conllu.gz"
+ROWS: dict[str, list[Row]] = {
+    "cpu": [*layer_rows.CPU_ROWS, *job_rows.ROWS],
+    "cuda": [*layer_rows.GPU_ROWS],
+}
 
 
 def positive(text: str) -> int:
@@ -57,34 +59,28 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def profile(row: Row, threads: int, lengths: Ints, seconds: int) -> None:
-    from lodrt_contender import LodrtContender
-
-    batches = make_batches(row, lengths)
-    contender = LodrtContender(row, make_weights(row), threads)
-    calls = [contender.prepare(batch) for batch in batches]
+def profile(row: Row, threads: int, seconds: int) -> None:
+    batches = row.batches()
+    calls = [*map(row.lodrt(threads).prepare, batches)]
     deadline = time.monotonic() + seconds
     times = [seconds_for(calls)]
     while time.monotonic() < deadline:
         times.append(seconds_for(calls))
-    speed = sum(len(batch.inputs) for batch in batches) / min(times)
+    speed = sum(map(row.tokens, batches)) / min(times)
+    work = f" and {speed * row.flops_per_token / 1e9:.1f} GFLOP/s" if row.flops_per_token else ""
     print(
-        f"{row.name}, threads {threads}: {speed / 1000:.1f}k tokens a second and "
-        f"{speed * row.flops_per_token / 1e9:.1f} GFLOP/s in the best of {len(times)} passes"
+        f"{row.name}, threads {threads}: {speed / 1000:.2f}k tokens a second{work} "
+        f"in the best of {len(times)} passes"
     )
 
 
-def compare(
-    device: str, cases: list[tuple[Row, int]], lengths: Ints, repeats: int, json_path: Path
-) -> None:
+def compare(device: str, cases: list[tuple[Row, int]], repeats: int, json_path: Path) -> None:
     # These exist only in the peers' interpreter.
     import torch
-    from lodrt_contender import LodrtContender
-    from torch_peers import open_gpu, torch_peers
+    from torch_peers import open_gpu
 
     if device == "cpu":
         import onnxruntime  # type: ignore[import-untyped]
-        from onnx_peer import OnnxPeer
 
         probe = PeakProbe(BUILD_DIR)
         print(f"Peers: PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}.")
@@ -95,11 +91,7 @@ def compare(
     synchronize = torch.get_device_module(device).synchronize  # Waits for lodrt's stream too.
     results = []
     for row, threads in cases:
-        weights, batches = make_weights(row), make_batches(row, lengths)
-        contenders: list[Contender] = [*torch_peers(row, weights, threads)]
-        if device == "cpu" and not row.trains and row.model != "normlstm":
-            contenders.append(OnnxPeer(row, weights, threads))
-        contenders.append(LodrtContender(row, weights, threads))
+        batches, contenders = row.batches(), [*row.peers(threads), row.lodrt(threads)]
         check_agreement(row, contenders, batches)
         results.append(measure(row, threads, contenders, batches, repeats, probe, synchronize))
         print(table_line(results[-1]), flush=True)
@@ -117,13 +109,12 @@ def main() -> None:
         restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 
     cases = [(row, threads) for threads in arguments.threads for row in arguments.rows]
-    lengths, source = sentence_lengths(CORPUS)
-    print(f"Lengths: {source}.", flush=True)
+    print(*dict.fromkeys(row.describe_data() for row in arguments.rows), sep="\n", flush=True)
     if arguments.profile:
         for row, threads in cases:
-            profile(row, threads, lengths, arguments.profile)
+            profile(row, threads, arguments.profile)
     else:
-        compare(arguments.device, cases, lengths, arguments.repeats, arguments.json)
+        compare(arguments.device, cases, arguments.repeats, arguments.json)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from rows import Row
+from layer_rows import LayerRow
+from rows import Arrays
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
-from workload import LEARNING_RATE, NORM_EPSILON, Arrays, Batch, Floats, Ints
+from workload import LEARNING_RATE, NORM_EPSILON, Batch, Floats, Ints
 
 
 class TorchPeer(ABC):
@@ -16,7 +17,7 @@ class TorchPeer(ABC):
 
     name: str
 
-    def __init__(self, row: Row, parameters: dict[str, Tensor]) -> None:
+    def __init__(self, row: LayerRow, parameters: dict[str, Tensor]) -> None:
         self._trains = row.trains
         self._parameters = parameters
         self._device = torch.device(row.device)
@@ -66,7 +67,9 @@ class TorchPeer(ABC):
         return train if self._trains else infer
 
 
-def _layer(row: Row, weights: Arrays, bidirectional: bool, suffix: str = "") -> torch.nn.Module:
+def _layer(
+    row: LayerRow, weights: Arrays, bidirectional: bool, suffix: str = ""
+) -> torch.nn.Module:
     kind = torch.nn.LSTM if row.model == "bilstm" else torch.nn.GRU
     layer = kind(row.width, row.width, bidirectional=bidirectional, device=row.device)
     layer.load_state_dict({n: torch.from_numpy(weights[n + suffix]) for n in layer.state_dict()})
@@ -94,7 +97,7 @@ def _run_packed(run: Callable[[Tensor, Ints], Tensor], inputs: Tensor, lengths: 
 class Packed(TorchPeer):
     name = "packed"
 
-    def __init__(self, row: Row, weights: Arrays) -> None:
+    def __init__(self, row: LayerRow, weights: Arrays) -> None:
         self._layer = _layer(row, weights, bidirectional=True)
         super().__init__(row, dict(self._layer.named_parameters()))
 
@@ -115,7 +118,7 @@ class Padded(TorchPeer):
 
     name = "padded"
 
-    def __init__(self, row: Row, weights: Arrays) -> None:
+    def __init__(self, row: LayerRow, weights: Arrays) -> None:
         self._both = _layer(row, weights, bidirectional=True)
         self._ahead = _layer(row, weights, bidirectional=False)
         self._back = _layer(row, weights, bidirectional=False)
@@ -157,7 +160,7 @@ class PaddedOnGpu(TorchPeer):
 
     name = "padded"
 
-    def __init__(self, row: Row, weights: Arrays) -> None:
+    def __init__(self, row: LayerRow, weights: Arrays) -> None:
         alone = row.batch_size == 1
         suffixes = [""] if alone else ["", "_reverse"]
         self._layers = [_layer(row, weights, alone, suffix) for suffix in suffixes]
@@ -220,7 +223,7 @@ def _norm_lstm(
 class Scripted(TorchPeer):
     name = "TorchScript"
 
-    def __init__(self, row: Row, weights: Arrays) -> None:
+    def __init__(self, row: LayerRow, weights: Arrays) -> None:
         parameters = {
             name: torch.tensor(weight, device=row.device, requires_grad=row.trains)
             for name, weight in weights.items()
@@ -252,7 +255,7 @@ def open_gpu() -> str:
     return f"cuDNN {version} on {torch.cuda.get_device_name()}"
 
 
-def torch_peers(row: Row, weights: Arrays, threads: int) -> list[TorchPeer]:
+def torch_peers(row: LayerRow, weights: Arrays, threads: int) -> list[TorchPeer]:
     torch.set_num_threads(threads)
     if row.model == "normlstm":
         return [Scripted(row, weights)]

@@ -1,18 +1,15 @@
-"""The batches and weights that every contender gets, and the form in which it runs them."""
+"""The sentence lengths, and the batches of random rows that the layers run."""
 
+import functools
 import gzip
-from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from rows import Row
+from rows import DATA_DIR
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
-Arrays = dict[str, Floats]
 
 NORM_EPSILON = 1e-5
 # A real step, so that no contender can keep weights packed from the last one, yet small enough
@@ -41,18 +38,10 @@ class Batch:
         return rows
 
 
-class Contender(Protocol):
-    name: str
-
-    def results(self, batch: Batch) -> Arrays:
-        """Gives "output", laid out as the inputs are, and in training each weight's gradient."""
-
-    def prepare(self, batch: Batch) -> Callable[[], object]:
-        """Does what is not timed, and returns the call that is."""
-
-
-def sentence_lengths(corpus: Path) -> tuple[Ints, str]:
+@functools.cache
+def sentence_lengths() -> tuple[Ints, str]:
     """Gives shuffled lengths, and a few words on where they came from."""
+    corpus = DATA_DIR / "ud-ewt" / "dev.conllu.gz"
     rng = np.random.default_rng(0)
     if corpus.exists():
         with gzip.open(corpus, "rt", encoding="utf-8") as file:
@@ -66,48 +55,3 @@ def sentence_lengths(corpus: Path) -> tuple[Ints, str]:
         lengths, source = drawn.round().clip(1, 75), f"a seeded log-normal, as {corpus} is absent"
     summary = f"{source} (mean {lengths.mean():.1f}, longest {lengths.max():.0f})"
     return rng.permutation(lengths.astype(np.int64)), summary
-
-
-def make_batches(row: Row, lengths: Ints) -> list[Batch]:
-    """Cuts the lengths into batches, and picks as many as the row asks for."""
-    cuts = lengths[: len(lengths) - len(lengths) % row.batch_size].reshape(-1, row.batch_size)
-    # The longest sequence sets what padding costs, so a few batches stand for all of them only
-    # if they are spread evenly over that length.
-    by_longest = np.argsort(cuts.max(axis=1), kind="stable")
-    middles = (2 * np.arange(row.batches) + 1) * len(cuts) // (2 * row.batches)
-    rng = np.random.default_rng(1)
-    return [
-        Batch(
-            cut,
-            rng.standard_normal((cut.sum(), row.width), np.float32),
-            rng.standard_normal((cut.sum(), row.directions * row.width), np.float32),
-        )
-        for cut in cuts[np.sort(by_longest[middles])]
-    ]
-
-
-def make_weights(row: Row) -> Arrays:
-    """Draws the weights, with PyTorch's shapes and gate order, and its names where it has them."""
-    rng = np.random.default_rng(2)
-    wide = row.gates * row.width
-
-    def draw(*shape: int) -> Floats:
-        bound = row.width**-0.5
-        return rng.uniform(-bound, bound, shape).astype(np.float32)
-
-    if row.model == "normlstm":
-        return {
-            "input.weight": draw(wide, row.width),
-            "hidden.weight": draw(wide, row.width),
-            "gate_norm.weight": draw(wide) + np.float32(1),
-            "gate_norm.bias": draw(wide),
-            "cell_norm.weight": draw(row.width) + np.float32(1),
-            "cell_norm.bias": draw(row.width),
-        }
-    weights = {}
-    for direction in ("l0", "l0_reverse"):
-        weights[f"weight_ih_{direction}"] = draw(wide, row.width)
-        weights[f"weight_hh_{direction}"] = draw(wide, row.width)
-        weights[f"bias_ih_{direction}"] = draw(wide)
-        weights[f"bias_hh_{direction}"] = draw(wide)
-    return weights
