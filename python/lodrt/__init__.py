@@ -19,6 +19,7 @@ from lodrt._activations import (
 from lodrt._attention import attention
 from lodrt._batches import Batches
 from lodrt._checkpoints import load_checkpoint, read_weights, save_checkpoint
+from lodrt._constants_like import full_like, ones_like, zeros_like
 from lodrt._control import cond, while_loop
 from lodrt._crf import crf_decode, crf_loss
 from lodrt._ctc import ctc_greedy_decode, ctc_loss
@@ -46,7 +47,6 @@ from lodrt._elementwise import (
 )
 from lodrt._errors import Error
 from lodrt._executor import Executor
-from lodrt._fills import full_like, ones_like, zeros_like
 from lodrt._fit import fit
 from lodrt._flags import get_flags, set_flags
 from lodrt._gradients import gradients

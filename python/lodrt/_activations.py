@@ -8,12 +8,12 @@ from lodrt._variable import Operand, Variable, as_floats, as_variable, binary, e
 _SOFTSIGN_LIMIT = 1e18
 
 
-def leaky_relu(x: Variable, *, negative_slope: Operand = 0.01) -> Variable:
+def leaky_relu(x: Variable, negative_slope: Operand = 0.01) -> Variable:
     """x where it is positive, and `negative_slope` * x elsewhere. The slope may be a parameter."""
     return binary("leaky_relu", as_variable(x, "leaky_relu: x"), negative_slope)
 
 
-def elu(x: Variable, *, alpha: Operand = 1.0) -> Variable:
+def elu(x: Variable, alpha: Operand = 1.0) -> Variable:
     """x where it is positive, and `alpha` * (exp(x) - 1) elsewhere."""
     return binary("elu", as_variable(x, "elu: x"), alpha)
 

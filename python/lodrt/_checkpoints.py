@@ -50,7 +50,7 @@ def save_checkpoint(
         raise _refine(error, os.path.dirname(file) or b".") from None
 
 
-def load_checkpoint(path: Path, exe: Executor, *, strict: bool = True) -> dict[str, Any]:
+def load_checkpoint(path: Path, exe: Executor, strict: bool = True) -> dict[str, Any]:
     """Checks a checkpoint, gives its state to `exe.load_state_dict`, and returns its metadata.
 
     If it raises, `exe` is as it was.

@@ -30,7 +30,7 @@ def crf_loss(emissions: Variable, labels: Variable, transition: Operand) -> Vari
 
 
 def crf_decode(
-    emissions: Variable, transition: Operand, *, symbols: Sequence[str] | None = None
+    emissions: Variable, transition: Operand, symbols: Sequence[str] | None = None
 ) -> Variable:
     """The int64 tags of the best path through each innermost sequence, by Viterbi's algorithm.
 

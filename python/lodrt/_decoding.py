@@ -17,7 +17,7 @@ from lodrt._selection import top_k
 from lodrt._splicing import sequence_gather
 from lodrt._tensor_arrays import array_write, tensor_array
 from lodrt._trees import leaves, outline, with_leaves
-from lodrt._variable import Variable, as_variable, constant, emit, emit_all, program_for
+from lodrt._variable import Variable, as_variable, constant, emit, emit_all, program_for, symbol_id
 
 Step: TypeAlias = Callable[[Variable, Any], tuple[Variable, Any]]
 
@@ -166,12 +166,9 @@ def _source(function: str, values: list[object]) -> Variable:
 
 
 def _marker(marker: object, vocabulary: _core.Vocabulary | None, what: str) -> int:
-    if not isinstance(marker, str):
-        return as_int(marker, what, 0)
-    known = [] if vocabulary is None else vocabulary.symbols()
-    if marker not in known:
-        raise InvalidValueError(f'{what} is "{marker}", which is not among symbols=. Add it there.')
-    return known.index(marker)
+    return (
+        symbol_id(marker, vocabulary, what) if isinstance(marker, str) else as_int(marker, what, 0)
+    )
 
 
 def _checked(

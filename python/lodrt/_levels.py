@@ -13,7 +13,7 @@ from lodrt._variable import Variable, as_variable, constant, emit, program_for
 
 
 def lod_add_level(
-    x: Variable, lengths: Variable | Sequence[int] | None = None, *, level: int = -1
+    x: Variable, lengths: Variable | Sequence[int] | None = None, level: int = -1
 ) -> Variable:
     """Adds a LoD level, which has the number `level` in the result.
 
@@ -43,7 +43,7 @@ def lod_add_level(
     return keeping_symbols(emit("lod_add_level", *inputs, level=level), x)
 
 
-def lod_drop_level(x: Variable, *, level: int = -1) -> Variable:
+def lod_drop_level(x: Variable, level: int = -1) -> Variable:
     """Removes a LoD level, so that the entries of its sequences join in the sequence above.
 
     Dropping level 0 regroups the samples: their entries become the batch.

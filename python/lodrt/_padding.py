@@ -10,12 +10,12 @@ from lodrt._arguments import as_int
 from lodrt._arrays import as_dtype
 from lodrt._elementwise import cast
 from lodrt._errors import InvalidValueError
-from lodrt._fill import Fill, fill_rows, with_fill_symbols
+from lodrt._sequence_fill import Fill, fill_rows, with_fill_symbols
 from lodrt._symbols import keeping_symbols
 from lodrt._variable import Variable, as_variable, emit
 
 
-def sequence_pad(x: Variable, length: int, *, fill: Fill = None, level: int = -1) -> Variable:
+def sequence_pad(x: Variable, length: int, fill: Fill = None, level: int = -1) -> Variable:
     """Makes one row of the shape `(length, *x.shape)` from the rows under each sequence of `level`.
 
     `fill` takes the places past a sequence's end. It is a number, one of the symbols of `x`, an
@@ -36,7 +36,7 @@ def sequence_pad(x: Variable, length: int, *, fill: Fill = None, level: int = -1
 
 
 def sequence_mask(
-    x: Variable, length: int, *, dtype: npt.DTypeLike = "bool", level: int = -1
+    x: Variable, length: int, dtype: npt.DTypeLike = "bool", level: int = -1
 ) -> Variable:
     """A row of `length` for each sequence of `level`: true where `sequence_pad` puts a row of `x`.
 
@@ -74,7 +74,6 @@ def sequence_unpad(
 def sequence_window(
     x: Variable,
     size: int,
-    *,
     start: int | None = None,
     dilation: int = 1,
     fill: Fill = None,

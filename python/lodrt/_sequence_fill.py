@@ -5,9 +5,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._symbols import keeping_symbols, vocabulary_of
-from lodrt._variable import Operand, Variable, broadcast_to, constant, emit, program_for
+from lodrt._errors import InvalidValueError
+from lodrt._symbols import keeping_symbols
+from lodrt._variable import (
+    Operand,
+    Variable,
+    broadcast_to,
+    constant,
+    emit,
+    program_for,
+    symbol_id,
+    vocabulary_of,
+)
 
 Fill: TypeAlias = Operand | str | None
 
@@ -16,7 +25,7 @@ def fill_rows(function: str, x: Variable, fill: Fill, shape: Sequence[int], leve
     """`fill` as one row of `shape` for each sequence of `level`, unless it has rows of its own."""
     what = f"{function}: fill"
     if isinstance(fill, str):
-        fill = _id_of(x, fill, what)
+        fill = symbol_id(fill, vocabulary_of(x), what)
     if not isinstance(fill, Variable):
         fill = constant(program_for(x), fill, x._type.dtype, what)
     sizes = zip(reversed(fill.shape), reversed(shape), strict=False)
@@ -40,18 +49,3 @@ def with_fill_symbols(result: Variable, x: Variable, fill: Fill) -> Variable:
         if np.any((ids < 0) | (ids >= len(vocabulary.symbols()))):
             return result
     return keeping_symbols(result, x)
-
-
-def _id_of(x: Variable, symbol: str, what: str) -> int:
-    vocabulary = vocabulary_of(x)
-    if vocabulary is None:
-        raise WrongTypeError(
-            f'{what} is the string "{symbol}", but "{x.name}" has no symbols. Give a number, or '
-            "declare the input with symbols=."
-        )
-    symbols = vocabulary.symbols()
-    if symbol not in symbols:
-        raise InvalidValueError(
-            f'{what} is "{symbol}", which is not one of the symbols of "{x.name}". Add it to them.'
-        )
-    return symbols.index(symbol)

@@ -63,7 +63,7 @@ def sequence_softmax(x: Variable, level: int = -1) -> Variable:
     return emit("sequence_softmax", x, level=as_int(level, "sequence_softmax: level"))
 
 
-def sequence_expand(x: Variable, like: Variable, *, level: int | None = None) -> Variable:
+def sequence_expand(x: Variable, like: Variable, level: int | None = None) -> Variable:
     """Repeats each row of `x` for all rows of `like` that lie beneath it.
 
     With `level`, `x` has one entry for each sequence of that level of `like`. The entry, with all
@@ -94,7 +94,7 @@ def sequence_reshape(x: Variable, shape: int | Sequence[int]) -> Variable:
     return emit("sequence_reshape", x, shape=as_ints(shape, "sequence_reshape: shape"))
 
 
-def sequence_lengths(x: Variable, *, level: int = -1) -> Variable:
+def sequence_lengths(x: Variable, level: int = -1) -> Variable:
     """The number of entries in each sequence of `level`, as int64.
 
     >>> with lr.Program() as program:
@@ -106,7 +106,7 @@ def sequence_lengths(x: Variable, *, level: int = -1) -> Variable:
     return emit("sequence_lengths", x, level=as_int(level, "sequence_lengths: level"))
 
 
-def sequence_positions(x: Variable, *, level: int = -1) -> Variable:
+def sequence_positions(x: Variable, level: int = -1) -> Variable:
     """The place of each entry in its sequence of `level`, as int64 from 0.
 
     The result has one row for each entry. `sequence_expand` spreads it over the rows beneath.

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_bool, as_int, as_list
 from lodrt._errors import InvalidValueError
-from lodrt._fill import Fill, fill_rows, with_fill_symbols
+from lodrt._sequence_fill import Fill, fill_rows, with_fill_symbols
 from lodrt._symbols import keeping_symbols
 from lodrt._variable import Variable, as_variable, emit
 
 
-def sequence_concat(xs: Sequence[Variable], *, level: int = -1) -> Variable:
+def sequence_concat(xs: Sequence[Variable], level: int = -1) -> Variable:
     """Joins each sequence of `level` with its fellows in the other variables, end to end.
 
     The variables must agree in the levels above `level`.
@@ -29,7 +29,7 @@ def sequence_concat(xs: Sequence[Variable], *, level: int = -1) -> Variable:
     return keeping_symbols(emit("sequence_concat", *parts, level=level), *parts)
 
 
-def sequence_reverse(x: Variable, *, level: int = -1) -> Variable:
+def sequence_reverse(x: Variable, level: int = -1) -> Variable:
     """Reverses the entries of each sequence of `level`. What is inside an entry keeps its order.
 
     >>> with lr.Program() as program:
@@ -46,7 +46,6 @@ def sequence_slice(
     x: Variable,
     start: int | Variable | None = None,
     stop: int | Variable | None = None,
-    *,
     step: int = 1,
     level: int = -1,
 ) -> Variable:
@@ -79,7 +78,7 @@ def sequence_slice(
 
 
 def sequence_shift(
-    x: Variable, shift: int = 1, *, fill: Fill = None, grow: bool = False, level: int = -1
+    x: Variable, shift: int = 1, fill: Fill = None, level: int = -1, *, grow: bool = False
 ) -> Variable:
     """Moves entries `shift` places later in their sequence of `level`, or earlier if negative.
 

@@ -1,12 +1,7 @@
 """How ids keep their symbols when a function only moves them."""
 
-from lodrt import _core
 from lodrt._inputs import with_symbols
-from lodrt._variable import Variable
-
-
-def vocabulary_of(x: Variable) -> _core.Vocabulary | None:
-    return x._program._native.symbols(x._number)
+from lodrt._variable import Variable, vocabulary_of
 
 
 def keeping_symbols(result: Variable, *sources: Variable) -> Variable:

@@ -14,6 +14,7 @@ from lodrt._context import entered
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
 
 if TYPE_CHECKING:
+    from lodrt import _core
     from lodrt._program import Program
 
 Attribute: TypeAlias = int | float | str | bytes | Sequence[int]
@@ -258,23 +259,28 @@ def binary(operator: str, a: Operand, b: Operand) -> Variable:
 
 def _equality(operator: str, x: Variable, other: object) -> Variable:
     if isinstance(other, str) and x.dtype.kind == "i":
-        other = _id_of(x, other)
+        other = symbol_id(other, vocabulary_of(x), f'What "{x.name}" is compared with')
     if isinstance(other, Variable | int | float | list | tuple | np.number | np.bool_ | np.ndarray):
         return emit(operator, *as_operands(operator, (x, other)))
     return NotImplemented  # type: ignore[no-any-return]
 
 
-def _id_of(ids: Variable, symbol: str) -> int:
-    vocabulary = ids._program._native.symbols(ids._number)
+def symbol_id(symbol: str, vocabulary: _core.Vocabulary | None, what: str) -> int:
     if vocabulary is None:
         raise WrongTypeError(
-            f'"{ids.name}" has no symbols, so it cannot be compared with {symbol!r}. Compare it '
-            "with that symbol's id."
+            f'{what} is the string "{symbol}", but the ids have no symbols. Give a number, or '
+            "declare them with symbols=."
         )
     symbols = vocabulary.symbols()
     if symbol not in symbols:
-        raise InvalidValueError(f'{symbol!r} is not one of the symbols of "{ids.name}".')
+        raise InvalidValueError(
+            f'{what} is "{symbol}", which is not one of the symbols. Add it to them.'
+        )
     return symbols.index(symbol)
+
+
+def vocabulary_of(x: Variable) -> _core.Vocabulary | None:
+    return x._program._native.symbols(x._number)
 
 
 def with_shape(x: Variable, shape: Sequence[int]) -> Variable:

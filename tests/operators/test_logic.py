@@ -192,7 +192,11 @@ MISTAKES = {
     "compared_dtypes": (lambda x, ids: x < ids, TypeError, 'less: .*"ids".*Cast'),
     "bitwise": (lambda x, ids: ids & 1, TypeError, 'logical_and: .*"ids".*hold bools'),
     "shapes": (lambda x, ids: lr.where(x > 0, x, [1, 2, 3]), ValueError, r"\(2,\).*\(3,\)"),
-    "unknown_symbol": (lambda x, ids: ids == "z", ValueError, "'z' is not one of the symbols"),
+    "unknown_symbol": (
+        lambda x, ids: ids == "z",
+        ValueError,
+        '"z", which is not one of the symbols',
+    ),
     "no_symbols": (lambda x, ids: ids + 1 == "a", TypeError, "has no symbols"),
     "crossed_bounds": (lambda x, ids: lr.clip(x, 2, 1), ValueError, "min is 2, which is above"),
     "chained": (lambda x, ids: 0 < x < 1, TypeError, r"combine conditions with & \| ~"),

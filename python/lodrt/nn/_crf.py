@@ -53,7 +53,7 @@ class CRF(Layer):
         """`lr.crf_loss`: one loss for each innermost sequence."""
         return crf_loss(emissions, labels, self._transition(emissions))
 
-    def decode(self, emissions: Variable, *, symbols: Sequence[str] | None = None) -> Variable:
+    def decode(self, emissions: Variable, symbols: Sequence[str] | None = None) -> Variable:
         """`lr.crf_decode`: the best tags of each innermost sequence."""
         return crf_decode(emissions, self._transition(emissions), symbols=symbols)
 

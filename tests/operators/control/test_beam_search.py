@@ -224,7 +224,7 @@ def test_a_layer_first_made_in_the_step_is_refused():
     ("change", "message"),
     [
         ({"end": 3}, "the end marker 3 included"),
-        ({"end": "z", "symbols": "abc"}, 'end is "z", which is not among symbols'),
+        ({"end": "z", "symbols": "abc"}, 'end is "z", which is not one of the symbols'),
         ({"symbols": "ab"}, "2 symbols for 3 classes"),
         ({"beam_size": 0}, "beam_size must be at least 1"),
         ({"state": 0.0}, "nothing to search for"),
