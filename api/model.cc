@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/model_file.h"
+#include "operators/explain.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -32,6 +33,10 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
     needed.push_back(std::move(feeds[position - inputs().begin()]));
   }
   return executor_.Run(*bound, std::move(needed));
+}
+
+std::string Model::Explain() const {
+  return lodrt::Explain(executor_.Prepare(program_, fetches_, /*training=*/false)->plan());
 }
 
 }  // namespace lodrt

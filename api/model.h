@@ -32,6 +32,9 @@ class Model {
   // a host value for each output, under the flags as they are now.
   std::vector<Value> Run(std::vector<LoDTensor> feeds) const;
 
+  // The plan of a run under the flags as they are now, in words.
+  std::string Explain() const;
+
  private:
   mutable Executor executor_;
   std::shared_ptr<const Program> program_;

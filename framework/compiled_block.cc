@@ -62,6 +62,15 @@ CompiledBlock::CompiledBlock(const Program& program, const OpList& ops, const Va
   }
 }
 
+std::vector<OpList> CompiledBlock::Groups() const {
+  std::vector<OpList> groups;
+  for (const Step& step : steps_) {
+    OpList& group = groups.emplace_back();
+    for (const CompiledOp& compiled : step.ops) group.push_back(&compiled.op());
+  }
+  return groups;
+}
+
 void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
   for (const Step& step : steps_) {
     const int count = static_cast<int>(step.ops.size());

@@ -18,6 +18,9 @@ class CompiledBlock {
 
   void Run(const RunContext& context, Frame& frame) const;
 
+  // The operators in the order that they run. Those of one group run side by side.
+  std::vector<std::vector<const Op*>> Groups() const;
+
  private:
   // Operators that do not depend on each other, and the values that are dead after them.
   struct Step {

@@ -14,7 +14,9 @@ namespace lodrt {
 
 Plan::Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
            const Settings& settings)
-    : settings_(settings), graph_(RunPasses(Prune(source, fetches, training), device, settings)) {
+    : device_(device),
+      settings_(settings),
+      graph_(RunPasses(Prune(source, fetches, training), device, settings)) {
   VLOG(1) << "Planned:\n" << program().ToString();
 
   std::set<Var> from_feeds;

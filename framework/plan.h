@@ -33,7 +33,15 @@ class Plan {
   void RunUpdates(const RunContext& context, Frame& frame) const;
   const std::set<Var>& updated_state() const { return updated_state_; }
 
+  // What it was made for, and the operators of its three phases.
+  const Device& device() const { return device_; }
+  const Settings& settings() const { return settings_; }
+  const CompiledBlock& derived() const { return derived_; }
+  const CompiledBlock& main() const { return main_; }
+  const std::vector<CompiledOp>& updates() const { return updates_; }
+
  private:
+  const Device& device_;
   const Settings settings_;
   const Graph graph_;
   CompiledBlock derived_;

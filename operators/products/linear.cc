@@ -73,7 +73,7 @@ void InferOuterSum(InferContext& ctx) {
 
 RowKernel MakeOuterSum(const KernelSpec& spec) {
   const ProductShape shape(spec.In(0), spec.In(1));
-  if (spec.settings.optimize && spec.Out().dtype == DType::kFloat32) {
+  if (spec.settings.optimize && HasTunedProduct(spec.Out().dtype)) {
     return [shape, add = ProductKernelsFor(spec.settings.simd).add_outer_sum](const RowArgs& args) {
       const int64_t m = args.rows * shape.per_row;
       shape.ForColumns(args.context, m, [&](int64_t first, int64_t count) {

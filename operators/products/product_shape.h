@@ -7,6 +7,9 @@
 
 namespace lodrt {
 
+// The other dtypes use the plain product.
+constexpr bool HasTunedProduct(DType dtype) { return dtype == DType::kFloat32; }
+
 // A product's rows as matrices: each row of x is `per_row` vectors of k, which become vectors of n.
 struct ProductShape {
   ProductShape(const VarType& x, const VarType& result)

@@ -1,5 +1,7 @@
 // Turns row-wise operators into the instructions of a row program.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -126,27 +128,53 @@ class Lowering {
 
 }  // namespace
 
-bool CanLower(const Program& program, const Op& op) {
-  const auto fits = [&](Var var) {
-    return program.Type(var).dtype == DType::kFloat32 && program.Type(var).width() > 0;
-  };
-  if (op.inputs.size() + op.outputs.size() > kMaxRowOperands) return false;
-  if (op.inputs.empty() || !fits(op.inputs[0]) || !std::ranges::all_of(op.outputs, fits))
-    return false;
-  if (FindElementwise(op) != nullptr) return Layout(program, op).runs() <= kMaxRuns;
-  if (IsReduction(op) || op.type() == "concat" || op.type() == "split") {
-    const AxisView view(program.Type(op.inputs[0]).shape, op.Int("axis"));
-    return std::ranges::all_of(op.inputs, fits) && view.outer <= kMaxRuns &&
-           (!IsReduction(op) || view.inner == 1);
+bool HasInstructions(const Op& op) {
+  return FindElementwise(op) != nullptr || IsReduction(op) || op.type() == "concat" ||
+         op.type() == "split" || op.type() == "reshape";
+}
+
+std::string WhyNotLowered(const Program& program, const Op& op) {
+  if (!HasInstructions(op))
+    return "This operator has no vector instructions, so it runs between row programs.";
+  for (const Var var : {op.inputs[0], op.outputs[0]}) {
+    const DType dtype = program.Type(var).dtype;
+    if (dtype == DType::kFloat32) continue;
+    return fmt::format("A row program holds only float32, and this is {}. {}", DTypeName(dtype),
+                       IsFloat(dtype) ? "Use float32." : "If it is slow, cast to float32 first.");
   }
-  return op.type() == "reshape";
+  const auto is_empty = [&](Var var) { return program.Type(var).width() == 0; };
+  if (std::ranges::any_of(op.inputs, is_empty) || std::ranges::any_of(op.outputs, is_empty))
+    return "One of its rows has no elements.";
+  if (op.inputs.size() + op.outputs.size() > kMaxRowOperands) {
+    return fmt::format("A row program has at most {} operands. Join or split fewer at once.",
+                       kMaxRowOperands);
+  }
+  if (op.type() == "reshape") return "";
+
+  int64_t runs = 0;
+  if (FindElementwise(op) != nullptr) {
+    runs = Layout(program, op).runs();
+  } else {
+    const AxisView view(program.Type(op.inputs[0]).shape, op.Int("axis"));
+    if (IsReduction(op) && view.inner > 1)
+      return "A row program reduces only along the last axis. Put that axis last.";
+    runs = view.outer;
+  }
+  if (runs <= kMaxRuns) return "";
+  return fmt::format(
+      "Its row falls into {} runs of neighbouring elements, and a row program takes at most {}. "
+      "Put the longest axis last, or use fewer axes.",
+      runs, kMaxRuns);
 }
 
 RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,
                  const Vars& outputs, DeviceKind device) {
   Lowering lowering(program, inputs);
   for (const Op* op : ops) lowering.Add(*op);
-  return lowering.Finish(outputs, device);
+  RowProgram lowered = lowering.Finish(outputs, device);
+  for (const Op* op : ops)
+    lowered.sources.push_back({op->origin.location, op->origin.is_gradient, op->type()});
+  return lowered;
 }
 
 }  // namespace lodrt

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "framework/kernel.h"
@@ -17,10 +18,18 @@ struct RowProgram {
   int64_t tile_rows = 1;
   int64_t scratch_floats = 0;
   int64_t row_cost = 0;
+  std::vector<Origin> sources = {};  // The type and the line of each operator that it holds.
 };
 
-// Whether `op` has instructions.
-bool CanLower(const Program& program, const Op& op);
+// Whether operators of this type have instructions, for some operands.
+bool HasInstructions(const Op& op);
+
+// What keeps `op` out of a row program, and the mend, in words for the user. Empty if nothing does.
+std::string WhyNotLowered(const Program& program, const Op& op);
+
+inline bool CanLower(const Program& program, const Op& op) {
+  return WhyNotLowered(program, op).empty();
+}
 
 // The program that computes `outputs` from `inputs` by `ops`, all of which have instructions.
 RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,

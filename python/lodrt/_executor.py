@@ -51,12 +51,37 @@ class Executor:
         if type(feed) is not dict:
             feed = {} if feed is None else as_dict(feed, "run: feed")
         if type(fetch) is not list:
-            single = isinstance(fetch, Variable | str)
-            fetch = as_list([fetch] if single else fetch, "run: fetch", "a list of Variables")
+            fetch = _as_fetches(fetch, "run")
         if training is not None:
             training = as_bool(training, "run: training")
         numbers = [*map(program._number, fetch)]
         return [*map(wrap_result, self._native.run(program._native, feed, numbers, training))]
+
+    def explain(
+        self,
+        program: Program,
+        fetch: Sequence[Variable | str] | Variable | str,
+        training: bool | None = None,
+    ) -> str:
+        """The plan that `run` would follow under the current flags, in words. Nothing runs.
+
+        For each loop it shows what runs before the steps, at each step and after them, with the
+        source lines. Whatever is on a slow path has a note with the reason and the mend. The text
+        is for people, and its form may change.
+
+        >>> with lr.Program() as program:
+        ...     y = lr.tanh(lr.data("x", dtype="float64"))
+        >>> print(lr.Executor().explain(program, y))  # doctest: +ELLIPSIS
+        Plan for the CPU, ...
+        At each run:
+          tanh (line 2), plain kernel [1]
+        [1] A row program holds only float32, and this is float64. Use float32.
+        """
+        as_instance(program, Program, "explain: program")
+        if training is not None:
+            training = as_bool(training, "explain: training")
+        numbers = [*map(program._number, _as_fetches(fetch, "explain"))]
+        return self._native.explain(program._native, numbers, training)
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the weights, optimizer state and random state, by name.
@@ -84,3 +109,8 @@ class Executor:
             array = as_numbers(value, what)
             arrays[name] = convert(array, as_dtype(array.dtype, what), what)
         self._native.load_state(arrays, as_bool(strict, "load_state_dict: strict"))
+
+
+def _as_fetches(fetch: object, function: str) -> list[Variable | str]:
+    single = isinstance(fetch, Variable | str)
+    return as_list([fetch] if single else fetch, f"{function}: fetch", "a list of Variables")

@@ -72,6 +72,10 @@ class Model:
         results = self._native.run(as_dict(feed, "run: feed"))
         return dict(zip(self._names, map(wrap_result, results), strict=True))
 
+    def explain(self) -> str:
+        """The plan of a run, as `Executor.explain` gives it."""
+        return self._native.explain()
+
     def _mark(self, port: Port) -> Port:
         key = port.name if port.source is None else port.source
         return dataclasses.replace(port, is_state=key in self._native.state_keys())

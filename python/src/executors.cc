@@ -11,6 +11,7 @@
 #include "framework/executor.h"
 #include "framework/model_file.h"
 #include "framework/passes/prune.h"
+#include "operators/explain.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"
@@ -23,8 +24,8 @@ namespace {
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
 // Python adds to programs only under the GIL, so holding it keeps a program still.
-nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, const Vars& fetches,
-             std::optional<bool> training) {
+std::shared_ptr<BoundPlan> Prepare(Executor& self, const ProgramHandle& handle, const Vars& fetches,
+                                   std::optional<bool> training) {
   Program& program = *handle.program;
   Builder root(program);
   for (const Var var : fetches) {
@@ -33,7 +34,18 @@ nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, 
         "\"{}\" is an optimizer's sparse gradient. Fetch what lr.gradients returns instead.",
         program.Name(var));
   }
-  const std::shared_ptr<BoundPlan> bound = self.Prepare(handle.program, fetches, training);
+  return self.Prepare(handle.program, fetches, training);
+}
+
+std::string ExplainRun(Executor& self, const ProgramHandle& handle, const Vars& fetches,
+                       std::optional<bool> training) {
+  return Explain(Prepare(self, handle, fetches, training)->plan());
+}
+
+nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, const Vars& fetches,
+             std::optional<bool> training) {
+  const Program& program = *handle.program;
+  const std::shared_ptr<BoundPlan> bound = Prepare(self, handle, fetches, training);
   FeedReader reader(bound->inputs());
   std::vector<LoDTensor> feeds = reader.Read(feed, program.inputs);
   const std::vector<Value> values = WithoutGil([&] { return self.Run(*bound, std::move(feeds)); });
@@ -126,6 +138,7 @@ void BindExecutors(nb::module_& module) {
   nb::class_<Executor>(module, "Executor")
       .def(nb::init<std::string_view, int64_t>())
       .def("run", Run, "program"_a, "feed"_a, "fetches"_a, "training"_a.none())
+      .def("explain", ExplainRun, "program"_a, "fetches"_a, "training"_a.none())
       .def("read_state", ReadState)
       .def("load_state", LoadState)
       .def("save", Save);
@@ -137,6 +150,7 @@ void BindExecutors(nb::module_& module) {
              WithoutGil([&] { new (self) Model(file, device); });
            })
       .def("run", RunModel)
+      .def("explain", &Model::Explain)
       .def("state_keys", &Model::state_keys)
       .def("inputs", DescribeInputs)
       .def("outputs", DescribeOutputs);
