@@ -14,7 +14,7 @@ SECTIONS = {
     "Programs and variables": "program variable inputs parameters gradients",
     "Data": "tensor batches",
     "Running, training and saving": "executor fit model checkpoints flags errors",
-    "Functions of elements": "elementwise activations fills",
+    "Functions of elements": "elementwise activations constants_like",
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",
     "Scoring sequences": "ctc crf edit_distance",

@@ -197,7 +197,7 @@ MISTAKES = {
         ValueError,
         '"z", which is not one of the symbols',
     ),
-    "no_symbols": (lambda x, ids: ids + 1 == "a", TypeError, "has no symbols"),
+    "no_symbols": (lambda x, ids: ids + 1 == "a", TypeError, "have no symbols"),
     "crossed_bounds": (lambda x, ids: lr.clip(x, 2, 1), ValueError, "min is 2, which is above"),
     "chained": (lambda x, ids: 0 < x < 1, TypeError, r"combine conditions with & \| ~"),
 }
