@@ -14,9 +14,11 @@ std::string Describe(const Op& op) {
   return location.empty() ? op.type() : fmt::format("{} (at {})", op.type(), location);
 }
 
-// Walks back from the outputs, to find an operator that mixes samples. Behind an operator that
-// restores the samples' order, the batch may have arranged the rows, and may have decided how long
-// a `while` ran.
+// Walks back from an output, to find an operator that mixes samples.
+//
+// Behind an operator that restores the samples' order, the rows must be in the order of its rank
+// table, back to the operators that arranged them by that table. The batch may also decide for how
+// long a `while` adds to an array that is then restored.
 class MixingSearch {
  public:
   explicit MixingSearch(const Program& program) : program_(program) {
@@ -27,43 +29,104 @@ class MixingSearch {
 
   // Or null.
   const Op* Find(Var output) {
-    for (pending_ = {{output, false}}; !pending_.empty();) {
-      const auto [var, restored] = pending_.back();
+    for (Require(output, kOwnOrder); !pending_.empty();) {
+      const Need need = pending_.back();
       pending_.pop_back();
-      if (seen_.emplace(var, restored).second && !Follow(var, restored))
-        return program_.vars[var].producer;
+      if (const Op* culprit = Follow(need)) return culprit;
     }
     return nullptr;
   }
 
  private:
-  // Returns false if the producer of `var` mixes samples.
-  bool Follow(Var var, bool restored) {
-    const Op* op = program_.vars[var].producer;
-    if (const auto found = sources_.find(var); found != sources_.end()) {
-      for (const Var value : found->second.values) pending_.emplace_back(value, restored);
-      if (op == nullptr) return true;
-      const bool per_sample = program_.Type(op->control->predicate).has_rows();
-      if (restored && op->control->is_while() && !per_sample) return true;
-      for (const Var predicate : found->second.predicates)
-        pending_.emplace_back(predicate, restored);
-      return !per_sample || program_.Type(var).has_rows();
+  // A rank table, or one of these two.
+  using Order = Var;
+  static constexpr Order kOwnOrder = -1;
+  static constexpr Order kAnyOrder = -2;
+
+  struct Need {
+    Var var;
+    Order order;
+    bool any_length;  // For an array.
+
+    auto operator<=>(const Need&) const = default;
+  };
+
+  struct Restoration {
+    const Op* op;
+    Order result;
+  };
+
+  void Require(Var var, Order order, bool any_length = false) {
+    const VarType& type = program_.Type(var);
+    const Need need{var, type.has_rows() ? order : kOwnOrder,
+                    any_length && type.kind == VarKind::kArray};
+    if (seen_.insert(need).second) pending_.push_back(need);
+  }
+
+  // This and the next three return the operator that keeps a need from being met, or null.
+  const Op* Follow(const Need& need) {
+    const Op* op = program_.vars[need.var].producer;
+    if (sources_.contains(need.var)) return FollowControl(need, op);
+    if (op == nullptr) return need.order >= 0 ? restorations_.at(need.order).op : nullptr;
+    if (op->def->batch_role == BatchRole::kArranges) return FollowArranging(need, *op);
+    if (MixesSamples(program_, *op)) return op;
+    if (op->def->batch_role == BatchRole::kRestores) return FollowRestoring(need, *op);
+    for (const Var input : op->inputs) {
+      const bool only_counted = op->type() == "broadcast_rows" && program_.Type(input).depth == 0;
+      Require(input, only_counted && need.order != kOwnOrder ? kAnyOrder : need.order,
+              need.any_length);
     }
-    if (op == nullptr) return true;
-    if (var != op->outputs.front()) {
-      pending_.emplace_back(op->outputs.front(), restored);
-      return true;
+    return nullptr;
+  }
+
+  // `op` is null for an argument of a block.
+  const Op* FollowControl(const Need& need, const Op* op) {
+    const ControlSources& sources = sources_.at(need.var);
+    for (const Var value : sources.values) Require(value, need.order, need.any_length);
+    if (op == nullptr) return nullptr;
+    const bool per_sample = program_.Type(op->control->predicate).has_rows();
+    if (need.any_length && op->control->is_while() && !per_sample) return nullptr;
+    for (const Var predicate : sources.predicates) Require(predicate, need.order);
+    return per_sample && !program_.Type(need.var).has_rows() ? op : nullptr;
+  }
+
+  const Op* FollowArranging(const Need& need, const Op& op) {
+    if (need.order == kOwnOrder) return &op;
+    const Var table = TableOf(op);
+    Order outside = need.order;
+    if (table != kNoVar && need.order != kAnyOrder) {
+      if (table != need.order) return restorations_.at(need.order).op;
+      outside = restorations_.at(table).result;
     }
-    const BatchRole role = op->def->batch_role;
-    for (size_t i = 0; i < op->inputs.size(); ++i)
-      pending_.emplace_back(op->inputs[i], restored || (role == BatchRole::kRestores && i == 0));
-    return role == BatchRole::kArranges ? restored : !MixesSamples(program_, *op);
+    // One that takes more than a value and a table cuts rows that are in that order already.
+    const bool reorders = op.inputs.size() == 2;
+    for (const Var input : op.inputs)
+      Require(input, reorders || input == table ? outside : need.order);
+    return nullptr;
+  }
+
+  const Op* FollowRestoring(const Need& need, const Op& op) {
+    const Var table = TableOf(op);
+    Order inside = need.order;
+    if (table != kNoVar && need.order != kAnyOrder) {
+      const auto known = restorations_.emplace(table, Restoration{&op, need.order}).first;
+      if (known->second.result != need.order) return &op;
+      inside = table;
+    }
+    for (const Var input : op.inputs) Require(input, input == table ? need.order : inside, true);
+    return nullptr;
+  }
+
+  Var TableOf(const Op& op) const {
+    const Var last = op.inputs.back();
+    return program_.Type(last).kind == VarKind::kRankTable ? last : kNoVar;
   }
 
   const Program& program_;
   std::map<Var, ControlSources> sources_;
-  std::vector<std::pair<Var, bool>> pending_;
-  std::set<std::pair<Var, bool>> seen_;
+  std::map<Order, Restoration> restorations_;
+  std::vector<Need> pending_;
+  std::set<Need> seen_;
 };
 
 }  // namespace
@@ -87,6 +150,12 @@ void CheckServable(const Program& program, const NamedOutputs& outputs) {
         op->def->batch_role != BatchRole::kArranges,
         "The output {} mixes samples: the operator {} leaves them in rank order. Put them "
         "back with array_to_lod_tensor or restore_order.",
+        Quote(name), Describe(*op));
+    LODRT_REQUIRE(
+        op->def->batch_role != BatchRole::kRestores,
+        "The output {} mixes samples: the operator {} puts back rows that are not all in the order "
+        "of its rank table. Pass each through reorder_by_rank or lod_tensor_to_array, with that "
+        "very table.",
         Quote(name), Describe(*op));
     Fail(ErrorKind::kValue,
          "The output {} mixes samples: the operator {} reduces over the whole batch, so a result "

@@ -149,14 +149,45 @@ def test_what_depends_on_the_batch_is_not_saved(tmp_path):
         x = lr.data("x", lod_level=1)
         table = lr.lod_rank_table(x)
         longest = lr.cast(lr.max_sequence_len(table), "float32")
-        refused = {
-            "reorder_by_rank .* rank order": lr.reorder_by_rank(x, table),
-            "is a tensor array": lr.lod_tensor_to_array(x, table),
-            "max_sequence_len": lr.restore_order(lr.reorder_by_rank(x, table) / longest, table),
-        }
-    for message, output in refused.items():
+        h, other_table = lr.data("h"), lr.lod_rank_table(lr.data("z", lod_level=1))
+        ranked = lr.reorder_by_rank(h, table)
+
+        def halved(x):
+            return lr.while_loop(lambda x: lr.any(x > 1), lambda x: x / 2, x)
+
+        def search(outer):
+            def step(ids, h):
+                return lr.stack([h, outer]), h
+
+            return lr.greedy_search(step, h, start=0, end=0, max_length=2)[0]
+
+        refused = [
+            ("reorder_by_rank .* rank order", ranked),
+            ("reorder_by_rank .* rank order", search(ranked)),
+            ("is a tensor array", lr.lod_tensor_to_array(x, table)),
+            ("max_sequence_len", lr.restore_order(ranked / longest, table)),
+            ("restore_order .* not all in the order", lr.restore_order(ranked + h, table)),
+            ("restore_order .* not all in the order", lr.restore_order(ranked, other_table)),
+            ("not all in the order", lr.restore_order(lr.shrink_memory(h, 0, table), table)),
+            ("reduces over the whole batch", lr.restore_order(halved(ranked), table)),
+            ("reduces over the whole batch", stepped_by_hand(x, halved(h))),
+            ("reduces over the whole batch", search(halved(h))),
+        ]
+    for message, output in refused:
         with pytest.raises(ValueError, match=message):
             lr.save(tmp_path / "model", program, lr.Executor(), {"y": output})
+
+
+def test_constants_need_no_order_and_orders_nest(device, tmp_path):
+    with lr.Program() as program:
+        x, z, h = lr.data("x", lod_level=1), lr.data("z", lod_level=1), lr.data("h")
+        outer = lr.lod_rank_table(x)
+        inner = lr.lod_rank_table(lr.reorder_by_rank(z, outer))
+        twice = lr.reorder_by_rank(lr.reorder_by_rank(h, outer), inner) + lr.ones_like(h)
+        y = lr.restore_order(lr.restore_order(twice, inner), outer)
+    lr.save(tmp_path / "model", program, lr.Executor(), {"y": y})
+    feed = {"x": [[], [0], [0, 0]], "z": [[0], [0, 0], []], "h": [1, 2, 3]}
+    assert lr.load(tmp_path / "model", device).run(feed)["y"].tolist() == [2, 3, 4]
 
 
 def test_a_gradient_through_an_array_is_refused_rather_than_zero():
