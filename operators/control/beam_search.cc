@@ -212,6 +212,7 @@ void Results(const KernelArgs& args) {
     if (const auto trail = std::span(beams).first(steps[source]); !trail.empty()) {
       const Offsets& offsets = trail.back().lod()[level];
       for (int64_t row = offsets[source]; row < offsets[source + 1]; ++row) {
+        if (trail.back().data<Hypothesis>()[row].ended == 0) continue;  // It had no way on.
         auto traced = Trace(trail, source, static_cast<double>(row - offsets[source]));
         const double divisor = std::pow(traced.size() + 1, args.op.Float("length_penalty"));
         results.push_back(

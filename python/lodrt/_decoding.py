@@ -1,6 +1,7 @@
 """Greedy and beam search, as a `while_loop` whose body runs the user's step on every hypothesis."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from lodrt import _core
@@ -13,7 +14,8 @@ from lodrt._inputs import as_vocabulary, with_symbols
 from lodrt._levels import lod_add_level
 from lodrt._neural import log_softmax
 from lodrt._ownership import refusing_new_layers
-from lodrt._selection import top_k
+from lodrt._reductions import max as largest
+from lodrt._selection import top_k, where
 from lodrt._splicing import sequence_gather
 from lodrt._tensor_arrays import array_write, tensor_array
 from lodrt._trees import leaves, outline, with_leaves
@@ -49,7 +51,9 @@ def beam_search(
     `ids` has two more LoD levels than the state: up to `n_best` hypotheses (by default
     `beam_size`), and their ids without the two markers. One of `max_length` ids was cut short. A
     score is the sum of the log-probabilities, that of `end` included, divided by
-    (1 + the number of ids) ** `length_penalty`. A logit of -inf forbids its id.
+    (1 + the number of ids) ** `length_penalty`. A logit of -inf forbids its id, and a hypothesis
+    that may take none is dropped. If `max_length` is a variable, a run that passes 100,000 steps
+    raises a RuntimeError.
 
     >>> with lr.Program() as program:
     ...     chances = np.log([[0.1, 0.5, 0.4], [0.4, 0.3, 0.3], [0.9, 0.05, 0.05]], dtype="float32")
@@ -97,12 +101,14 @@ def _search(
 ) -> tuple[Variable, Variable]:
     if not callable(step):
         raise wrong_type(step, f"{function}: step", "a function (ids, state) -> (logits, state)")
+    if isinstance(state, Mapping):
+        raise wrong_type(state, f"{function}: state", "a Variable, or tuples or lists of them")
     source = _source(function, [*leaves(state), start])
     level, program = source.lod_level, program_for(source)
     if len(program._blocks) > 1 and program._block().step_keys() != _core.NO_VARIABLE:
         raise UsageError(
-            f"{function} cannot be called inside a step. Output the states of all steps, and "
-            "search from those after the block."
+            f"{function} cannot be called inside a step, or a block in which each sample has its "
+            "own condition. Take the states out of the block, and search from those after it."
         )
     vocabulary = as_vocabulary(symbols, function)
     end_id = _marker(end, vocabulary, f"{function}: end")
@@ -124,7 +130,10 @@ def _search(
             inner = with_leaves(given, leaves(given))  # The step may assign to a list's items.
             logits, updates = _checked(function, step(last, inner), given, end_id, vocabulary)
             logit_types.append(logits._type)
-            rnn.output(*top_k(log_softmax(logits), min(beam_size, logits.shape[0])), *updates)
+            scores, tokens = top_k(log_softmax(logits), min(beam_size, logits.shape[0]))
+            # The softmax of a hypothesis that may take no id is NaN, which would win.
+            dead_end = largest(logits, axis=-1) == -math.inf
+            rnn.output(where(dead_end, -math.inf, scores), tokens, *updates)
         scores, tokens, *states = rnn()
         beam, ids, continued = emit_all(
             "beam_step", beam, tokens, scores, room, beam_size=beam_size, end=end_id
@@ -140,7 +149,7 @@ def _search(
             start = constant(program, _marker(start, vocabulary, f"{function}: start"), "int64", "")
         limit = MAX_ITERATIONS
         if not isinstance(max_length, Variable):
-            limit = as_int(max_length, f"{function}: max_length", 0) + 1
+            limit = max(as_int(max_length, f"{function}: max_length", 0), 1)
             max_length = constant(program, max_length, "int64", "")
         beam = first_hypothesis([0, 0, 0, 0], "float64", "")
         dtype = source._type.dtype if source.dtype.kind == "f" else "float32"

@@ -143,6 +143,31 @@ def test_a_state_with_its_own_sequence_follows_its_hypothesis(device):
     assert sorted(ids.tolist()[0]) == sorted(want)
 
 
+def test_a_hypothesis_that_may_take_no_id_is_dropped(device):
+    def decode(table):
+        def step(ids, table):
+            return lr.take(table, ids, axis=0), table
+
+        return lr.beam_search(step, table, start=0, end=0, beam_size=2, max_length=5)
+
+    no = -np.inf
+    one_way_out = [[no, 0, 0], [no, no, no], [0, no, no]]
+    no_way_out = [[no, 0, 0], [no, no, no], [no, 0, no]]
+    tables = np.float64([one_way_out, no_way_out, np.full((3, 3), no)])
+    assert_lists(Model(device, decode, tables).run(), [[([2], np.log(0.5))], [], []])
+
+
+def test_a_search_for_some_of_the_samples_is_refused():
+    with lr.Program():
+        h = lr.data("h", [3])
+
+        def search():
+            return lr.greedy_search(lambda ids, h: (h, h), h, start=0, end=1, max_length=3)
+
+        with pytest.raises(lr.Error, match="greedy_search cannot be called .* own condition"):
+            lr.cond(h[0] > 0, search, search)
+
+
 def test_nan_shows_in_the_scores(device):
     def decode(logits):
         return lr.beam_search(
@@ -228,6 +253,7 @@ def test_a_layer_first_made_in_the_step_is_refused():
         ({"symbols": "ab"}, "2 symbols for 3 classes"),
         ({"beam_size": 0}, "beam_size must be at least 1"),
         ({"state": 0.0}, "nothing to search for"),
+        ({"state": {"h": 0.0}}, "state must be a Variable, or tuples"),
         ({"step": lambda ids, h: h}, r"a pair \(logits, state\)"),
         ({"step": lambda ids, h: (h, (h, h))}, "given a state of the form value"),
         ({"step": lambda ids, h: (h, h[:2])}, r"state .* \(3,\).* \(2,\)"),
