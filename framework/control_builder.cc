@@ -9,8 +9,10 @@ namespace lodrt {
 
 class ControlBuilder::BlockBuilder final : public Builder {
  public:
-  BlockBuilder(Builder& parent, Ops& ops, bool per_sample, bool repeats)
-      : Builder(parent, ops, per_sample ? BlockKind::kPerSample : BlockKind::kPerBatch),
+  BlockBuilder(Builder& parent, Ops& ops, Var predicate, bool repeats)
+      : Builder(parent, ops,
+                parent.Type(predicate).has_rows() ? BlockKind::kPerSample : BlockKind::kPerBatch),
+        predicate_(predicate),
         repeats_(repeats) {}
 
  private:
@@ -24,6 +26,13 @@ class ControlBuilder::BlockBuilder final : public Builder {
     });
   }
 
+  // A sample keeps its place in the whole batch, whichever others chose this block.
+  Var BlockKeys(bool per_sequence) override {
+    return Type(predicate_).has_rows() ? parent_->RowKeys(predicate_, per_sequence)
+                                       : Builder::BlockKeys(per_sequence);
+  }
+
+  const Var predicate_;
   const bool repeats_;
 };
 
@@ -67,7 +76,7 @@ ControlBuilder::ControlBuilder(Builder& parent, Var predicate, const Vars& initi
 
 void ControlBuilder::Open() {
   builders_.push_back(std::make_unique<BlockBuilder>(parent_, control_->blocks[yielded_].ops,
-                                                     per_sample_, control_->is_while()));
+                                                     control_->predicate, control_->is_while()));
 }
 
 Builder& ControlBuilder::block() const {
@@ -117,6 +126,13 @@ void ControlBuilder::Yield(Vars results) {
   if (yielded_ < control_->blocks.size()) Open();
 }
 
+void ControlBuilder::Revise(size_t i, Var outer) {
+  Vars& results = control_->blocks[0].results;
+  LODRT_REQUIRE(yielded_ == 1 && !control_->is_while() && i < results.size(),
+                "{}: it has no result {} to revise.", type_, i);
+  results[i] = Passed(parent_, outer);
+}
+
 Vars ControlBuilder::Finish() {
   LODRT_REQUIRE(control_ && yielded_ == control_->blocks.size(), "{}: a block is missing.", type_);
   Program& program = parent_.program();
@@ -149,13 +165,6 @@ Vars ControlBuilder::Finish() {
     program.vars.back().producer = op.get();
   }
   op->control = std::move(control_);
-  if (!op->control->is_while()) {
-    for (const auto& [output, sources] : Sources(*op)) {
-      const VocabularyPtr& symbols = program.vars[sources.values[0]].symbols;
-      if (symbols == program.vars[sources.values[1]].symbols)
-        program.vars[output].symbols = symbols;
-    }
-  }
   return parent_.ops_.emplace_back(std::move(op))->outputs;
 }
 

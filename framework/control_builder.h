@@ -23,6 +23,10 @@ class ControlBuilder {
   // Ends the open block, and opens the next if there is one.
   void Yield(Vars results);
 
+  // While the second block of a `cond` is open, makes `outer` result i of the first. It is for a
+  // constant whose type only the second block tells.
+  void Revise(size_t i, Var outer);
+
   // Returns the outputs.
   Vars Finish();
 

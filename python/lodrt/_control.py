@@ -13,8 +13,17 @@ from lodrt._context import current_program
 from lodrt._errors import InvalidValueError
 from lodrt._ownership import Owner
 from lodrt._program import Program
+from lodrt._symbols import keeping_symbols, share_symbols, with_shared_symbols
 from lodrt._trees import leaves, outline, with_leaves
-from lodrt._variable import Variable, as_variable, constant, emit, program_for
+from lodrt._variable import (
+    Variable,
+    as_variable,
+    broadcast_to,
+    constant,
+    emit,
+    program_for,
+    vocabulary_of,
+)
 
 MAX_ITERATIONS = 100_000
 
@@ -30,7 +39,8 @@ def while_loop(
 
     `values` is a tuple or list of variables, tensor arrays and numbers, nested as you like, or
     just one. Each keeps its dtype, row shape and LoD depth. Both functions may read any outer
-    variable. There is no gradient; to train a loop, use `DynamicRNN`.
+    variable. There is no gradient, and dropout keeps one mask for all turns; to train a loop, use
+    `DynamicRNN`.
 
     If the condition has a row for each sample, each sample stops by itself, and costs nothing
     from then on. A condition with no rows decides for the whole batch. A run in which the
@@ -66,16 +76,23 @@ def while_loop(
         numbers = [*map(program._number, initial)]
         block = _core.Branches(program._block(), program._number(predicate), numbers, limit)
         with _inside(program, block):
-            arguments = [Variable(program, number) for number in block.arguments()]
+            arguments = [
+                keeping_symbols(Variable(program, number), value)
+                for number, value in zip(block.arguments(), initial, strict=True)
+            ]
             returned = call(body, arguments)
             _require_form(returned, values, "while_loop: the body returns", "it was given")
             results = [
                 _with_rows(_as_value(program, leaf, "while_loop: a result", argument), argument)
                 for leaf, argument in zip(leaves(returned), arguments, strict=True)
             ]
-            results.append(_with_rows(test(results), predicate))
-            outputs = block.finish([*map(program._number, results)])
-    return with_leaves(values, [Variable(program, number) for number in outputs])
+            numbers = [*map(program._number, [*results, _with_rows(test(results), predicate)])]
+            outputs = [Variable(program, number) for number in block.finish(numbers)]
+        # All or none, since the body may hand one value on as another.
+        pairs = zip(initial, results, strict=True)
+        if all(vocabulary_of(start) is None or share_symbols(start, end) for start, end in pairs):
+            outputs = [*map(keeping_symbols, outputs, initial)]
+    return with_leaves(values, outputs)
 
 
 def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -84,11 +101,12 @@ def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[],
     The condition is one bool for the batch, or one for each sample or, in a step, each sequence.
     A branch runs only on the samples that chose it, so no other sample's errors or NaNs reach
     the results or the gradient. Both return the same form, such as a pair, with the same dtypes,
-    row shapes and LoD depths. To choose between cheap values, `where` is faster.
+    row shapes and LoD depths. A number takes the dtype and row shape that the other branch has.
+    To choose between cheap values, `where` is faster.
 
     >>> with lr.Program() as program:
     ...     ids, table = lr.data("id", dtype="int64"), lr.parameter("table", [[1, 2], [3, 4]])
-    ...     rows = lr.cond(ids >= 0, lambda: lr.embedding(table, ids), lambda: np.zeros(2))
+    ...     rows = lr.cond(ids >= 0, lambda: lr.embedding(table, ids), lambda: 0)
     >>> lr.Executor().run(program, {"id": [1, -1, 0]}, [rows])[0].tolist()
     [[3.0, 4.0], [0.0, 0.0], [1.0, 2.0]]
     """
@@ -96,23 +114,28 @@ def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[],
     _require_function(if_false, "cond: if_false")
     program = program_for(as_variable(condition, "cond: condition"))
 
-    def results(tree: Any, models: Sequence[Variable | None]) -> list[Variable]:
-        return [
-            _with_rows(_as_value(program, leaf, "cond: a result", model), predicate)
-            for leaf, model in zip(leaves(tree), models, strict=True)
-        ]
+    def result(leaf: object, like: Variable | None = None) -> Variable:
+        return _with_rows(_as_value(program, leaf, "cond: a result", like), predicate)
 
     with program:
         predicate = _predicate(condition, "cond: condition")
         block = _core.Branches(program._block(), program._number(predicate))
         with _inside(program, block):
             first = if_true()
-            models = results(first, [None] * len(leaves(first)))
-            block.next_block([*map(program._number, models)])
+            firsts = [result(leaf) for leaf in leaves(first)]
+            block.next_block([*map(program._number, firsts)])
             second = if_false()
             _require_form(second, first, "cond: if_false returns", "if_true returns")
-            outputs = block.finish([*map(program._number, results(second, models))])
-    return with_leaves(first, [Variable(program, number) for number in outputs])
+            # An integer gives way to whatever the other branch has.
+            seconds = [
+                result(b, model if isinstance(a, Variable) or model.dtype.kind == "f" else None)
+                for a, model, b in zip(leaves(first), firsts, leaves(second), strict=True)
+            ]
+        for i, leaf in enumerate(leaves(first)):
+            if not isinstance(leaf, Variable):
+                block.revise(i, program._number(result(leaf, seconds[i])))
+        outputs = [Variable(program, n) for n in block.finish([*map(program._number, seconds)])]
+        return with_leaves(first, map(with_shared_symbols, outputs, firsts, seconds))
 
 
 @contextlib.contextmanager
@@ -137,7 +160,7 @@ def _require_form(tree: Any, model: Any, subject: str, other: str) -> None:
 
 
 def _predicate(value: object, what: str) -> Variable:
-    """In a step, everything belongs to some sequence."""
+    """In a step, or a block that runs on part of the batch, everything belongs to a sample."""
     predicate = as_variable(value, what)
     program = program_for(predicate)
     keys = _core.NO_VARIABLE if predicate._type.has_rows else program._block().step_keys()
@@ -152,7 +175,8 @@ def _as_value(program: Program, value: object, what: str, like: Variable | None 
     dtype = as_numbers(value, what, "a Variable, a number or an array").dtype
     if isinstance(value, float) and not isinstance(value, np.generic):
         dtype = np.dtype("float32")
-    return constant(program, value, as_dtype(dtype if like is None else like.dtype, what), what)
+    fixed = constant(program, value, as_dtype(dtype if like is None else like.dtype, what), what)
+    return fixed if like is None or fixed.shape else broadcast_to(fixed, like.shape)
 
 
 def _with_rows(value: Variable, like: Variable) -> Variable:

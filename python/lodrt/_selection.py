@@ -9,6 +9,7 @@ from lodrt._arguments import as_axis, as_int
 from lodrt._arrays import Array, as_dtype, as_numbers
 from lodrt._elementwise import cast
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
+from lodrt._symbols import with_shared_symbols
 from lodrt._variable import (
     Operand,
     Variable,
@@ -48,7 +49,8 @@ def where(condition: Variable | Array | bool, x: Operand, y: Operand) -> Variabl
         kinds = {as_numbers(value, "where: each of x and y").dtype.kind for value in (x, y)}
         dtype = "float32" if "f" in kinds else "bool" if kinds == {"b"} else "int64"
         x = constant(program, x, dtype, "where: x")
-    return emit("where", condition, *as_operands("where", (x, y)))
+    x, y = as_operands("where", (x, y))
+    return with_shared_symbols(emit("where", condition, x, y), x, y)
 
 
 def take(x: Variable, indices: Variable | int | Sequence[int] | Array, axis: int = -1) -> Variable:

@@ -10,3 +10,13 @@ def keeping_symbols(result: Variable, *sources: Variable) -> Variable:
     if known and all(other.symbols() == known[0].symbols() for other in known[1:]):
         return with_symbols(result, known[0])
     return result
+
+
+def share_symbols(a: Variable, b: Variable) -> bool:
+    first, second = vocabulary_of(a), vocabulary_of(b)
+    return first is not None and second is not None and first.symbols() == second.symbols()
+
+
+def with_shared_symbols(result: Variable, a: Variable, b: Variable) -> Variable:
+    """`result`, which chooses between `a` and `b`, with their symbols if both have the same."""
+    return keeping_symbols(result, a) if share_symbols(a, b) else result

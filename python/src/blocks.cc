@@ -134,6 +134,7 @@ void BindBlocks(nb::module_& module) {
              self.control->Yield(std::move(results));
              self.FollowBlock();
            })
+      .def("revise", [](Branches& self, size_t i, Var outer) { self.control->Revise(i, outer); })
       .def("finish", [](Branches& self, Vars results) {
         self.control->Yield(std::move(results));
         return self.control->Finish();

@@ -8,6 +8,7 @@ from tests.operators.harness import (
     check_gradients,
     draw,
     draw_rows,
+    grouped,
     run,
 )
 
@@ -140,6 +141,37 @@ def test_the_gradient_draws_the_forward_dropout_mask(device):
     y, gradient = Model(device, dropped, np.float32([[-1], [1], [1]]).repeat(64, 1)).run()
     assert set(y[1]) == {0, 2}
     np.testing.assert_array_equal(y, gradient)
+
+
+@pytest.mark.parametrize("lengths", [[], [[2, 2]]], ids=["rows", "sequences"])
+def test_a_mask_does_not_depend_on_the_branch_of_another_sample(device, lengths):
+    def dropped(chosen, x):
+        return lr.cond(chosen, lambda: lr.dropout(x, 0.5), lambda: x)
+
+    x = grouped(np.ones((4 if lengths else 2, 64), "float32"), lengths)
+    model = Model(device, dropped, np.array([True, True]), x)
+    both, one = (model.run(np.array([c, True]), x, training=True)[0] for c in (True, False))
+    assert both.tolist()[0] != both.tolist()[1] == one.tolist()[1]
+
+
+def test_a_number_takes_the_type_of_the_other_branch(device):
+    def filled(x):
+        return lr.cond(x[0] > 0, lambda: (0, x, 1, 0.5), lambda: (x, 7, 0.5, 1))
+
+    want = [np.float64([[0, 0], [-1, 3]]), np.float64([[1, 2], [7, 7]])]
+    want += [np.float32([1, 0.5]), np.float32([0.5, 1])]
+    check(device, filled, [np.float64([[1, 2], [-1, 3]])], want)
+
+
+@pytest.mark.parametrize("choose", [lr.cond, lambda c, a, b: lr.where(c, a(), b())])
+@pytest.mark.parametrize(("symbols", "want"), [("ab", ["b", "b"]), ("xy", [1, 1]), (None, [1, 1])])
+def test_a_choice_keeps_the_symbols_that_both_sides_have(choose, symbols, want):
+    def best(x):
+        return choose(
+            x[0] > 0, lambda: lr.argmax(x, symbols="ab"), lambda: lr.argmax(-x, symbols=symbols)
+        )
+
+    assert run("cpu", best, np.float32([[1, 2], [-1, -2]])).tolist() == want
 
 
 def test_a_weight_that_a_branch_returns_is_read_before_its_update(device):

@@ -151,6 +151,21 @@ def test_only_a_loop_that_keeps_samples_apart_is_saved(device, tmp_path):
         lr.save(path, program, lr.Executor(device), {"y": together})
 
 
+def test_ids_keep_their_symbols_unless_the_body_computes_others():
+    with lr.Program() as program:
+        first, second = (lr.data(name, dtype="int64", symbols="ab") for name in "xy")
+
+        def swapped(change):
+            def body(a, b, n):
+                return b, change(a), n + 1 + lr.cast(a == "b", "int64")
+
+            return lr.while_loop(lambda a, b, n: n < 2, body, (first, second, lr.zeros_like(first)))
+
+        fetch = [swapped(lambda a: a)[0], swapped(lambda a: a + 5)[0]]
+    results = lr.Executor().run(program, {"x": ["a", "b"], "y": ["b", "a"]}, fetch)
+    assert [y.tolist() for y in results] == [["a", "a"], [5, 0]]
+
+
 MISTAKES = {
     "must be one bool": lambda x, s: lr.while_loop(lambda x: x, lambda x: x, x),
     "under 1 LoD level, but must be one bool": lambda x, s: lr.while_loop(
