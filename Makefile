@@ -2,6 +2,7 @@
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make bench   the speed beside PyTorch and ONNX Runtime
+# make figures puts the last run of make bench into docs/performance.md
 # make lint    clang-format, clang-tidy, ruff and mypy
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
@@ -26,7 +27,7 @@ CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h'
 LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
-.PHONY: build demo test bench lint clean
+.PHONY: build demo test bench figures lint clean
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
@@ -48,6 +49,10 @@ test: build
 bench: build
 	@$(UPDATE) $(STAMPS)/group-demo
 	.venv/bin/python benchmarks/run.py
+
+figures:
+	@$(UPDATE) $(STAMPS)/group-chart
+	.venv/bin/python benchmarks/publish.py
 
 lint: build
 	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy

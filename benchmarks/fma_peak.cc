@@ -1,5 +1,5 @@
 // Measures how many float32 operations a second this CPU can do with fused multiply-adds, on the
-// widest vectors it has. peak.py builds it as a shared library and calls it.
+// widest vectors it has. peak.py calls it, as a shared library.
 
 // The sums are kept in an array, which scalable vectors do not allow.
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)

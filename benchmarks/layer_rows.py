@@ -1,11 +1,12 @@
 """The rows that run one recurrent layer on random inputs, and the ratios they should reach."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 from rows import Arrays, Contender, Row
-from workload import Batch, Floats, sentence_lengths
+from workload import Batch, Floats, Ints, describe_lengths, sentence_lengths
 
 Mode = Literal["infer", "train"]
 Model = Literal["bilstm", "bigru", "normlstm"]
@@ -46,7 +47,7 @@ class LayerRow(Row):
         return 2 * products * self.directions * self.gates * self.width**2
 
     def describe_data(self) -> str:
-        return f"Lengths: {sentence_lengths()[1]}."
+        return describe_lengths()
 
     def batches(self) -> list[Batch]:
         """Cuts the lengths into batches, and picks as many as the row asks for."""
@@ -56,6 +57,10 @@ class LayerRow(Row):
         # if they are spread evenly over that length.
         by_longest = np.argsort(cuts.max(axis=1), kind="stable")
         middles = (2 * np.arange(self.batch_count) + 1) * len(cuts) // (2 * self.batch_count)
+        return self.fill(cuts[np.sort(by_longest[middles])])
+
+    def fill(self, cuts: Iterable[Ints]) -> list[Batch]:
+        """Makes a batch of random rows for each array of lengths."""
         rng = np.random.default_rng(1)
         return [
             Batch(
@@ -63,7 +68,7 @@ class LayerRow(Row):
                 rng.standard_normal((cut.sum(), self.width), np.float32),
                 rng.standard_normal((cut.sum(), self.directions * self.width), np.float32),
             )
-            for cut in cuts[np.sort(by_longest[middles])]
+            for cut in cuts
         ]
 
     def tokens(self, batch: Batch) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from peak import PeakProbe
-from rows import Contender, Row
+from rows import Arrays, Contender, Row
 
 # Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
 TOLERANCE = 1e-4
@@ -56,15 +56,22 @@ def check_agreement(row: Row, contenders: Sequence[Contender], batches: Sequence
     for batch in batches:
         expected = first.results(batch)
         for other in others:
-            results = other.results(batch)
-            for name, want in expected.items():
-                # After a single step, the gradient of the state's weight is all zeros.
-                error = np.abs(results[name] - want).max() / (np.abs(want).max() or 1)
-                if not error <= TOLERANCE:  # Written so that NaN fails.
-                    raise SystemExit(
-                        f"{row.name}: {first.name} and {other.name} differ on {name} by "
-                        f"{error:.2g} of its largest entry, so their times cannot be compared."
-                    )
+            both = f"{row.name}: {first.name} and {other.name}"
+            require_close(both, expected, other.results(batch))
+
+
+def require_close(both: str, expected: Arrays, results: Arrays) -> None:
+    for name, want in expected.items():
+        got = results[name]
+        if got.shape != want.shape:
+            raise SystemExit(f"{both} give {name} the shapes {want.shape} and {got.shape}.")
+        # After a single step, the gradient of the state's weight is all zeros.
+        error = np.abs(got - want).max() / (np.abs(want).max() or 1)
+        if not error <= TOLERANCE:  # Written so that NaN fails.
+            raise SystemExit(
+                f"{both} differ on {name} by {error:.2g} of its largest entry, so their times "
+                "cannot be compared."
+            )
 
 
 def seconds_for(calls: Sequence[Callable[[], object]]) -> float:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import site
 import subprocess
 import sys
 import sysconfig
@@ -14,8 +15,9 @@ PYTHON_VERSION = sysconfig.get_python_version()
 TORCH_VERSIONS = "<2.14"
 OTHER_PACKAGES = ["onnxruntime", "onnx", "numpy"]
 
-# Set only in the peers' interpreter: the folder in which lodrt is installed.
-LODRT_SITE_VARIABLE = "LODRT_BENCH_SITE"
+# Set only in the peers' interpreter: the folders in which lodrt and its runner are installed.
+SITE_VARIABLE = "LODRT_BENCH_SITE"
+SCRIPTS_VARIABLE = "LODRT_BENCH_SCRIPTS"
 
 SETTINGS = {
     # OpenMP workers spin this many milliseconds after their work. That is far longer than any
@@ -59,5 +61,27 @@ def install_peers(build_dir: Path) -> Path:
 
 def restart_in(python: Path) -> NoReturn:
     """Replaces this process with the same command in the peers' interpreter."""
-    environment = {**SETTINGS, **os.environ, LODRT_SITE_VARIABLE: sysconfig.get_path("platlib")}
-    os.execve(python, [str(python), *sys.argv], environment)
+    folders = {
+        SITE_VARIABLE: sysconfig.get_path("platlib"),
+        SCRIPTS_VARIABLE: sysconfig.get_path("scripts"),
+    }
+    os.execve(python, [str(python), *sys.argv], {**SETTINGS, **os.environ, **folders})
+
+
+def restarted() -> bool:
+    return SITE_VARIABLE in os.environ
+
+
+def find_lodrt() -> None:
+    if restarted():
+        # Searched last, so that the peers keep their own NumPy and protobuf.
+        site.addsitedir(os.environ[SITE_VARIABLE])
+
+
+def runner_path() -> Path:
+    return Path(os.environ.get(SCRIPTS_VARIABLE, sysconfig.get_path("scripts")), "lodrt-run")
+
+
+def without_settings() -> dict[str, str]:
+    """The environment for a process whose memory is measured, which they would make hoard it."""
+    return {name: value for name, value in os.environ.items() if name not in SETTINGS}

@@ -3,21 +3,25 @@
 import argparse
 import fnmatch
 import os
+import platform
+import re
 import shlex
-import site
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import job_rows
 import layer_rows
+import report
+from checks import UNITS, Check, take_reading
 from measure import check_agreement, measure, seconds_for
 from peak import PeakProbe
-from peer_environment import LODRT_SITE_VARIABLE, install_peers, restart_in
-from report import HEADER, LEGEND, table_line, write_json
+from peer_environment import find_lodrt, install_peers, restart_in, restarted
 from rows import BUILD_DIR, Row
+from workload import describe_lengths
 
 ROWS: dict[str, list[Row]] = {
     "cpu": [*layer_rows.CPU_ROWS, *job_rows.ROWS],
@@ -31,7 +35,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def matching_rows(rows: list[Row], patterns: list[str]) -> list[Row]:
+def matching_rows(rows: list[Row | Check], patterns: list[str]) -> list[Row | Check]:
     names = [row.name for row in rows]
     for pattern in patterns:
         if not fnmatch.filter(names, pattern):
@@ -40,6 +44,8 @@ def matching_rows(rows: list[Row], patterns: list[str]) -> list[Row]:
 
 
 def parse_arguments() -> argparse.Namespace:
+    from check_rows import CHECKS  # Imports lodrt.
+
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--device", choices=ROWS, default="cpu", help="cuda needs PyTorch in this interpreter")
@@ -50,22 +56,36 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, default=BUILD_DIR / "bench.json", help="default: build/bench.json")
     arguments = parser.parse_args()
     arguments.threads = arguments.threads or ([1, 2] if arguments.device == "cpu" else [1])
+    known = [*ROWS[arguments.device], *(CHECKS if arguments.device == "cpu" else [])]
     try:
-        arguments.rows = matching_rows(ROWS[arguments.device], arguments.rows)
+        chosen = matching_rows(known, arguments.rows)
     except ValueError as error:
         parser.error(f"argument --rows: {error}")
+    arguments.rows = [row for row in chosen if isinstance(row, Row)]
+    arguments.checks = [row for row in chosen if isinstance(row, Check)]
     if arguments.device == "cuda" and not arguments.profile and not find_spec("torch"):
         parser.error(f"--device cuda needs PyTorch. Install its CUDA build for {sys.executable}.")
     return arguments
 
 
+def loop(read: Callable[[], float], seconds: int) -> list[float]:
+    deadline = time.monotonic() + seconds
+    readings = [read()]
+    while time.monotonic() < deadline:
+        readings.append(read())
+    return readings
+
+
+def profile_check(check: Check, threads: int, seconds: int) -> None:
+    costs = loop(check.lodrt(threads).read, seconds)
+    best = f"{min(costs) / UNITS[check.unit]:.4g} {check.unit}"
+    print(f"{check.name}, threads {threads}: {best} in the best of {len(costs)} passes")
+
+
 def profile(row: Row, threads: int, seconds: int) -> None:
     batches = row.batches()
     calls = [*map(row.lodrt(threads).prepare, batches)]
-    deadline = time.monotonic() + seconds
-    times = [seconds_for(calls)]
-    while time.monotonic() < deadline:
-        times.append(seconds_for(calls))
+    times = loop(lambda: seconds_for(calls), seconds)
     speed = sum(map(row.tokens, batches)) / min(times)
     work = f" and {speed * row.flops_per_token / 1e9:.1f} GFLOP/s" if row.flops_per_token else ""
     print(
@@ -74,47 +94,76 @@ def profile(row: Row, threads: int, seconds: int) -> None:
     )
 
 
-def compare(device: str, cases: list[tuple[Row, int]], repeats: int, json_path: Path) -> None:
+def describe_setting(device: str) -> str:
     # These exist only in the peers' interpreter.
     import torch
     from torch_peers import open_gpu
 
-    if device == "cpu":
-        import onnxruntime  # type: ignore[import-untyped]
+    if device == "cuda":
+        return f"PyTorch {torch.__version__} with {open_gpu()}"
+    import onnxruntime  # type: ignore[import-untyped]
 
-        probe = PeakProbe(BUILD_DIR)
-        print(f"Peers: PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__}.")
-    else:
-        probe = None
-        print(f"Peers: PyTorch {torch.__version__} with {open_gpu()}.")
-    print(f"{LEGEND}\n\n{HEADER}", flush=True)
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__} on "
+        f"{len(os.sched_getaffinity(0))} cores of {models[0] if models else platform.machine()} "
+        f"({torch.backends.cpu.get_cpu_capability()})"
+    )
+
+
+def compare(
+    device: str,
+    cases: list[tuple[Row, int]],
+    checks: list[tuple[Check, int]],
+    repeats: int,
+    json_path: Path,
+) -> None:
+    import torch
+
+    results = report.Results(describe_setting(device))
+    print(f"Peers: {results.setting}.")
+    probe = PeakProbe() if device == "cpu" else None
     synchronize = torch.get_device_module(device).synchronize  # Waits for lodrt's stream too.
-    results = []
+    if cases:
+        print(f"{report.LEGEND}\n\n{report.HEADER}", flush=True)
     for row, threads in cases:
         batches, contenders = row.batches(), [*row.peers(threads), row.lodrt(threads)]
         check_agreement(row, contenders, batches)
-        results.append(measure(row, threads, contenders, batches, repeats, probe, synchronize))
-        print(table_line(results[-1]), flush=True)
-        write_json(json_path, results)  # After each row, so that a run cut short keeps them.
-    print(f"\nAll contenders agreed. Wrote {json_path}.")
+        results.rows.append(measure(row, threads, contenders, batches, repeats, probe, synchronize))
+        print(report.table_line(results.rows[-1]), flush=True)
+        results.write(json_path)  # After each row, so that a run cut short keeps them.
+    if checks:
+        print(f"\n{report.CHECK_LEGEND}\n\n{report.CHECK_HEADER}", flush=True)
+    for check, threads in checks:
+        results.checks.append(take_reading(check, threads, repeats))
+        print(report.check_line(results.checks[-1]), flush=True)
+        results.write(json_path)
+    print(f"\nAll contenders agreed. Wrote {json_path} and {report.details_path(json_path).name}.")
 
 
 def main() -> None:
+    find_lodrt()
     arguments = parse_arguments()
-    if LODRT_SITE_VARIABLE in os.environ:
-        # Searched last, so that the peers keep their own NumPy and protobuf.
-        site.addsitedir(os.environ[LODRT_SITE_VARIABLE])
-    elif not arguments.profile:
-        BUILD_DIR.mkdir(exist_ok=True)
+    BUILD_DIR.mkdir(exist_ok=True)
+    if not restarted() and not arguments.profile:
         restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 
     cases = [(row, threads) for threads in arguments.threads for row in arguments.rows]
-    print(*dict.fromkeys(row.describe_data() for row in arguments.rows), sep="\n", flush=True)
+    checks = [
+        (check, threads)
+        for check in arguments.checks
+        for threads in arguments.threads[: 1 if check.steady else None]
+    ]
+    notes = [row.describe_data() for row in arguments.rows]
+    notes += [describe_lengths()] if checks else []
+    print(*dict.fromkeys(notes), sep="\n", flush=True)
     if arguments.profile:
         for row, threads in cases:
             profile(row, threads, arguments.profile)
+        for check, threads in checks:
+            profile_check(check, threads, arguments.profile)
     else:
-        compare(arguments.device, cases, arguments.repeats, arguments.json)
+        compare(arguments.device, cases, checks, arguments.repeats, arguments.json)
 
 
 if __name__ == "__main__":

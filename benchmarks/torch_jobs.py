@@ -14,11 +14,7 @@ class Trainer:
     def __init__(self, name: str, job: Job, model: Model) -> None:
         self.name, self._model, self._max_norm = name, model, job.max_norm
         self._parameters = [p for p in model.parameters() if p.requires_grad]
-        self._sparse = [model.word_table] if getattr(model, "sparse", False) else []
-        self._parameters = [p for p in self._parameters if not any(p is q for q in self._sparse)]
         self._adam = torch.optim.Adam(self._parameters, job.rate, fused=True)
-        if self._sparse:
-            self._sparse_adam = torch.optim.SparseAdam(self._sparse, job.rate)
         self._schedule = torch.optim.lr_scheduler.LinearLR(self._adam, 1, 0, DECAY_STEPS)
 
     def results(self, batch: Feed) -> Arrays:
@@ -34,16 +30,10 @@ class Trainer:
         loss = self._model(batch)
         loss.backward()
         gradients = [p.grad for p in self._parameters]
-        for p in self._sparse:
-            p.grad = p.grad.coalesce()
-            gradients.append(p.grad.values())
         norm = torch.nn.utils.get_total_norm(gradients, foreach=True).item()
-        if norm > self._max_norm:
+        if norm > self._max_norm:  # clip_grad_norm_ would also multiply by 1.
             torch._foreach_mul_(gradients, self._max_norm / norm)
         self._adam.step()
-        if self._sparse:
-            self._sparse_adam.step()
-            self._sparse_adam.zero_grad()
         self._schedule.step()
         return float(loss.item())
 
@@ -69,11 +59,8 @@ def trainers(job: Job, threads: int) -> list[Trainer]:
     if job.name == "g2p":
         return [Trainer(way.name, job, Pronouncer(weights, way)) for way in (Packed, Padded)]
     return [
-        Trainer(
-            way.name + "-sparse" * sparse, job, Tagger(weights, way, job.data.vocabularies, sparse)
-        )
+        Trainer(way.name, job, Tagger(weights, way, job.data.vocabularies))
         for way in (Packed, Padded)
-        for sparse in (False, True)
     ]
 
 

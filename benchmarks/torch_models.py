@@ -49,13 +49,16 @@ class Pronouncer(Model):
 
 
 class Tagger(Model):
-    """The characters are always packed: a batch's longest word is many times its mean."""
+    """The characters are always packed, since a batch's longest word is many times its mean.
+
+    The word table is dense: at its size, fused Adam on all of it is no slower than SparseAdam.
+    """
 
     def __init__(
-        self, weights: Arrays, layout: Layout, vocabularies: tuple[list[str], ...], sparse: bool
+        self, weights: Arrays, layout: Layout, vocabularies: tuple[list[str], ...]
     ) -> None:
         super().__init__(weights)
-        self.layout, self.sparse = layout, sparse
+        self.layout = layout
         self.words, self.characters, self.tags = map(Symbols, vocabularies)
         self.character_table = self.parameter("embedding_0.weight")
         self.word_table = self.parameter("embedding_1.weight")
@@ -70,7 +73,7 @@ class Tagger(Model):
         packed = Packed(lengths_of(words))
         finals = [packed.run(lstm, letters, i)[1] for i, lstm in enumerate(self.spell)]
         spelling = take(torch.cat(finals, dim=1), inverse(packed.order))
-        meaning = functional.embedding(self.words([words]), self.word_table, sparse=self.sparse)
+        meaning = functional.embedding(self.words([words]), self.word_table)
         x = torch.cat([spelling, meaning * self.drop(torch.ones(len(words), 1))], dim=1)
         layout = self.layout(lengths_of(batch["words"]))
         for lstms in (self.lower, self.upper):

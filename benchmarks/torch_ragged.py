@@ -117,7 +117,7 @@ class Model(nn.Module):
     def gradients(self, loss: Tensor) -> Arrays:
         found = torch.autograd.grad(loss, [parameter for parameter, _ in self._views.values()])
         return {
-            name: (gradient.T if transposed else gradient.to_dense()).numpy()
+            name: (gradient.T if transposed else gradient).numpy()
             for (name, (_, transposed)), gradient in zip(self._views.items(), found, strict=True)
         }
 

@@ -55,3 +55,7 @@ def sentence_lengths() -> tuple[Ints, str]:
         lengths, source = drawn.round().clip(1, 75), f"a seeded log-normal, as {corpus} is absent"
     summary = f"{source} (mean {lengths.mean():.1f}, longest {lengths.max():.0f})"
     return rng.permutation(lengths.astype(np.int64)), summary
+
+
+def describe_lengths() -> str:
+    return f"Lengths: {sentence_lengths()[1]}."

@@ -1,0 +1,17 @@
+"""Builds and loads the benchmark's own C++ files."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+
+from rows import BUILD_DIR, ROOT
+
+
+def load(name: str) -> ctypes.CDLL:
+    source, library = ROOT / "benchmarks" / f"{name}.cc", BUILD_DIR / f"{name}.so"
+    if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
+        compiler = shlex.split(os.environ.get("CXX", "c++"))
+        flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-pthread", f"-I{ROOT}"]
+        subprocess.run([*compiler, *flags, source, "-o", library, "-lhwy"], check=True)
+    return ctypes.CDLL(str(library))

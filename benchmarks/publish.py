@@ -1,0 +1,129 @@
+"""Puts a run's tables and chart into docs/performance.md, and prints the tables."""
+
+import argparse
+import json
+import re
+import statistics
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from chart import draw
+from report import details_path, thousands
+from rows import BUILD_DIR, ROOT
+
+Entry = dict[str, Any]
+Table = dict[str, dict[int, Entry]]  # By name, and then by number of threads.
+
+FIGURES = re.compile(r"(?<=<!-- make figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
+PEERS = {"packed": "PyTorch packed", "padded": "PyTorch padded"}
+
+
+def by_name(entries: list[Entry]) -> Table:
+    table: Table = {}
+    for entry in entries:
+        table.setdefault(entry["name"], {})[entry["threads"]] = entry
+    return table
+
+
+def thread_counts(table: Table) -> dict[int, str]:
+    counts = sorted({count for entries in table.values() for count in entries})
+    return {count: f"{count} thread{'s' * (count > 1)}" for count in counts}
+
+
+def markdown(header: list[str], lines: list[list[str]]) -> str:
+    head, *body = (f"| {' | '.join(cells)} |" for cells in [header, *lines])
+    return "\n".join([head, "|---" * len(header) + "|", *body])
+
+
+def figure(entry: Entry | None) -> str:
+    """The figure that the target is about, in bold where it meets it."""
+    if entry is None:
+        return ""
+    ratios = entry["ratios"]
+    text = entry["cost"] if entry.get("absolute") else f"{statistics.median(ratios):.2f}"
+    text = f"**{text}**" if entry["met"] else text
+    if entry.get("absolute") or len(ratios) == 1:
+        return text
+    return f"{text} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def speed_table(table: Table) -> str:
+    counts = thread_counts(table)
+    header = ["Row", f"Tokens a second, {counts[min(counts)]}", "Of the peak", "Best peer"]
+    header += [*(f"Ratio, {words}" for words in counts.values()), "Floor", "Target"]
+    lines = [
+        [
+            f"`{name}`",
+            thousands(first["speed"]),
+            f"{first['peak_share']:.0%}" if first["peak_share"] else "",
+            PEERS.get(first["peer"], first["peer"]),
+            *(figure(entries.get(count)) for count in counts),
+            f"{first['floor']:g}" if first["floor"] else "",
+            f"{first['target']:g}",
+        ]
+        for name, entries in table.items()
+        for first in [entries[min(entries)]]
+    ]
+    return markdown(header, lines)
+
+
+def cost_table(table: Table) -> str:
+    counts = thread_counts(table)
+    header = ["Row", "lodrt", "Baseline", *(f"Result, {words}" for words in counts.values())]
+    lines = [
+        [
+            f"`{name}`",
+            first["cost"],
+            f"{first['baseline']}, {first['against']}",
+            *(figure(entries.get(count)) for count in counts),
+            first["limit"],
+        ]
+        for name, entries in table.items()
+        for first in [entries[min(entries)]]
+    ]
+    return markdown([*header, "Limit"], lines)
+
+
+def figures(details: dict[str, Any]) -> str:
+    rows, checks = details["rows"], details["checks"]
+    peaks = [row["peak_flops"] / row["threads"] for row in rows if row["peak_flops"]]
+    repeats = max(len(entry["ratios"]) for entry in rows)
+    setting = (
+        f"One run beside {details['setting']}"
+        + (f", with a peak of {max(peaks) / 1e9:.0f} GFLOP/s a core" if peaks else "")
+        + f". Each ratio is lodrt's speed over the best peer's: the median of {repeats} repeats, "
+        "and their range. A figure in bold meets its target."
+    )
+    parts = [textwrap.fill(setting, 100), speed_table(by_name(rows))]
+    if checks:
+        parts.append("The other costs are ratios to a baseline, or have a unit. Less is better.")
+        parts.append(cost_table(by_name(checks)))
+    return "\n\n".join(parts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, default=BUILD_DIR / "bench.json", help="as in run.py")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    arguments = parser.parse_args()
+    path, page = details_path(arguments.json), arguments.page
+    if not path.exists():
+        parser.error(f"{path} does not exist. Run make bench first.")
+    details = json.loads(path.read_text())
+    if not details["rows"]:
+        parser.error(f"{path} has no row of the first table to chart. Run all of make bench.")
+    tables = figures(details)
+    text, found = FIGURES.subn(lambda _: f"\n{tables}\n\n", page.read_text())
+    if not found:
+        parser.error(
+            f"{page} lacks the comments <!-- make figures --> and <!-- end of figures -->."
+        )
+    table = by_name(details["rows"])
+    draw(table, thread_counts(table), page.with_suffix(".svg"))
+    page.write_text(text)
+    print(f"{tables}\n\nWrote {page} and {page.with_suffix('.svg').name}.")
+
+
+if __name__ == "__main__":
+    main()
