@@ -30,7 +30,8 @@ def draw(table: dict[str, dict[int, dict[str, Any]]], threads: dict[int, str], p
         places, height = np.arange(len(table)), 0.76 / len(threads)
         for i, (count, label) in enumerate(threads.items()):
             ratios = [row[count]["ratio"] if count in row else np.nan for row in table.values()]
-            axes.barh(places + (i - (len(threads) - 1) / 2) * height, ratios, height, label=label)
+            centres = places + (i - (len(threads) - 1) / 2) * height
+            axes.barh(centres, ratios, height, alpha=0.55, label=label)
         targets = [row[min(row)]["target"] for row in table.values()]
         axes.vlines(targets, places - 0.46, places + 0.46, GREY, linewidth=2.5, label="Target")
         axes.axvline(1, color=GREY, linewidth=1, linestyle=":", label="The best peer")
