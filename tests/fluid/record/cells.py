@@ -120,7 +120,7 @@ def stacked_lstm(inputs):
     words = inputs.sequence("words", [1], "int64", integers(11))
     pair = [layers.embedding(words, [11, 4], is_sparse=True)]
     for depth in range(10):
-        mixed = layers.fc(pair, 8)
+        mixed = layers.fc(pair, 8, act="tanh")
         pair = [mixed, layers.dynamic_lstm(mixed, 8, is_reverse=depth % 2 == 1)[0]]
     pooled = [layers.sequence_pool(x, "max") for x in pair]
     return {"probabilities": layers.fc(pooled, 3, act="softmax")}

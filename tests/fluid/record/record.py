@@ -1,6 +1,6 @@
 """Saves each case as an inference model, with the results that Paddle gets from the saved files.
 
-Run it through record.sh. Arguments choose cases by name.
+Run it through record.sh. Arguments choose cases by name. The scripts are always recorded.
 """
 
 import json
@@ -10,11 +10,13 @@ import warnings
 from pathlib import Path
 
 import all_cases
+import scripts
 import paddle.fluid as fluid
 from case import build, describe, set_weights
 from paddle.fluid.proto import framework_pb2
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
+BOOKKEEPING = ("op_role", "op_role_var", "op_namescope", "op_device", "use_mkldnn", "use_cudnn")
 LAYOUTS = {
     "separate": {"model_filename": "__model__", "params_filename": None},
     "combined": {"model_filename": "__model__", "params_filename": "__params__"},
@@ -22,13 +24,12 @@ LAYOUTS = {
 }
 
 
-def remove_call_stacks(path):
-    """They are most of the file, and name the folders of whoever recorded it."""
+def remove_attributes(path, names):
     program = framework_pb2.ProgramDesc.FromString(path.read_bytes())
     for block in program.blocks:
         for op in block.ops:
-            for stack in [attr for attr in op.attrs if attr.name == "op_callstack"]:
-                op.attrs.remove(stack)
+            for attr in [attr for attr in op.attrs if attr.name in names]:
+                op.attrs.remove(attr)
     path.write_bytes(program.SerializeToString())
 
 
@@ -44,7 +45,10 @@ def record(case, folder):
         set_weights(built.main)
         names, targets = list(built.inputs.declared), list(built.results.values())
         fluid.io.save_inference_model(str(folder), names, targets, executor, built.main, **files)
-    remove_call_stacks(folder / files["model_filename"])
+    # Call stacks name the folders of whoever recorded them. To keep the fixtures small, only the
+    # few models in the other layouts keep the rest of Paddle's bookkeeping.
+    bookkeeping = BOOKKEEPING if case.layout == "combined" else ()
+    remove_attributes(folder / files["model_filename"], {"op_callstack", *bookkeeping})
 
     runs = []
     for batch in case.batches:
@@ -56,11 +60,14 @@ def record(case, folder):
             runs.append({"feed": described, "fetch": [describe(result) for result in results]})
     expected = {
         "labels": list(built.results),
-        "declared_shapes": [list(result.shape or ()) for result in built.results.values()],
         "parameters": {parameter.name: list(parameter.shape) for parameter in parameters},
         "runs": runs,
     }
-    (folder / "expected.json").write_text(json.dumps(expected, separators=(",", ":")) + "\n")
+    write_json(folder / "expected.json", expected)
+
+
+def write_json(path, value):
+    path.write_text(json.dumps(value, separators=(",", ":")) + "\n")
 
 
 def main():
@@ -69,6 +76,8 @@ def main():
         print(name, flush=True)
         shutil.rmtree(FIXTURES / name, ignore_errors=True)
         record(all_cases.CASES[name], FIXTURES / name)
+    results = {name: scripts.run(case) for name, case in scripts.SCRIPTS.items()}
+    write_json(FIXTURES.parent / "script_results.json", results)
 
 
 if __name__ == "__main__":
