@@ -23,7 +23,7 @@ def read_treebank(path):
         sentences = [[token for token in s if isinstance(token["id"], int)] for s in parsed]
     if not any(sentences):
         raise ValueError("it has no sentences")
-    if not all(token.get("upos") for sentence in sentences for token in sentence):
+    if any(token.get("upos") in (None, "", "_") for sentence in sentences for token in sentence):
         raise ValueError("a word has no tag in the fourth column")
     return {
         "words": [[token["form"] for token in sentence] for sentence in sentences],

@@ -79,7 +79,9 @@ def test_the_tagger_learns_from_spelling_and_the_runner_agrees(tmp_path, rng, ru
     assert lr.load(model).run({"words": [words]})["tags"].tolist() == [["VERB", "ADV"]]
 
 
-@pytest.mark.parametrize("content", [None, "", "Just some text.\n", "1\tuntagged\n"])
+@pytest.mark.parametrize(
+    "content", [None, "", "Just some text.\n", "1\tuntagged\n", line(1, "blank", "_")]
+)
 def test_a_file_that_is_no_treebank_gets_a_message(content, tmp_path):
     path = tmp_path / "t.conllu"
     if content is not None:
