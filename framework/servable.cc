@@ -157,6 +157,11 @@ void CheckServable(const Program& program, const NamedOutputs& outputs) {
         "of its rank table. Pass each through reorder_by_rank or lod_tensor_to_array, with that "
         "very table.",
         Quote(name), Describe(*op));
+    LODRT_REQUIRE(
+        op->control || !program.Type(op->outputs.front()).has_rows(),
+        "The output {} mixes samples: the operator {} regroups the whole batch, so a result would "
+        "depend on its neighbours. Work within each sample, at a level other than 0.",
+        Quote(name), Describe(*op));
     Fail(ErrorKind::kValue,
          "The output {} mixes samples: the operator {} reduces over the whole batch, so a result "
          "would depend on its neighbours. Save the values before that reduction, or reduce within "

@@ -164,6 +164,7 @@ def test_what_depends_on_the_batch_is_not_saved(tmp_path):
         refused = [
             ("reorder_by_rank .* rank order", ranked),
             ("reorder_by_rank .* rank order", search(ranked)),
+            ("lod_drop_level .* regroups the whole batch", lr.lod_drop_level(x)),
             ("is a tensor array", lr.lod_tensor_to_array(x, table)),
             ("max_sequence_len", lr.restore_order(ranked / longest, table)),
             ("restore_order .* not all in the order", lr.restore_order(ranked + h, table)),
