@@ -10,7 +10,8 @@ from safetensors.numpy import load_file, save_file
 
 import lodrt as lr
 
-FORMAT_1 = Path(__file__).parents[1] / "format_1"
+TESTS = Path(__file__).parents[1]
+FIXTURES = sorted(TESTS.glob("format_1*"))
 
 
 class Saved:
@@ -174,13 +175,22 @@ def test_a_refused_output_leaves_the_old_file(saved):
     assert saved.path.read_bytes() == before
 
 
-def test_the_file_of_format_1_gives_its_results():
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    results = lr.load(FORMAT_1 / "model.lodrt").run(expected["feed"])
+@pytest.mark.parametrize("folder", FIXTURES, ids=lambda folder: folder.name)
+def test_a_file_of_format_1_gives_its_results(device, folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    results = lr.load(folder / "model.lodrt", device).run(expected["feed"])
     assert list(results) == list(expected["results"])
-    assert [list(item) for item in results.pop("order")] == expected["results"]["order"]
     for name, result in results.items():
-        assert result.tolist() == approximately(expected["results"][name]), name
+        got = [*map(list, result)] if isinstance(result, lr.RankTable) else result.tolist()
+        assert got == approximately(expected["results"][name]), name
+
+
+def test_a_state_in_a_file_of_format_1_may_be_left_out():
+    folder = TESTS / "format_1_decoding"
+    feed = json.loads((folder / "expected.json").read_text())["feed"]
+    model = lr.load(folder / "model.lodrt")
+    zeros = model.run(feed | {"h": np.zeros_like(feed.pop("h"))})
+    assert model.run(feed)["h"].tolist() == zeros["h"].tolist()
 
 
 def approximately(value):
