@@ -1,6 +1,7 @@
 #include "framework/servable.h"
 
 #include <set>
+#include <tuple>
 
 #include "framework/op_registry.h"
 #include "framework/text.h"
@@ -48,7 +49,9 @@ class MixingSearch {
     Order order;
     bool any_length;  // For an array.
 
-    auto operator<=>(const Need&) const = default;
+    bool operator<(const Need& other) const {
+      return std::tie(var, order, any_length) < std::tie(other.var, other.order, other.any_length);
+    }
   };
 
   struct Restoration {
