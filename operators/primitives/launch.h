@@ -51,6 +51,28 @@ struct Extent {
   int64_t scratch_bytes = 0;  // For each team.
 };
 
+// It takes a copy of the kernel, which the kernel's own stores cannot alias.
+template <typename Kernel>
+void RunItems(const Kernel kernel, int64_t begin, int64_t end, HostLanes lanes,
+              int64_t scratch_bytes) {
+  if constexpr (TeamKernel<Kernel>) {
+    const HostTeam team{lanes, ThreadScratch(scratch_bytes)};
+    for (int64_t item = begin; item < end; ++item) kernel(item, team);
+  } else {
+    for (int64_t item = begin; item < end; ++item) kernel(item, lanes);
+  }
+}
+
+#ifdef __x86_64__
+// All that it calls is inlined, and so compiled for AVX2 too.
+template <typename Kernel>
+[[gnu::target("avx2"), gnu::flatten]] void RunItemsWithAvx2(const Kernel& kernel, int64_t begin,
+                                                            int64_t end, HostLanes lanes,
+                                                            int64_t scratch_bytes) {
+  RunItems(kernel, begin, end, lanes, scratch_bytes);
+}
+#endif
+
 // Calls kernel(item, lanes) for every item. Kernel: a row kernel or a team kernel.
 template <typename Kernel>
 void ForRows(const RunContext& context, const Extent& extent, const Kernel& kernel) {
@@ -61,13 +83,13 @@ void ForRows(const RunContext& context, const Extent& extent, const Kernel& kern
   }
 
   const auto run = [&](int64_t begin, int64_t end, HostLanes lanes) {
-    const Kernel local = kernel;  // A copy, which its own stores cannot alias.
-    if constexpr (TeamKernel<Kernel>) {
-      const HostTeam team{lanes, ThreadScratch(extent.scratch_bytes)};
-      for (int64_t item = begin; item < end; ++item) local(item, team);
-    } else {
-      for (int64_t item = begin; item < end; ++item) local(item, lanes);
+#ifdef __x86_64__
+    if constexpr (VectorizedKernel<Kernel>) {
+      if (__builtin_cpu_supports("avx2"))
+        return RunItemsWithAvx2(kernel, begin, end, lanes, extent.scratch_bytes);
     }
+#endif
+    RunItems(kernel, begin, end, lanes, extent.scratch_bytes);
   };
   const int threads = TeamKernel<Kernel>
                           ? context.ThreadsFor(extent.items, extent.width * extent.element_cost)

@@ -16,6 +16,10 @@
 //   team.leads()             is true in one lane;
 //   team.scratch             is memory of the team's own, with undefined content.
 // On the CPU a lane is a thread and a team has one lane. On a GPU a team is a block.
+//
+// The core is built for any x86-64. A kernel marked by `kVectorizes`, whose loops are plain enough
+// for the compiler's vectorizer, is built for AVX2 as well. Both builds give the same bits, since
+// the compiler may neither reorder nor fuse floating-point operations.
 
 #ifdef __CUDACC__
 #define LODRT_PORTABLE __host__ __device__ __forceinline__
@@ -41,5 +45,8 @@ namespace lodrt {
 
 template <typename Kernel>
 concept TeamKernel = Kernel::kTeam;
+
+template <typename Kernel>
+concept VectorizedKernel = Kernel::kVectorizes;
 
 }  // namespace lodrt

@@ -53,14 +53,14 @@ void Align(const KernelArgs& args) {
       places.push_back(places.back() +
                        (frames[i + 1] - frames[i]) * (2 * (targets[i + 1] - targets[i]) + 1));
     }
-    history = device.Empty(DType::kFloat64, {}, places.back());
+    history = device.Empty(DType::kFloat64, {2}, places.back());
     device.Zero(out.data(), out.bytes());
   }
   const DeviceIndex frame_offsets(device, frames);
   const DeviceIndex label_offsets(device, targets);
   const DeviceIndex history_offsets(device, places);
   const int64_t states = 2 * Longest(targets) + 1;
-  const int64_t state_cost = 512 * (1 + scores.rows() / std::max<int64_t>(sequences, 1));
+  const int64_t state_cost = 256 * (1 + scores.rows() / std::max<int64_t>(sequences, 1));
   VisitFloat(scores.dtype(), [&]<typename T>() {
     ForRows(args.context,
             {sequences, states, state_cost, states * kernels::Ctc<T>::kScratchPerState},
@@ -75,7 +75,7 @@ void Align(const KernelArgs& args) {
                             .bad_label = device.Sink(args.op, RaiseBadLabel),
                             .blank_label = device.Sink(args.op, RaiseBlankLabel),
                             .weights = kGradient ? args.In(2).data<T>() : nullptr,
-                            .history = history.data<double>(),
+                            .history = history.data<WideProbability>(),
                             .history_offsets = history_offsets.data()});
   });
 }

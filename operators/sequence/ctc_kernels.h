@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cmath>
 #include <cstddef>
-#include <limits>
 
 #include "operators/primitives/ids.h"
+#include "operators/sequence/wide_probability.h"
 
 namespace lodrt::kernels {
 
@@ -12,9 +11,10 @@ namespace lodrt::kernels {
 // blank". The lanes share the states, and meet after every frame. T: the element of the scores.
 template <typename T>
 struct Ctc {
+  using Probability = WideProbability;
   static constexpr bool kTeam = true;
-  static constexpr int64_t kScratchPerState = 5 * 8;
-  static constexpr double kNever = -std::numeric_limits<double>::infinity();
+  static constexpr bool kVectorizes = true;
+  static constexpr int64_t kScratchPerState = 3 * 8 + 2 * sizeof(Probability);
 
   T* out;  // The losses or, with `weights`, their gradient, which starts at zero.
   const T* scores;
@@ -27,7 +27,7 @@ struct Ctc {
 
   // For the gradient: that of each loss, and room for every frame and state of every sequence.
   const T* weights;
-  double* history;
+  Probability* history;
   const int64_t* history_offsets;
 
   // One sequence, over the team's scratch.
@@ -36,10 +36,11 @@ struct Ctc {
     int64_t classes, frames, size;
     int64_t* states;     // The class of each.
     int64_t* next_same;  // The next state with that class, or `size`.
-    double* rows[3];
+    double* shares;
+    Probability* rows[2];
 
-    LODRT_PORTABLE double Score(int64_t frame, int64_t s) const {
-      return scores[frame * classes + states[s]];
+    LODRT_PORTABLE Probability Score(int64_t frame, int64_t s) const {
+      return Probability::FromLog(scores[frame * classes + states[s]]);
     }
 
     // A blank can be left out, unless it parts two equal labels.
@@ -48,22 +49,15 @@ struct Ctc {
     }
   };
 
-  static LODRT_PORTABLE double LogAdd(double a, double b) {
-    const double high = a < b ? b : a;
-    const double low = a < b ? a : b;
-    // Past this gap, the smaller term is below double precision.
-    return low == kNever || high - low > 37 ? high : high + std::log1p(std::exp(low - high));
-  }
-
   template <typename Team>
   LODRT_PORTABLE void operator()(int64_t sequence, const Team& team) const {
     const Lattice lattice = Start(sequence, team);
-    double* saved = weights == nullptr ? nullptr : history + history_offsets[sequence];
-    const double total = Forward(lattice, saved, team);
+    Probability* saved = weights == nullptr ? nullptr : history + history_offsets[sequence];
+    const Probability total = Forward(lattice, saved, team);
     if (weights == nullptr) {
-      const bool zero = lattice.frames == 0 || (zero_infinity && total == kNever);
-      if (team.leads()) out[sequence] = zero ? 0 : static_cast<T>(-total);
-    } else if (total != kNever) {
+      const bool zero = lattice.frames == 0 || (zero_infinity && total.IsZero());
+      if (team.leads()) out[sequence] = zero ? 0 : static_cast<T>(-total.Log());
+    } else if (!total.IsZero()) {
       Backward(out + frame_offsets[sequence] * classes, lattice, saved, total, weights[sequence],
                team);
     }
@@ -73,7 +67,8 @@ struct Ctc {
   LODRT_PORTABLE Lattice Start(int64_t sequence, const Team& team) const {
     const int64_t size = 2 * (label_offsets[sequence + 1] - label_offsets[sequence]) + 1;
     auto* integers = reinterpret_cast<int64_t*>(team.scratch);
-    auto* reals = reinterpret_cast<double*>(integers + 2 * size);
+    auto* shares = reinterpret_cast<double*>(integers + 2 * size);
+    auto* rows = reinterpret_cast<Probability*>(shares + size);
     team.ForEach(size, [&](int64_t s) {
       integers[s] = blank;
       if (s % 2 == 0) return;
@@ -87,38 +82,42 @@ struct Ctc {
             size,
             integers,
             integers + size,
-            {reals, reals + size, reals + 2 * size}};
+            shares,
+            {rows, rows + size}};
   }
 
-  // The log-probability of the labels. `saved`, if given, gets that of every frame and state.
+  // The probability of the labels. `saved`, if given, gets that of every frame and state.
   template <typename Team>
-  LODRT_PORTABLE double Forward(const Lattice& lattice, double* saved, const Team& team) const {
-    double* reach = lattice.rows[0];
-    team.ForEach(lattice.size, [&](int64_t s) { reach[s] = s == 0 ? 0 : kNever; });
+  LODRT_PORTABLE Probability Forward(const Lattice& lattice, Probability* saved,
+                                     const Team& team) const {
+    Probability* reach = lattice.rows[0];
+    team.ForEach(lattice.size,
+                 [&](int64_t s) { reach[s] = s == 0 ? Probability::One() : Probability::Zero(); });
     team.Sync();
     for (int64_t frame = 0; frame < lattice.frames; ++frame) {
-      double* next =
+      Probability* next =
           saved != nullptr ? saved + frame * lattice.size : lattice.rows[(frame + 1) % 2];
+      const Probability of_blank = lattice.Score(frame, 0);
       team.ForEach(lattice.size, [&](int64_t s) {
-        const double moved = s == 0                 ? kNever
-                             : lattice.CanSkipTo(s) ? LogAdd(reach[s - 1], reach[s - 2])
-                                                    : reach[s - 1];
-        next[s] = LogAdd(reach[s], moved) + lattice.Score(frame, s);
+        Probability sum = reach[s];
+        if (s > 0) sum = sum + reach[s - 1];
+        if (lattice.CanSkipTo(s)) sum = sum + reach[s - 2];
+        next[s] = sum * (s % 2 == 0 ? of_blank : lattice.Score(frame, s));
       });
       team.Sync();
       reach = next;
     }
-    return lattice.size == 1 ? reach[0] : LogAdd(reach[lattice.size - 1], reach[lattice.size - 2]);
+    return lattice.size == 1 ? reach[0] : reach[lattice.size - 1] + reach[lattice.size - 2];
   }
 
   // Gives each class and frame minus `weight` times the share of the alignments that pass there.
   template <typename Team>
-  LODRT_PORTABLE void Backward(T* gradient, const Lattice& lattice, const double* saved,
-                               double total, double weight, const Team& team) const {
+  LODRT_PORTABLE void Backward(T* gradient, const Lattice& lattice, const Probability* saved,
+                               Probability total, double weight, const Team& team) const {
     const int64_t size = lattice.size;
-    double* rest = lattice.rows[0];  // Of finishing from a state, after its frame.
-    double* scored = lattice.rows[1];
-    double* shares = lattice.rows[2];
+    Probability* rest = lattice.rows[0];  // Of finishing from a state, after its frame.
+    Probability* scored = lattice.rows[1];
+    double* shares = lattice.shares;
     team.Sync();
     // The first state of each class adds up the others, so no two lanes write one element. The
     // later ones hold their link negated.
@@ -128,20 +127,20 @@ struct Ctc {
       int64_t earlier = s - 1;
       while (earlier >= 0 && lattice.states[earlier] != lattice.states[s]) --earlier;
       lattice.next_same[s] = earlier < 0 ? next : -next;
-      rest[s] = s + 2 >= size ? 0 : kNever;
+      rest[s] = s + 2 >= size ? Probability::One() : Probability::Zero();
     });
     for (int64_t frame = lattice.frames - 1; frame >= 0; --frame) {
+      const Probability of_blank = lattice.Score(frame, 0);
       team.ForEach(size, [&](int64_t s) {
-        const double share = saved[frame * size + s] + rest[s] - total;
-        shares[s] = share == kNever ? 0 : std::exp(share);
-        scored[s] = rest[s] + lattice.Score(frame, s);
+        shares[s] = (saved[frame * size + s] * rest[s]).Over(total);
+        scored[s] = rest[s] * (s % 2 == 0 ? of_blank : lattice.Score(frame, s));
       });
       team.Sync();
       team.ForEach(size, [&](int64_t s) {
-        const double moved = s + 1 == size              ? kNever
-                             : lattice.CanSkipTo(s + 2) ? LogAdd(scored[s + 1], scored[s + 2])
-                                                        : scored[s + 1];
-        rest[s] = LogAdd(scored[s], moved);
+        Probability onward = scored[s];
+        if (s + 1 < size) onward = onward + scored[s + 1];
+        if (lattice.CanSkipTo(s + 2)) onward = onward + scored[s + 2];
+        rest[s] = onward;
         if (lattice.next_same[s] < 0) return;
         double sum = shares[s];
         for (int64_t other = lattice.next_same[s]; other < size; other = -lattice.next_same[other])

@@ -107,6 +107,14 @@ def test_extreme_scores(case, device):
     check(device, loss_and_slope, operands, [np.float32([loss]), lr.lod_tensor([slope])])
 
 
+def test_the_only_alignment_counts_however_far_it_trails_the_others(device):
+    """Scaling each frame by its likeliest state would round this one to zero."""
+    logits = lr.LoDTensor(np.tile([0.0, -900, -900], (4, 1)), lengths=[[4]])
+    loss, slope = run(device, loss_and_slope, logits, lr.lod_tensor([[1, 2, 1, 2]], 1, "int64"))
+    np.testing.assert_allclose(loss, [3600], rtol=1e-14)
+    np.testing.assert_allclose(slope.values, [[1, -1, 0], [1, 0, -1]] * 2, atol=1e-12)
+
+
 @pytest.mark.parametrize("zero_infinity", [False, True])
 def test_a_nan_reaches_only_its_own_loss(zero_infinity, device):
     operands = [lr.lod_tensor([[[0, np.nan]], [[0, 0]]]), lr.lod_tensor([[1], [1]], 1, "int64")]
