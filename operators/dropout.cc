@@ -61,13 +61,14 @@ RowKernel MakeDropout(const KernelSpec& spec) {
   const double rate = spec.op.Float("rate");
   const auto threshold = static_cast<uint32_t>(rate * 0x1p32);
   const auto salt = static_cast<uint64_t>(spec.op.Int("salt"));
+  const PhiloxRun draw = PhiloxRunFor(spec.settings.simd);
   const int64_t width = spec.Out().width();
   return VisitFloat(spec.Out().dtype, [&]<typename T>() -> RowKernel {
     return [=](const RowArgs& args) {
-      ForRows(args.context, {args.rows, width, 64},
+      ForRows(args.context, {args.rows, width, 24},
               kernels::Dropout<T>{args.out[0].Row<T>(0), args.in[0].Row<T>(0),
                                   args.in[1].Row<uint64_t>(0), args.in[2].Row<uint64_t>(0), width,
-                                  salt, threshold, static_cast<T>(1 / (1 - rate))});
+                                  salt, threshold, static_cast<T>(1 / (1 - rate)), draw});
     };
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "framework/philox.h"
+#include "operators/primitives/philox_run.h"
 #include "operators/primitives/portable.h"
 
 namespace lodrt::kernels {
@@ -26,6 +27,8 @@ LODRT_KERNEL(DeriveKeys);
 // One draw serves four columns. T: the element.
 template <typename T>
 struct Dropout {
+  static constexpr bool kVectorizes = true;
+
   T* out;
   const T* in;
   const uint64_t* keys;
@@ -34,16 +37,29 @@ struct Dropout {
   uint64_t salt;
   uint32_t threshold;
   T scale;
+  PhiloxRun draw_on_host;
 
   template <typename Lanes>
   LODRT_PORTABLE void operator()(int64_t row, const Lanes& lanes) const {
     const uint64_t key = DeriveKey(random_state[0], random_state[1], salt);
-    lanes.ForEach((width + 3) / 4, [&](int64_t draw) {
-      const auto bits = Philox(key, keys[row], draw);
-      for (int i = 0; i < 4 && 4 * draw + i < width; ++i) {
-        const int64_t at = row * width + 4 * draw + i;
-        out[at] = in[at] * (static_cast<T>(bits[i] >= threshold) * scale);
+    lanes.ForTiles((width + 3) / 4, [&](int64_t first, int count) {
+      uint32_t bits[4 * Lanes::kTile];
+      if constexpr (Lanes::kOnHost) {
+        static_assert(Lanes::kTile == kPhiloxRun);
+        draw_on_host(bits, key, keys[row], first, count);
+      } else {
+        for (int draw = 0; draw < count; ++draw) {
+          const auto words = Philox(key, keys[row], first + draw);
+          for (int i = 0; i < 4; ++i) bits[4 * draw + i] = words[i];
+        }
       }
+      const int64_t at = row * width + 4 * first;
+      const int64_t left = width - 4 * first;
+      const int64_t columns = left < 4 * int64_t{count} ? left : 4 * int64_t{count};
+      // In two loops, or the compiler would branch on each element.
+      T factors[4 * Lanes::kTile];
+      for (int64_t i = 0; i < columns; ++i) factors[i] = bits[i] >= threshold ? scale : 0;
+      for (int64_t i = 0; i < columns; ++i) out[at + i] = in[at + i] * factors[i];
     });
   }
 };

@@ -21,8 +21,7 @@ void SquaredNorm(const KernelArgs& args) {
   VisitFloat(x.dtype(), [&]<typename T>() {
     constexpr int64_t kColumns = kernels::SquaresByColumn<T>::kColumns;
     const LoDTensor totals = args.context.device.Empty(DType::kFloat64, {}, kColumns);
-    SegmentedReduce(args.context, std::array<int64_t, 2>{0, (x.size() + kColumns - 1) / kColumns},
-                    kColumns,
+    SegmentedReduce(args.context, std::array<int64_t, 2>{0, x.size() / kColumns}, kColumns,
                     kernels::SquaresByColumn<T>{totals.data<double>(), x.data<T>(), x.size()});
     ForRows(args.context, {1, kColumns},
             kernels::ReduceAxis<double>{kernels::AxisResult::kSum, args.Allocate(kRowless).data(),

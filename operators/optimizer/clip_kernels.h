@@ -19,9 +19,12 @@ struct SquaresByColumn {
   const T* in;
   int64_t size;
 
-  LODRT_PORTABLE double Init(int64_t /*segment*/, int64_t /*column*/) const { return 0; }
+  // The elements after the last whole row.
+  LODRT_PORTABLE double Init(int64_t /*segment*/, int64_t column) const {
+    return column < size % kColumns ? Transform(size / kColumns, column) : 0;
+  }
   LODRT_PORTABLE double Transform(int64_t row, int64_t column) const {
-    const double value = row * kColumns + column < size ? in[row * kColumns + column] : 0;
+    const double value = in[row * kColumns + column];
     return value * value;
   }
   LODRT_PORTABLE void Finish(int64_t /*segment*/, int64_t column, double total) const {
@@ -56,6 +59,8 @@ LODRT_KERNEL(ClipScale);
 // T: the element.
 template <typename T>
 struct ClipElements {
+  static constexpr bool kVectorizes = true;
+
   T* out;
   const T* in;
   int64_t size;
@@ -63,15 +68,9 @@ struct ClipElements {
 
   template <typename Lanes>
   LODRT_PORTABLE void operator()(int64_t /*row*/, const Lanes& lanes) const {
-    const auto clip = [from = low, to = high](T x) {
-      const T raised = x < from ? from : x;
-      return raised > to ? to : raised;
-    };
-    lanes.ForTiles(size, [&](int64_t first, int count) {
-      tile::Tile<T, Lanes::kTile> values = {};
-      tile::Read(values, in + first, count);
-      tile::Apply(values, clip, values);
-      tile::Write(out + first, values, count);
+    lanes.ForEach(size, [&](int64_t i) {
+      const T raised = in[i] < low ? low : in[i];
+      out[i] = raised > high ? high : raised;
     });
   }
 };

@@ -30,7 +30,7 @@ kernels::GradientRows<T> GradientOf(const KernelArgs& args, size_t i) {
 void Sgd(const KernelArgs& args) {
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
     const auto gradient = GradientOf<T>(args, 1);
-    ForRows(args.context, {gradient.rows, gradient.width, 8},
+    ForRows(args.context, {gradient.rows, gradient.width, 4},
             kernels::Sgd<T>{args.In(0).data<T>(), gradient, args.In(2).data<double>(),
                             args.In(3).data<double>()});
   });
@@ -39,7 +39,7 @@ void Sgd(const KernelArgs& args) {
 void Momentum(const KernelArgs& args) {
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
     const auto gradient = GradientOf<T>(args, 2);
-    ForRows(args.context, {gradient.rows, gradient.width, 16},
+    ForRows(args.context, {gradient.rows, gradient.width, 6},
             kernels::Momentum<T>{args.In(0).data<T>(), args.In(1).data<T>(), gradient,
                                  args.In(3).data<double>(), args.In(4).data<double>(),
                                  static_cast<T>(args.op.Float("momentum")),
@@ -50,7 +50,7 @@ void Momentum(const KernelArgs& args) {
 void Adagrad(const KernelArgs& args) {
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
     const auto gradient = GradientOf<T>(args, 2);
-    ForRows(args.context, {gradient.rows, gradient.width, 24},
+    ForRows(args.context, {gradient.rows, gradient.width, 8},
             kernels::Adagrad<T>{args.In(0).data<T>(), args.In(1).data<T>(), gradient,
                                 args.In(3).data<double>(), args.In(4).data<double>(),
                                 args.op.Float("epsilon")});
@@ -61,7 +61,7 @@ void Adam(const KernelArgs& args) {
   const double decay = args.op.attrs.contains("weight_decay") ? args.op.Float("weight_decay") : 0;
   VisitFloat(args.In(0).dtype(), [&]<typename T>() {
     const auto gradient = GradientOf<T>(args, 3);
-    ForRows(args.context, {gradient.rows, gradient.width, 32},
+    ForRows(args.context, {gradient.rows, gradient.width, 8},
             kernels::Adam<T>{args.In(0).data<T>(), args.In(1).data<T>(), args.In(2).data<T>(),
                              gradient, args.In(4).data<double>(), args.In(5).data<double>(),
                              args.In(6).data<double>(), args.op.Float("beta1"),

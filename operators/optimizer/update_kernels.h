@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "operators/primitives/tile.h"
+#include "operators/primitives/portable.h"
 
 // The rate, the scale and the step are read from device memory, so the host never waits for them.
 namespace lodrt::kernels {
@@ -17,13 +17,19 @@ struct GradientRows {
 
   LODRT_PORTABLE bool IsDue() const { return due == nullptr || *due != 0; }
 
-  // Where a row starts in the parameter.
-  LODRT_PORTABLE int64_t Target(int64_t row) const { return ids == nullptr ? 0 : ids[row] * width; }
+  // Calls body(at, g) for each element g of a row, where `at` is its place in the parameter.
+  template <typename Lanes, typename Body>
+  LODRT_PORTABLE void ForEach(int64_t row, const Lanes& lanes, const Body& body) const {
+    const int64_t target = ids == nullptr ? 0 : ids[row] * width;
+    lanes.ForEach(width, [&](int64_t i) { body(target + i, values[row * width + i]); });
+  }
 };
 
 // T: the element.
 template <typename T>
 struct Sgd {
+  static constexpr bool kVectorizes = true;
+
   T* parameter;
   GradientRows<T> gradient;
   const double* rate;
@@ -33,16 +39,7 @@ struct Sgd {
   LODRT_PORTABLE void operator()(int64_t row, const Lanes& lanes) const {
     if (!gradient.IsDue()) return;
     const auto factor = static_cast<T>(*rate * *scale);
-    T* target = parameter + gradient.Target(row);
-    lanes.ForTiles(gradient.width, [&](int64_t first, int count) {
-      tile::Tile<T, Lanes::kTile> weights = {};
-      tile::Tile<T, Lanes::kTile> slopes = {};
-      tile::Read(weights, target + first, count);
-      tile::Read(slopes, gradient.values + row * gradient.width + first, count);
-      tile::Apply(
-          weights, [=](T w, T g) { return w - factor * g; }, weights, slopes);
-      tile::Write(target + first, weights, count);
-    });
+    gradient.ForEach(row, lanes, [&](int64_t at, T g) { parameter[at] -= factor * g; });
   }
 };
 LODRT_FLOAT_KERNELS(Sgd);
@@ -50,6 +47,8 @@ LODRT_FLOAT_KERNELS(Sgd);
 // T: the element.
 template <typename T>
 struct Momentum {
+  static constexpr bool kVectorizes = true;
+
   T* parameter;
   T* velocity;
   GradientRows<T> gradient;
@@ -61,24 +60,18 @@ struct Momentum {
   template <typename Lanes>
   LODRT_PORTABLE void operator()(int64_t row, const Lanes& lanes) const {
     if (!gradient.IsDue()) return;
-    const auto push = [keep = momentum, factor = static_cast<T>(*scale)](T v, T g) {
-      return keep * v + factor * g;
+    const auto factor = static_cast<T>(*scale);
+    const auto size = static_cast<T>(*rate);
+    const auto push = [&](int64_t at, T g) {
+      return velocity[at] = momentum * velocity[at] + factor * g;
     };
-    const auto descend = [size = static_cast<T>(*rate)](T w, T v) { return w - size * v; };
-    lanes.ForTiles(gradient.width, [&](int64_t first, int count) {
-      const int64_t at = gradient.Target(row) + first;
-      tile::Tile<T, Lanes::kTile> slopes = {};
-      auto speeds = slopes;
-      auto weights = slopes;
-      tile::Read(slopes, gradient.values + row * gradient.width + first, count);
-      tile::Read(speeds, velocity + at, count);
-      tile::Read(weights, parameter + at, count);
-      tile::Apply(speeds, push, speeds, slopes);
-      tile::Write(velocity + at, speeds, count);
-      if (nesterov) tile::Apply(speeds, push, speeds, slopes);
-      tile::Apply(weights, descend, weights, speeds);
-      tile::Write(parameter + at, weights, count);
-    });
+    if (nesterov) {
+      gradient.ForEach(row, lanes, [&](int64_t at, T g) {
+        parameter[at] -= size * (momentum * push(at, g) + factor * g);
+      });
+    } else {
+      gradient.ForEach(row, lanes, [&](int64_t at, T g) { parameter[at] -= size * push(at, g); });
+    }
   }
 };
 LODRT_FLOAT_KERNELS(Momentum);
@@ -86,6 +79,8 @@ LODRT_FLOAT_KERNELS(Momentum);
 // T: the element.
 template <typename T>
 struct Adagrad {
+  static constexpr bool kVectorizes = true;
+
   T* parameter;
   T* squares;
   GradientRows<T> gradient;
@@ -96,25 +91,13 @@ struct Adagrad {
   template <typename Lanes>
   LODRT_PORTABLE void operator()(int64_t row, const Lanes& lanes) const {
     if (!gradient.IsDue()) return;
-    const auto clip = [factor = static_cast<T>(*scale)](T g) { return factor * g; };
-    const auto add_square = [](T total, T g) { return total + g * g; };
-    const auto descend = [size = static_cast<T>(*rate), floor = static_cast<T>(epsilon)](T w, T g,
-                                                                                         T total) {
-      return w - size * g / (std::sqrt(total) + floor);
-    };
-    lanes.ForTiles(gradient.width, [&](int64_t first, int count) {
-      const int64_t at = gradient.Target(row) + first;
-      tile::Tile<T, Lanes::kTile> slopes = {};
-      auto totals = slopes;
-      auto weights = slopes;
-      tile::Read(slopes, gradient.values + row * gradient.width + first, count);
-      tile::Read(totals, squares + at, count);
-      tile::Read(weights, parameter + at, count);
-      tile::Apply(slopes, clip, slopes);
-      tile::Apply(totals, add_square, totals, slopes);
-      tile::Apply(weights, descend, weights, slopes, totals);
-      tile::Write(squares + at, totals, count);
-      tile::Write(parameter + at, weights, count);
+    const auto factor = static_cast<T>(*scale);
+    const auto size = static_cast<T>(*rate);
+    const auto floor = static_cast<T>(epsilon);
+    gradient.ForEach(row, lanes, [&](int64_t at, T unscaled) {
+      const T g = factor * unscaled;
+      const T total = squares[at] += g * g;
+      parameter[at] -= size * g / (std::sqrt(total) + floor);
     });
   }
 };
@@ -123,6 +106,8 @@ LODRT_FLOAT_KERNELS(Adagrad);
 // T: the element.
 template <typename T>
 struct Adam {
+  static constexpr bool kVectorizes = true;
+
   T* parameter;
   T* moment1;
   T* moment2;
@@ -140,34 +125,14 @@ struct Adam {
     const auto size = static_cast<T>(*rate / (1 - std::pow(beta1, *step)));
     const auto unbias = static_cast<T>(1 / (1 - std::pow(beta2, *step)));
     const auto floor = static_cast<T>(epsilon);
-    const auto blend = [](double beta) {
-      return [keep = static_cast<T>(beta), take = static_cast<T>(1 - beta)](T old, T in) {
-        return keep * old + take * in;
-      };
+    const auto blend = [](double beta, T old, T in) {
+      return static_cast<T>(beta) * old + static_cast<T>(1 - beta) * in;
     };
-    lanes.ForTiles(gradient.width, [&](int64_t first, int count) {
-      const int64_t at = gradient.Target(row) + first;
-      tile::Tile<T, Lanes::kTile> slopes = {};
-      auto means = slopes;
-      auto squares = slopes;
-      auto weights = slopes;
-      tile::Read(slopes, gradient.values + row * gradient.width + first, count);
-      tile::Read(means, moment1 + at, count);
-      tile::Read(squares, moment2 + at, count);
-      tile::Read(weights, parameter + at, count);
-      tile::Apply(
-          slopes, [=](T g) { return factor * g; }, slopes);
-      tile::Apply(means, blend(beta1), means, slopes);
-      tile::Apply(
-          slopes, [](T g) { return g * g; }, slopes);
-      tile::Apply(squares, blend(beta2), squares, slopes);
-      tile::Apply(
-          weights,
-          [=](T w, T m, T v) { return kept * w - size * m / (std::sqrt(v * unbias) + floor); },
-          weights, means, squares);
-      tile::Write(moment1 + at, means, count);
-      tile::Write(moment2 + at, squares, count);
-      tile::Write(parameter + at, weights, count);
+    gradient.ForEach(row, lanes, [&](int64_t at, T unscaled) {
+      const T g = factor * unscaled;
+      const T mean = moment1[at] = blend(beta1, moment1[at], g);
+      const T square = moment2[at] = blend(beta2, moment2[at], g * g);
+      parameter[at] = kept * parameter[at] - size * mean / (std::sqrt(square * unbias) + floor);
     });
   }
 };

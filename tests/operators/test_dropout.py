@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from tests.operators.harness import (
@@ -135,3 +137,33 @@ def test_a_weight_can_be_dropped(device, rng):
     assert np.unique(dropped / weight.values).tolist() == [0, 2]
     x = draw_rows(rng, LODS["ragged"], (4,))
     check_gradients(device, lambda x, weight: x @ lr.dropout(weight, 0.5), x, weight)
+
+
+def philox(key, low, high):
+    """Philox4x32-10 on Python's integers."""
+    k1, k0 = divmod(key, 2**32)
+    x1, x0, x3, x2 = *divmod(low, 2**32), *divmod(high, 2**32)
+    for _ in range(10):
+        high0, low0 = divmod(0xD2511F53 * x0, 2**32)
+        high2, low2 = divmod(0xCD9E8D57 * x2, 2**32)
+        x0, x1, x2, x3 = high2 ^ x1 ^ k0, low2, high0 ^ x3 ^ k1, low0
+        k0, k1 = (k0 + 0x9E3779B9) % 2**32, (k1 + 0xBB67AE85) % 2**32
+    return [x0, x1, x2, x3]
+
+
+def derive_key(*words):
+    low, high, _, _ = philox(*words)
+    return high << 32 | low
+
+
+@pytest.mark.parametrize("width", [1, 7, 64, 150])
+def test_a_seed_keeps_its_masks_on_every_target(width, every_target, device):
+    with lr.Program() as program:
+        y = lr.dropout(lr.data("x", [width], lod_level=1), 0.25)
+    salt = int(re.search(r"salt=(\d+)", str(program))[1])
+    (got,) = lr.Executor(device, seed=7).run(program, {"x": ones([[2, 1]], width)}, y, True)
+
+    key = derive_key(7, 0, salt)
+    places = [derive_key(sample, position, 0) for sample, position in [(0, 0), (0, 1), (1, 0)]]
+    bits = [[philox(key, place, i // 4)[i % 4] for i in range(width)] for place in places]
+    np.testing.assert_array_equal(got.values, (np.array(bits) >= 2**30) * np.float32(1 / 0.75))
