@@ -10,18 +10,6 @@
 namespace lodrt {
 namespace {
 
-void CheckIds(const InputSpec& input, const LoDTensor& feed) {
-  VisitInteger(feed.dtype(), [&]<typename T>() {
-    const std::span<const T> ids(feed.data<T>(), feed.size());
-    const auto bad =
-        std::ranges::find_if(ids, [&](T id) { return id < 0 || id >= input.symbols->size(); });
-    if (bad == ids.end()) return;
-    Fail(ErrorKind::kIndex,
-         "The feed \"{}\" has the id {} in row {}, but its symbols have ids 0 to {}.", input.source,
-         *bad, (bad - ids.begin()) / feed.width(), input.symbols->size() - 1);
-  });
-}
-
 void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTensor>& feeds) {
   LODRT_REQUIRE(feeds.size() == inputs.size(), "The run needs {} feeds, but has {}.", inputs.size(),
                 feeds.size());
@@ -38,7 +26,6 @@ void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTenso
     LODRT_REQUIRE(feed.NumEntries(0) == feeds[0].NumEntries(0),
                   "The feed \"{}\" has {} samples and \"{}\" has {}. All feeds need equally many.",
                   inputs[0].source, feeds[0].NumEntries(0), input.source, feed.NumEntries(0));
-    if (input.symbols) CheckIds(input, feed);
   }
 }
 

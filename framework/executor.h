@@ -58,7 +58,7 @@ class Executor {
   std::shared_ptr<BoundPlan> Prepare(const std::shared_ptr<const Program>& program,
                                      const Vars& fetches, std::optional<bool> training = {});
 
-  // `feeds` are host tensors, which it checks against the inputs' types and symbols, and only
+  // `feeds` are host tensors, which it checks against the inputs' types, and only
   // borrows. The results are host values that share memory with nothing else. Updates apply
   // last, so a run that throws changes nothing.
   std::vector<Value> Run(BoundPlan& bound, std::vector<LoDTensor> feeds);

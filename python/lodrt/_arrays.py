@@ -36,6 +36,15 @@ def as_numbers(value: object, what: str, expected: str = "an array of numbers") 
     return array
 
 
+def as_array(value: object, what: str, its_dtype: str) -> Array:
+    """`value` as an array, which must have one of the five dtypes by itself."""
+    if type(value) is np.ndarray and value.dtype in _NAMES:
+        return value
+    array = as_numbers(value, what)
+    as_dtype(array.dtype, its_dtype)
+    return array
+
+
 def convert(value: object, dtype: str, what: str) -> Array:
     """`value` as an aligned, contiguous array of `dtype`, copied only if it is not one already.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy.typing as npt
 
 from lodrt import _core
 from lodrt._arguments import as_int, as_list
-from lodrt._arrays import Array, as_dtype, as_numbers, convert
+from lodrt._arrays import Array, as_array, as_dtype, convert
 from lodrt._errors import InvalidValueError, OutOfRangeError
 
 
@@ -37,17 +36,16 @@ class LoDTensor(_core.Tensor):
         lengths: Sequence[npt.ArrayLike] | Array | None = None,
         offsets: Sequence[npt.ArrayLike] | Array | None = None,
     ) -> None:
-        array = as_numbers(values, "LoDTensor: values")
-        as_dtype(array.dtype, "LoDTensor: the dtype of values")
+        array = as_array(values, "LoDTensor: values", "LoDTensor: the dtype of values")
         if array.ndim == 0:
             raise InvalidValueError("LoDTensor: values is one number. Give an array of rows.")
         if offsets is None:
-            lod = _core.LoD.from_lengths(_as_levels(lengths, "lengths"), len(array))
+            lod = _core.LoD.read(lengths, len(array), False)
         elif lengths is None:
-            lod = _core.LoD.from_offsets(_as_levels(offsets, "offsets"), len(array))
+            lod = _core.LoD.read(offsets, len(array), True)
         else:
             raise InvalidValueError("LoDTensor: give lengths or offsets, not both.")
-        super().__init__(array.view(), lod, None)
+        _core.Tensor.__init__(self, array.view(), lod, None)
 
     @property
     def values(self) -> Array:
@@ -71,11 +69,13 @@ class LoDTensor(_core.Tensor):
 
     def tolist(self) -> list[Any]:
         """The samples as nested lists. They hold strings if the tensor has symbols."""
-        rows = self._values if self._symbols is None else _spell(self._values, self._symbols)
-        entries: list[Any] = rows.tolist()
-        for offsets in reversed(self.offsets):
-            entries = [entries[start:end] for start, end in itertools.pairwise(offsets)]
-        return entries
+        values, symbols = self._values, self._symbols
+        if symbols is None:
+            return self._lod.nest(values.tolist())
+        flat = values.ndim == 1
+        return self._lod.nest(
+            symbols.spell(values.tolist()) if flat else _spell(values, symbols).tolist()
+        )
 
     def __len__(self) -> int:
         """The number of samples."""
@@ -168,6 +168,7 @@ def _row_shape(value: object, lists: int) -> tuple[int, ...] | None:
 
 
 def _as_levels(value: object, what: str) -> list[Array]:
+    """The extension calls this for the levels that it does not read itself."""
     expected = "one list of integers for each level, such as [[2, 0, 1]]"
     levels = [] if value is None else as_list(value, f"LoDTensor: {what}", expected)
     if levels and isinstance(levels[0], int | np.integer):

@@ -1,4 +1,3 @@
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -13,12 +12,57 @@ namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
-using Levels = std::vector<nb::ndarray<const int64_t, nb::ndim<1>, nb::c_contig>>;
+bool ReadLevel(nb::handle level, Offsets& out) {
+  if (PyList_CheckExact(level.ptr())) {
+    out.reserve(PyList_GET_SIZE(level.ptr()));
+    for (const nb::handle item : nb::borrow<nb::list>(level)) {
+      int overflow = 0;
+      if (!PyLong_CheckExact(item.ptr())) return false;
+      out.push_back(PyLong_AsLongLongAndOverflow(item.ptr(), &overflow));
+      if (overflow != 0) return false;
+    }
+    return true;
+  }
+  const ArrayView view(level);
+  const Shape sizes = view.dtype() == DType::kInt64 ? view.sizes() : Shape();
+  if (sizes.size() != 1) return false;
+  const auto* first = reinterpret_cast<const int64_t*>(view.data().get());
+  out.assign(first, first + sizes[0]);
+  return true;
+}
 
-std::vector<Offsets> Copy(const Levels& levels) {
-  std::vector<Offsets> copies;
-  for (const auto& level : levels) copies.emplace_back(level.data(), level.data() + level.size());
-  return copies;
+// From a list with a list of ints or an int64 array for each level. Whatever is not common enough
+// to be read here, the package turns into that, or refuses.
+LoD ReadLoD(nb::handle given, int64_t rows, bool as_offsets) {
+  std::vector<Offsets> levels;
+  const auto read = [&](nb::handle list) {
+    levels.clear();
+    if (!PyList_CheckExact(list.ptr())) return false;
+    for (const nb::handle level : nb::borrow<nb::list>(list)) {
+      if (!ReadLevel(level, levels.emplace_back())) return false;
+    }
+    return true;
+  };
+  if (!read(given)) {
+    const auto simplify = nb::module_::import_("lodrt._tensor").attr("_as_levels");
+    read(simplify(given, as_offsets ? "offsets" : "lengths"));
+  }
+  return as_offsets ? LoD::FromOffsets(std::move(levels), rows) : LoD::FromLengths(levels, rows);
+}
+
+// Groups the entries of the last level into lists, level by level.
+nb::list Nest(const LoD& lod, nb::list entries) {
+  for (int level = lod.depth(); level-- > 0;) {
+    const Offsets& offsets = lod[level];
+    nb::list sequences;
+    for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+      PyObject* const slice = PyList_GetSlice(entries.ptr(), offsets[i], offsets[i + 1]);
+      if (slice == nullptr) throw nb::python_error();
+      sequences.append(nb::steal(slice));
+    }
+    entries = std::move(sequences);
+  }
+  return entries;
 }
 
 nb::object Rank(const LoD& lod, int64_t level) {
@@ -54,14 +98,12 @@ nb::tuple Pack(nb::handle nested, const std::string& dtype, Shape shape, int dep
 
 void BindTensors(nb::module_& module) {
   nb::class_<LoD>(module, "LoD")
-      .def_static("from_lengths", [](const Levels& levels,
-                                     int64_t rows) { return LoD::FromLengths(Copy(levels), rows); })
-      .def_static("from_offsets", [](const Levels& levels,
-                                     int64_t rows) { return LoD::FromOffsets(Copy(levels), rows); })
+      .def_static("read", ReadLoD, "levels"_a.none(), "rows"_a, "as_offsets"_a)
       .def_prop_ro("depth", &LoD::depth)
       .def_prop_ro("samples", [](const LoD& self) { return self.NumSequences(0); })
       .def("offsets", &LoD::operator[])
       .def("lengths", &LoD::Lengths)
+      .def("nest", Nest)
       .def("rank", Rank)
       .def("__str__", &LoD::ToString);
 
