@@ -42,6 +42,24 @@ std::vector<OpList> GroupLoops(const OpList& ops) {
   return groups;
 }
 
+// Whether all but the largest of these loops have enough work to hand to other threads.
+bool WorthThreads(const std::vector<CompiledOp>& loops, const RunContext& context,
+                  const Frame& frame) {
+  if (context.threads == 1) return false;
+  double total = 0;
+  double largest = 0;
+  for (const CompiledOp& compiled : loops) {
+    const Loop& loop = *compiled.op().loop;
+    int64_t rows = std::get<RankTablePtr>(frame.Get(loop.table))->offsets().back();
+    for (const auto& input : loop.step_inputs)
+      rows = std::max(rows, frame.Tensor(input.outer).rows());
+    const double cost = static_cast<double>(rows) * static_cast<double>(compiled.row_cost());
+    total += cost;
+    largest = std::max(largest, cost);
+  }
+  return total - largest >= RunContext::kCostPerThread;
+}
+
 }  // namespace
 
 CompiledBlock::CompiledBlock(const Program& program, const OpList& ops, const Vars& kept,
@@ -74,9 +92,13 @@ std::vector<OpList> CompiledBlock::Groups() const {
 void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
   for (const Step& step : steps_) {
     const int count = static_cast<int>(step.ops.size());
-    const RunContext share = context.Share(count);
-    const auto task = [&](int i) { step.ops[i].Run(share, frame); };
-    RunTasks(count, context.run_threads, std::cref(task));
+    if (count > 1 && WorthThreads(step.ops, context, frame)) {
+      const RunContext share = context.Share(count);
+      const auto task = [&](int i) { step.ops[i].Run(share, frame); };
+      RunTasks(count, context.run_threads, std::cref(task));
+    } else {
+      for (const CompiledOp& op : step.ops) op.Run(context, frame);
+    }
     for (const Var var : step.dead) frame.Release(var);
   }
 }

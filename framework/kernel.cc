@@ -34,6 +34,22 @@ int64_t NumSamples(const Value& value) {
   return tensor != nullptr && tensor->has_rows() ? tensor->NumEntries(0) : kRowless;
 }
 
+// That of a loop is that of one row of its step.
+int64_t RowCost(const KernelSpec& spec) {
+  const Op& op = spec.op;
+  if (op.def->row_cost) return op.def->row_cost(spec);
+  int64_t cost = 0;
+  for (const Vars* vars : {&op.inputs, &op.outputs}) {
+    for (const Var var : *vars) {
+      if (spec.program.Type(var).has_rows()) cost += spec.program.Type(var).width();
+    }
+  }
+  if (!op.loop) return cost;
+  for (const auto& inner : op.loop->ops)
+    cost += RowCost({spec.program, *inner, spec.device, spec.settings});
+  return cost;
+}
+
 }  // namespace
 
 void KernelArgs::CheckSamples() const {
@@ -70,15 +86,7 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
                    def.op_class != OpClass::kUpdate &&
                    (def.mixes_samples == nullptr || !def.mixes_samples(*op_));
 
-  if (def.row_cost) {
-    row_cost_ = def.row_cost(spec);
-    return;
-  }
-  for (const Vars* vars : {&op_->inputs, &op_->outputs}) {
-    for (const Var var : *vars) {
-      if (program_->Type(var).has_rows()) row_cost_ += program_->Type(var).width();
-    }
-  }
+  row_cost_ = RowCost(spec);
 }
 
 void CompiledOp::Run(const RunContext& context, Frame& frame) const try {

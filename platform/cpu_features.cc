@@ -5,9 +5,26 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
+#include <fstream>
+#include <limits>
 #include <thread>
 
 namespace lodrt {
+namespace {
+
+// In cores. A group with no quota has "max" or -1 in its place.
+double QuotaOf(const std::filesystem::path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : std::numeric_limits<double>::infinity();
+}
+
+}  // namespace
 
 const std::vector<SimdTarget>& SimdTargets() {
   static const std::vector<SimdTarget> targets = [] {
@@ -24,11 +41,32 @@ const std::vector<SimdTarget>& SimdTargets() {
   return targets;
 }
 
+int QuotaCores(const std::filesystem::path& root) {
+  double cores = std::numeric_limits<int>::max();
+  // Each line is "id:controllers:path". Version 2 names no controllers.
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    // A container sees its own group as the top one, whatever the path says.
+    std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
+    cores = std::min(cores, QuotaOf(group));
+    for (const auto& name : std::filesystem::path(path).relative_path())
+      cores = std::min(cores, QuotaOf(group /= name));
+  }
+  return static_cast<int>(std::ceil(cores));
+}
+
 int AvailableCores() {
+  static const int quota = QuotaCores("/");
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
   // The call fails on a machine with more cores than a cpu_set_t holds.
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  const int cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  return std::min(cores, quota);
 }
 
 }  // namespace lodrt

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,11 @@ struct SimdTarget {
 // The targets that this CPU runs, fastest first. The last one needs no vector unit.
 const std::vector<SimdTarget>& SimdTargets();
 
-// The cores that this process may run on.
+// The tightest CPU quota of this process's control groups and their parents, rounded up to whole
+// cores, or the largest int. `root` is the folder that holds proc and sys.
+int QuotaCores(const std::filesystem::path& root);
+
+// The cores that the calling thread's affinity allows now, or the quota if that is less.
 int AvailableCores();
 
 }  // namespace lodrt

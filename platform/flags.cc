@@ -4,6 +4,7 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 
@@ -13,7 +14,7 @@
 DEFINE_bool(optimize, true,
             "Use the passes and the tuned kernels. When false, run operator by operator on the "
             "plain kernels.");
-DEFINE_int32(num_threads, 0, "Threads for one run, up to 1024. 0 means one for each core.");
+DEFINE_int32(num_threads, 0, "Threads for one run, up to 1024. 0 means one for each usable core.");
 DEFINE_string(simd, "auto", "The instruction set of the tuned kernels. auto means the fastest.");
 DEFINE_int32(cpu_memory_limit_mb, 0, "The cap on host memory for tensors, in MiB. 0 means none.");
 DEFINE_int32(gpu_memory_limit_mb, 0, "The cap on GPU memory for tensors, in MiB. 0 means none.");
@@ -28,6 +29,10 @@ constexpr int kMaxThreads = 1024;
 
 // gflags does not guard plain reads of FLAGS_* against a thread that sets them.
 std::mutex flags_mutex;
+
+// Every allocation reads a cap, so SetFlags keeps these copies, which need no lock.
+std::atomic<int64_t> host_memory_limit = 0;
+std::atomic<int64_t> gpu_memory_limit = 0;
 
 const SimdTarget* FindTarget(const std::string& name) {
   const auto& targets = SimdTargets();
@@ -61,21 +66,17 @@ const char* Expected(const FlagInfo& flag) {
 }  // namespace
 
 Settings CurrentSettings() {
-  static const int cores = AvailableCores();
-  const std::lock_guard lock(flags_mutex);
-  return {FLAGS_optimize, FLAGS_num_threads > 0 ? FLAGS_num_threads : cores,
-          FindTarget(FLAGS_simd)->id, FLAGS_allow_tf32};
+  std::unique_lock lock(flags_mutex);
+  Settings settings{FLAGS_optimize, FLAGS_num_threads, FindTarget(FLAGS_simd)->id,
+                    FLAGS_allow_tf32};
+  lock.unlock();
+  if (settings.threads == 0) settings.threads = AvailableCores();
+  return settings;
 }
 
-int64_t HostMemoryLimit() {
-  const std::lock_guard lock(flags_mutex);
-  return int64_t{FLAGS_cpu_memory_limit_mb} << 20;
-}
+int64_t HostMemoryLimit() { return host_memory_limit; }
 
-int64_t GpuMemoryLimit() {
-  const std::lock_guard lock(flags_mutex);
-  return int64_t{FLAGS_gpu_memory_limit_mb} << 20;
-}
+int64_t GpuMemoryLimit() { return gpu_memory_limit; }
 
 std::vector<FlagInfo> ListFlags() {
   std::vector<gflags::CommandLineFlagInfo> all;
@@ -115,6 +116,8 @@ void SetFlags(const std::map<std::string, std::string>& values) {
     Fail(ErrorKind::kValue, "The flag {} cannot be \"{}\".{} {}", flag.name, value, Expected(flag),
          flag.help);
   }
+  host_memory_limit = int64_t{FLAGS_cpu_memory_limit_mb} << 20;
+  gpu_memory_limit = int64_t{FLAGS_gpu_memory_limit_mb} << 20;
 }
 
 void SetFlagsFromEnvironment() {

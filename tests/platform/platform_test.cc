@@ -1,4 +1,8 @@
+#include <unistd.h>
+
 #include <atomic>
+#include <climits>
+#include <fstream>
 #include <thread>
 #include <vector>
 
@@ -29,6 +33,29 @@ TEST(ThreadPool, RunsEveryTaskOnceFromManyCallersAndFromTasks) {
 TEST(ThreadPool, RethrowsTheErrorOfTheLowestTask) {
   const auto task = [](int i) { LODRT_REQUIRE(i < 3, "task {} failed", i); };
   for (const int threads : {1, 4}) EXPECT_LODRT_ERROR(RunTasks(8, threads, task), "task 3 failed");
+}
+
+TEST(Cores, TheTightestQuotaOfAGroupOrItsParentsIsRoundedUp) {
+  const std::filesystem::path root = testing::TempDir() + "lodrt_quota_" + std::to_string(getpid());
+  const auto write = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  EXPECT_EQ(QuotaCores(root), INT_MAX);
+
+  write("proc/self/cgroup", "0::/pod/job\n");
+  write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  EXPECT_EQ(QuotaCores(root), INT_MAX);
+  write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(QuotaCores(root), 3);
+
+  write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/unmounted\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(QuotaCores(root), INT_MAX);
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(QuotaCores(root), 1);
+  std::filesystem::remove_all(root);
 }
 
 TEST(Flags, OneRefusedValueChangesNothing) {

@@ -26,6 +26,52 @@ def test_python_exits_cleanly_while_a_daemon_thread_runs():
         assert subprocess.run([sys.executable, "-c", SERVER], check=False).returncode == 0
 
 
+# Counts the threads that a run starts, in a process whose pool is still empty.
+WORKERS = """
+import os, pathlib, time, numpy as np, lodrt as lr
+with lr.Program() as program:
+    y, _ = lr.nn.GRU(32, bidirectional=True)(lr.data("x", [32], lod_level=1))
+def workers(sequences, steps):
+    before = set(os.listdir("/proc/self/task"))
+    lr.Executor().run(program, {"x": np.ones((sequences, steps, 32), "float32")}, [y])
+    return set(os.listdir("/proc/self/task")) - before
+"""
+
+
+def run_with_workers(script):
+    subprocess.run([sys.executable, "-c", WORKERS + script], check=True, timeout=120)
+
+
+def test_only_enough_work_starts_a_thread():
+    run_with_workers("""
+lr.set_flags({"num_threads": 2})
+assert len(workers(1, 3)) == 0
+assert len(workers(64, 20)) == 1
+""")
+
+
+def test_the_default_follows_the_affinity_of_the_moment():
+    run_with_workers("""
+workers(1, 1)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+assert len(workers(64, 20)) == 0
+""")
+
+
+def test_a_worker_goes_to_sleep_after_a_run_and_stays_asleep():
+    run_with_workers("""
+lr.set_flags({"num_threads": 2})
+(worker,) = workers(64, 20)
+def status():
+    lines = pathlib.Path(f"/proc/self/task/{worker}/status").read_text().splitlines()
+    return [line for line in lines if line.startswith("State") or "ctxt_switches" in line]
+before = None
+while "sleeping" not in (now := status())[0] or now != before:
+    before = now
+    time.sleep(0.05)
+""")
+
+
 def test_an_update_gets_its_turn_among_busy_readers(flags):
     flags(num_threads=1)
     with lr.Program() as program:

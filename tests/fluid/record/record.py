@@ -10,8 +10,8 @@ import warnings
 from pathlib import Path
 
 import all_cases
-import scripts
 import paddle.fluid as fluid
+import scripts
 from case import build, describe, set_weights
 from paddle.fluid.proto import framework_pb2
 
