@@ -35,7 +35,7 @@ pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 # One shared library holds the whole core: gflags ends a process that defines a flag twice, and
 # operators register themselves from static objects, which a static library would drop.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  platform/*.cc memory/*.cc framework/*.cc operators/*.cc api/*.cc)
+  platform/*.cc memory/*.cc framework/*.cc operators/*.cc fluid/*.cc api/*.cc)
 list(FILTER core_sources EXCLUDE REGEX "/cuda/[^/]*$")
 add_library(lodrt SHARED ${core_sources})
 target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_BINARY_DIR})

@@ -18,7 +18,7 @@ PACKAGES := build-essential cmake ninja-build ccache pkg-config python3-dev pyth
   nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev libgtest-dev libgmock-dev \
   libboost-context-dev
 
-FOLDERS := proto platform memory framework operators api runner python
+FOLDERS := proto platform memory framework operators fluid api runner python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt pyproject.toml $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
 CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cuh')

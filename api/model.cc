@@ -1,15 +1,43 @@
 #include "api/model.h"
 
 #include <algorithm>
+#include <filesystem>
 
+#include "fluid/inference_model.h"
 #include "framework/model_file.h"
+#include "framework/servable.h"
+#include "framework/text.h"
 #include "operators/explain.h"
 #include "platform/error.h"
 
 namespace lodrt {
 
-Model::Model(const std::string& path, std::string_view device) : executor_(device, /*seed=*/0) {
-  ModelFile file = ReadModel(path);
+namespace {
+
+std::string WhyNotServable(const ModelFile& file) {
+  try {
+    CheckServable(file.program, file.outputs);
+    return {};
+  } catch (const Error& error) {
+    // The rest is advice for the author of a program.
+    const std::string_view message = error.what();
+    return std::string(message.substr(0, message.rfind(". ")));
+  }
+}
+
+}  // namespace
+
+Model::Model(const std::string& path, std::string_view device, const std::string& parameters)
+    : executor_(device, /*seed=*/0), files_{path} {
+  ModelFile file;
+  if (fluid::IsInferenceModel(path) || !parameters.empty()) {
+    fluid::InferenceModel translated = fluid::ReadInferenceModel(path, parameters);
+    file = std::move(translated.content);
+    files_ = std::move(translated.files);
+    batch_dependence_ = WhyNotServable(file);
+  } else {
+    file = ReadModel(path);
+  }
   program_ = std::make_shared<const Program>(std::move(file.program));
   executor_.state().Declare(program_->states);
   executor_.state().Load(std::move(file.weights), /*strict=*/true);
@@ -33,6 +61,24 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
     needed.push_back(std::move(feeds[position - inputs().begin()]));
   }
   return executor_.Run(*bound, std::move(needed));
+}
+
+void Model::Save(const std::string& path) const {
+  for (const std::string& file : files_) {
+    std::error_code absent;
+    LODRT_REQUIRE(!std::filesystem::equivalent(path, file, absent),
+                  "Cannot write \"{}\": it is also the model. Choose another file.", Printable(path));
+  }
+  LODRT_REQUIRE(batch_dependence_.empty(),
+                "Cannot convert the model, as a lodrt file promises each sample a result of its "
+                "own. {}. Run it as it is.",
+                batch_dependence_);
+  NamedOutputs named;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const std::string& name = outputs_[i].name;
+    named.push_back({name, fetches_[i], std::ranges::count(state_keys_, name) > 0});
+  }
+  SaveModel(path, *program_, named, executor_.state());
 }
 
 std::string Model::Explain() const {

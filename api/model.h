@@ -19,7 +19,9 @@ struct OutputSpec {
 // at once. It does not need its file after the constructor.
 class Model {
  public:
-  Model(const std::string& path, std::string_view device);
+  // `path` is one of our files, or a Fluid inference model. `parameters` may name the combined
+  // parameter file of the latter.
+  Model(const std::string& path, std::string_view device, const std::string& parameters = {});
 
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
@@ -35,12 +37,23 @@ class Model {
   // The plan of a run under the flags as they are now, in words.
   std::string Explain() const;
 
+  // The files that it was read from.
+  const std::vector<std::string>& files() const { return files_; }
+
+  // Empty, or why a sample's result may depend on its neighbours. Only a Fluid model's can.
+  const std::string& batch_dependence() const { return batch_dependence_; }
+
+  // Writes it as one of our files. Throws if it depends on the batch, or if `path` is among its own.
+  void Save(const std::string& path) const;
+
  private:
   mutable Executor executor_;
   std::shared_ptr<const Program> program_;
   std::vector<OutputSpec> outputs_;
   std::vector<std::string> state_keys_;
   Vars fetches_;
+  std::vector<std::string> files_;
+  std::string batch_dependence_;
 };
 
 }  // namespace lodrt

@@ -1,11 +1,13 @@
-set(proto_outputs ${PROJECT_BINARY_DIR}/proto/program.pb.cc ${PROJECT_BINARY_DIR}/proto/program.pb.h)
-add_custom_command(
-  OUTPUT ${proto_outputs}
-  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}
-          proto/program.proto
-  DEPENDS ${PROJECT_SOURCE_DIR}/proto/program.proto
-  VERBATIM)
-target_sources(lodrt PRIVATE ${proto_outputs})
+foreach(schema program fluid)
+  set(stem ${PROJECT_BINARY_DIR}/proto/${schema}.pb)
+  add_custom_command(
+    OUTPUT ${stem}.cc ${stem}.h
+    COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}
+            proto/${schema}.proto
+    DEPENDS ${PROJECT_SOURCE_DIR}/proto/${schema}.proto
+    VERBATIM)
+  target_sources(lodrt PRIVATE ${stem}.cc ${stem}.h)
 
-# Messages are read once for each model, so their code is built for a quick build and a small size.
-set_source_files_properties(${PROJECT_BINARY_DIR}/proto/program.pb.cc PROPERTIES COMPILE_OPTIONS -O1)
+  # Messages are read once for each model, so their code is built for a quick build and a small size.
+  set_source_files_properties(${stem}.cc PROPERTIES COMPILE_OPTIONS -O1)
+endforeach()

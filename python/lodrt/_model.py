@@ -45,10 +45,11 @@ class Port:
 class Model:
     """A saved model, as `lr.load` returns it. Any number of threads may run it at once."""
 
-    def __init__(self, path: Path, device: str = "cpu") -> None:
+    def __init__(self, path: Path, device: str = "cpu", *, parameters: Path | None = None) -> None:
         file = _as_path(path, "load")
+        combined = b"" if parameters is None else _as_path(parameters, "load")
         try:
-            self._native = _core.Model(file, as_text(device, "load: device"))
+            self._native = _core.Model(file, as_text(device, "load: device"), combined)
         except FileError as error:
             raise _refine(error, file) from None
         self._names = [output[0] for output in self._native.outputs()]
@@ -126,9 +127,14 @@ def save(
         raise _refine(error, os.path.dirname(file) or b".") from None
 
 
-def load(path: Path, device: str = "cpu") -> Model:
-    """Reads and checks a file that `save` wrote."""
-    return Model(path, device)
+def load(path: Path, device: str = "cpu", *, parameters: Path | None = None) -> Model:
+    """Reads and checks a file that `save` wrote, or a PaddlePaddle Fluid inference model.
+
+    For a Fluid model, `path` is its folder, its program file, or what comes before `.pdmodel`.
+    `parameters` names a combined parameter file, unless that is `__params__`, `params` or the
+    `.pdiparams` file. A name without a folder is looked for beside the program.
+    """
+    return Model(path, device, parameters=parameters)
 
 
 def _as_pairs(program: Program, state: object) -> list[tuple[int, int]]:

@@ -42,5 +42,6 @@ void BindPrograms(nb::module_& module);
 void BindBlocks(nb::module_& module);
 void BindExecutors(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
+void BindFluid(nb::module_& module);
 
 }  // namespace lodrt::python

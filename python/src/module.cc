@@ -88,4 +88,5 @@ NB_MODULE(_core, module) {
   python::BindBlocks(module);
   python::BindExecutors(module);
   python::BindCheckpoints(module);
+  python::BindFluid(module);
 }

@@ -1,0 +1,389 @@
+// Operators that make tensors, and that lay their elements out anew.
+
+#include <algorithm>
+#include <charconv>
+
+#include "fluid/layout.h"
+
+namespace lodrt::fluid {
+namespace {
+
+// Integer tensors up to this size may be shapes, so their elements are followed.
+constexpr int64_t kMaxSizes = 16;
+constexpr int64_t kMaxParts = 1 << 16;
+
+Attrs On(int64_t axis) { return {{"axis", axis}}; }
+
+Tensor Filled(Translator& t, DType dtype, std::vector<double> values, const Shape& dims) {
+  const bool may_be_sizes = IsInteger(dtype) && dims.size() == 1 && dims[0] > 0 && dims[0] <= kMaxSizes;
+  Tensor out = t.Plain(Constant(t, dtype, values, dims.empty() ? Shape{1} : dims));
+  if (!may_be_sizes) return out;
+  values.resize(dims[0], values.front());
+  out.sizes.emplace();
+  for (const double value : values) out.sizes->push_back({static_cast<int64_t>(value)});
+  return out;
+}
+
+double FillValue(const OpDesc& op) {
+  const std::string text = op.String("str_value");
+  double value = op.Float("value", 0);
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+  LODRT_REQUIRE(text.empty() || parsed.ec == std::errc(), "its str_value is not a number.");
+  return value;
+}
+
+// A rowless row of the operator's value.
+Tensor FillRow(Translator& t, const Shape& shape) {
+  const DType dtype = DTypeOf(t.op().Int("dtype", kFloat32Code));
+  if (!t.op().Has("ValueTensor")) return t.Plain(Constant(t, dtype, {FillValue(t.op())}, shape));
+  const Expr value = Cast(Shaped(t(Whole(t, t.In("ValueTensor"), 1)), {}), dtype);
+  return t.Plain(value.Apply("broadcast_to", {}, {{"shape", shape}}));
+}
+
+// `row`, once for each row of x or, if `per_sequence`, for each of its innermost sequences.
+Tensor Repeated(Translator& t, const Tensor& row, Tensor x, bool per_sequence) {
+  // Only this recipe may lie under that of a fill, so that recipes do not chain without end.
+  if (!MadeAs(x, Recipe::Kind::kFirstStep)) x = t.Force(x);
+  const auto emit = [row, x, per_sequence](Translator& at) {
+    return at(row).Apply("broadcast_rows", {per_sequence ? at(Lengths(at, x)) : at(x)});
+  };
+  Tensor out{row.type.WithDepth(x.type.depth - per_sequence)};
+  if (!per_sequence) out.rows = x.rows;
+  return Deferred(out, {Recipe::Kind::kFill, {row}, emit});
+}
+
+void FillConstant(Translator& t) {
+  std::vector<Size> dims = SizesFrom(t, "shape", "ShapeTensor", "ShapeTensorList");
+  if (dims.empty() || !dims[0].of || dims[0].axis != 0) {
+    if (t.op().Has("ValueTensor")) return t.Out("Out", FillRow(t, Numbers(dims)));
+    const DType dtype = DTypeOf(t.op().Int("dtype", kFloat32Code));
+    return t.Out("Out", Filled(t, dtype, {FillValue(t.op())}, Numbers(dims)));
+  }
+  const bool padded = dims.size() > 1 && dims[1].of && dims[1].axis == 1;
+  const Tensor like = *dims[padded ? 1 : 0].of;
+  const Tensor row = FillRow(t, Numbers({dims.begin() + 1 + padded, dims.end()}));
+  Tensor out = Repeated(t, row, like, like.padded && !padded);
+  out.padded = padded;
+  t.Out("Out", out);
+}
+
+void FillLikeBatch(Translator& t) {
+  const Tensor x = t.Peek(t.op().Input("Input"));
+  LODRT_REQUIRE(x.type.is_tensor(), "its input is not a tensor.");
+  Shape dims = t.op().Ints("shape");
+  const int from = Axis(x, t.op().Int("input_dim_idx", 0));
+  const int64_t to = t.op().Int("output_dim_idx", 0);
+  LODRT_REQUIRE(to >= 0 && to < std::ssize(dims), "the shape {} has no dim {}.", FormatShape(dims), to);
+  if (x.has_rows() && from == 0 && to == 0)
+    return t.Out("Out", Repeated(t, FillRow(t, {dims.begin() + 1, dims.end()}), x, x.levels > 0 || x.padded));
+  dims[to] = from < x.lead() ? Whole(t, t.Force(x)).dims()[from] : x.dims()[from];
+  t.Out("Out", FillRow(t, dims));
+}
+
+void FillLike(Translator& t) {
+  const Tensor x = t.In("X");
+  const int64_t code = t.op().Int("dtype", -1);
+  const Expr row = Constant(t, code < 0 ? x.type.dtype : DTypeOf(code), {t.op().Float("value", 0)}, x.type.shape);
+  t.Out("Out", t.Like(x, x.has_rows() ? row.Apply("broadcast_rows", {x.var}) : row));
+}
+
+void AssignValue(Translator& t) {
+  std::vector<double> values;
+  for (const char* name : {"fp32_values", "int32_values", "int64_values", "bool_values"}) {
+    if (values.empty()) values = t.op().Floats(name);
+  }
+  LODRT_REQUIRE(!values.empty(), "it has no values.");
+  t.Out("Out", Filled(t, DTypeOf(t.op().Int("dtype")), values, t.op().Ints("shape")));
+}
+
+void ShapeOf(Translator& t) {
+  const auto x = std::make_shared<const Tensor>(t.In("Input"));
+  std::vector<Size> sizes;
+  for (int axis = 0; axis < x->rank(); ++axis)
+    sizes.push_back(axis < x->lead() ? Size{kUnknown, x, axis} : Size{x->dims()[axis]});
+  LODRT_REQUIRE(!sizes.empty(), "its input has no dims.");
+  t.Out("Out", OfSizes(sizes, DType::kInt32));
+}
+
+void ReshapeRule(Translator& t) {
+  Tensor x = t.In("X");
+  const std::vector<Size> target = SizesFrom(t, "shape", "Shape", "ShapeTensor");
+  const bool infers = std::ranges::any_of(target, [](const Size& size) { return !size.of && size.value == -1; });
+  if (x.lead() == 1 && target.size() > 1 && target[1].of && target[1].axis == 1) {
+    // Rows that were flattened from a padded tensor go back into it.
+    x = Pair(t, x, *target[1].of);
+    x.padded = true;
+    x.levels = 0;
+  }
+  Shape dims;
+  for (const Size& size : target) {
+    const auto axis = static_cast<int>(dims.size());
+    if (size.of && size.axis == axis && axis < x.lead()) {
+      const bool same_rows = x.padded || x.type.depth == size.of->type.depth - size.of->padded;
+      LODRT_REQUIRE(same_rows || !infers || x.group != kUnknown,
+                    "the shape of a row would depend on the run.");
+      if (!same_rows && infers) x = Reshape(t, x, {-1, x.group * x.type.width()});
+      dims.push_back(same_rows || infers ? kSame : -1);
+    } else if (!size.of && size.value == 0) {
+      dims.push_back(OwnDims(x)[Axis(x, axis)]);
+    } else {
+      dims.push_back(Numbers({size}).front());
+      LODRT_REQUIRE(dims.back() >= -1, "a dim of its shape is {}.", dims.back());
+    }
+  }
+  t.Out("Out", Reshape(t, x, dims));
+}
+
+void Squeeze(Translator& t) {
+  Tensor x = t.In("X");
+  Shape axes = t.op().Ints("axes");
+  for (int64_t& axis : axes) axis = Axis(x, axis);
+  if (std::ranges::count(axes, 0) > 0 && x.rows == 1) x = Whole(t, x);
+  Shape dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool chosen = axes.empty() || std::ranges::count(axes, axis) > 0;
+    if (!chosen || x.dims()[axis] != 1) dims.push_back(OwnDims(x)[axis]);
+  }
+  t.Out("Out", Reshape(t, x, dims));
+}
+
+Tensor WithNewAxis(Translator& t, Tensor x, int64_t axis) {
+  axis = Axis(x, axis, 1);
+  if (axis < x.lead()) x = Whole(t, x);
+  Shape row = x.type.shape;
+  row.insert(row.begin() + axis - x.lead(), 1);
+  return t.Like(x, Shaped(t(x), row));
+}
+
+void Unsqueeze(Translator& t) {
+  Tensor x = t.In("X");
+  for (const int64_t axis : Numbers(SizesFrom(t, "axes", "AxesTensor", "AxesTensorList")))
+    x = WithNewAxis(t, x, axis);
+  t.Out("Out", x);
+}
+
+void Flatten(Translator& t) {
+  Tensor x = t.In("X");
+  const int axis = Axis(x, t.op().Int("axis", 1), 1);
+  if (axis == 0 || axis < x.lead()) x = Whole(t, x);
+  t.Out("Out", Reshape(t, x, {-1, NumElements(std::span(x.type.shape).subspan(axis - x.lead()))}));
+}
+
+// A tensor whose batch is dim 1 cannot be rows. It is good for swapping back, and for warpctc.
+void Transpose(Translator& t) {
+  Shape axes = t.op().Ints("axis");
+  Tensor x = t.Peek(t.op().Input("X"));
+  const bool swaps = axes.size() > 1 && axes[0] == 1 && axes[1] == 0 &&
+                     std::ranges::is_sorted(axes.begin() + 1, axes.end());
+  if (swaps && MadeAs(x, Recipe::Kind::kTimeMajor)) return t.Out("Out", x.recipe->of[0]);
+  x = t.In("X");
+  LODRT_REQUIRE(std::ssize(axes) == x.rank(), "it names {} axes of {}.", axes.size(), x.rank());
+  x.levels = 0;
+  if (swaps && x.has_rows()) {
+    const auto emit = [x, axes](Translator& at) {
+      return at(Whole(at, x)).Apply("transpose", {}, {{"axes", axes}});
+    };
+    Tensor out{{x.type.dtype, x.dims()}};
+    if (x.rows != kUnknown) out.type.shape[0] = x.rows;
+    std::swap(out.type.shape[0], out.type.shape[1]);
+    return t.Out("Out", Deferred(out, {Recipe::Kind::kTimeMajor, {x}, emit}));
+  }
+  for (int axis = 0; axis < x.lead(); ++axis) {
+    if (axes[axis] != axis) x = Whole(t, x);
+  }
+  axes.erase(axes.begin(), axes.begin() + x.lead());
+  for (int64_t& axis : axes) axis = Axis(x, axis) - x.lead();
+  t.Out("Out", t.Like(x, t(x).Apply("transpose", {}, {{"axes", axes}})));
+}
+
+// The samples of all the parts, one part after another.
+Tensor Chained(Translator& t, const std::vector<Tensor>& parts) {
+  const auto is_like_first = [&](const Tensor& x) { return x.levels == parts[0].levels; };
+  const int levels = std::ranges::all_of(parts, is_like_first) ? parts[0].levels : 0;
+  Vars sequences;
+  for (const Tensor& part : parts) {
+    const Tensor x = parts[0].padded ? Padded(t, part) : Rows(t, part);
+    sequences.push_back(OneSequence(Ungrouped(t(x), x.type.depth - levels - x.padded)));
+  }
+  const Expr all = t(t.builder().Emit("sequence_concat", sequences, {{"level", int64_t{0}}}));
+  Tensor out = t.Plain(Ungrouped(all, 1), levels);
+  out.padded = parts[0].padded;
+  return out;
+}
+
+Tensor Joined(Translator& t, std::vector<Tensor> parts, int axis) {
+  if (axis == 0 && std::ranges::any_of(parts, &Tensor::has_rows)) return Chained(t, parts);
+  Vars vars;
+  if (axis == 1 && std::ranges::any_of(parts, &Tensor::padded)) {
+    for (const Tensor& part : parts) vars.push_back(Padded(t, part).var);
+    return t.Like(Padded(t, parts[0]), t.builder().Emit("sequence_concat", vars, {{"level", int64_t{-1}}}));
+  }
+  const Tensor model = Unify(t, parts);
+  for (const Tensor& part : parts) vars.push_back(part.var);
+  return t.Like(model, t.builder().Emit("concat", vars, On(axis - model.lead())));
+}
+
+void Concat(Translator& t) {
+  const Names& names = t.op().Inputs("X");
+  if (!names.empty() && std::ssize(names) <= kMaxSizes &&
+      std::ranges::all_of(names, [&](const std::string& name) { return t.Peek(name).sizes.has_value(); })) {
+    std::vector<Size> sizes = SizesFrom(t, {}, "X");
+    if (std::ssize(sizes) <= kMaxSizes) return t.Out("Out", OfSizes(sizes, t.Peek(names[0]).type.dtype));
+  }
+  const std::vector<Tensor> parts = t.Ins("X");
+  t.Out("Out", Joined(t, parts, Axis(parts[0], NumberFrom(t, "axis", "AxisTensor", 0))));
+}
+
+void Stack(Translator& t) {
+  std::vector<Tensor> parts = t.Ins("X");
+  const int axis = Axis(parts[0], t.op().Int("axis", 0), 1);
+  for (Tensor& part : parts) part = WithNewAxis(t, part, axis);
+  t.Out("Y", Joined(t, parts, axis));
+}
+
+// Rows [start:stop] of the batch, as in Python. Each bound is a rowless [1].
+Tensor SliceRows(Translator& t, const Tensor& x, const Expr& start, const Expr& stop) {
+  const Attrs attrs = {{"level", int64_t{0}}, {"start", Shape()}, {"stop", Shape()}, {"step", int64_t{1}}};
+  const Expr all = OneSequence(Ungrouped(t(x), x.type.depth - x.padded));
+  Tensor out = t.Plain(Ungrouped(all.Apply("sequence_slice", {start, stop}, attrs), 1));
+  out.padded = x.padded;
+  return out;
+}
+
+Expr Bound(Translator& t, int64_t value) {
+  return Constant(t, DType::kInt64, {std::clamp(static_cast<double>(value), -0x1p62, 0x1p62)}, {1});
+}
+
+void SplitRows(Translator& t, const Tensor& x, const Shape& sizes, const Names& names) {
+  const Expr count = RowCount(t(Entries(t, x)));
+  Expr rest = count;
+  for (const int64_t size : sizes) rest = size < 0 ? rest : rest - Bound(t, size);
+  Expr start = Bound(t, 0);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Expr stop = start + (sizes.empty()  ? count.Apply("floor_divide", {Bound(t, std::ssize(names))})
+                               : sizes[i] < 0 ? rest
+                                              : Bound(t, sizes[i]));
+    t.Set(names[i], SliceRows(t, x, start, stop));
+    start = stop;
+  }
+}
+
+void Split(Translator& t) {
+  Tensor x = t.In("X");
+  const Names& names = t.op().Outputs("Out");
+  Shape sizes = Numbers(SizesFrom(t, "sections", "SectionsTensorList"));
+  LODRT_REQUIRE(!names.empty() && (sizes.empty() || sizes.size() == names.size()),
+                "it has {} outputs and {} sections.", names.size(), sizes.size());
+  int64_t axis = Axis(x, NumberFrom(t, "axis", "AxisTensor", 0));
+  if (axis == 0 && x.has_rows()) return SplitRows(t, x, sizes, names);
+  axis = RowAxis(t, x, axis);
+  int64_t rest = x.type.shape[axis];
+  if (sizes.empty()) sizes.assign(names.size(), rest / std::ssize(names));
+  for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, rest);
+  std::ranges::replace(sizes, -1, rest);
+  const Vars parts = t.builder().EmitAll("split", {x.var}, {{"axis", axis}, {"sizes", sizes}});
+  for (size_t i = 0; i < names.size(); ++i) t.Set(names[i], t.Like(x, parts[i]));
+}
+
+Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t stop) {
+  if (axis == 0 && x.has_rows()) return SliceRows(t, t.Force(x), Bound(t, start), Bound(t, stop));
+  if (axis == 1 && x.padded) {
+    const Attrs attrs = {{"level", int64_t{-1}}, {"start", Shape{start}}, {"stop", Shape{stop}}, {"step", int64_t{1}}};
+    return t.Like(x, t(x).Apply("sequence_slice", {}, attrs));
+  }
+  const int64_t size = x.dims()[axis];
+  const auto within = [&](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + size : at, 0, std::max<int64_t>(size, 0)); };
+  start = within(start);
+  stop = std::max(start, within(stop));
+  if (x.sizes && stop > start)
+    return OfSizes({x.sizes->begin() + start, x.sizes->begin() + stop}, x.type.dtype);
+  Shape sizes = {start, stop - start, size - stop};
+  if (stop == size) sizes.pop_back();
+  if (start == 0) sizes.erase(sizes.begin());
+  const Vars parts = t.builder().EmitAll("split", {t(x)}, {{"axis", int64_t{axis - x.lead()}}, {"sizes", sizes}});
+  return t.Like(x, parts[start == 0 ? 0 : 1]);
+}
+
+void Slice(Translator& t) {
+  Tensor x = t.Peek(t.op().Input("Input"));
+  if (!x.sizes) x = t.In("Input");
+  const Shape axes = t.op().Ints("axes");
+  const Shape starts = Numbers(SizesFrom(t, "starts", "StartsTensor", "StartsTensorList"));
+  const Shape stops = Numbers(SizesFrom(t, "ends", "EndsTensor", "EndsTensorList"));
+  LODRT_REQUIRE(starts.size() == axes.size() && stops.size() == axes.size(),
+                "it needs one start and one end for each axis.");
+  for (size_t i = 0; i < axes.size(); ++i) x = Sliced(t, x, Axis(x, axes[i]), starts[i], stops[i]);
+  const Shape dropped = t.op().Ints("decrease_axis");
+  if (dropped.empty() || x.sizes) return t.Out("Out", x);
+  if (x.padded && std::ranges::count(dropped, 1) > 0) {
+    Shape dims = OwnDims(x);
+    dims[1] = 1;
+    x = Reshape(t, x, dims);
+  }
+  if (std::ranges::count(dropped, 0) > 0) x = Whole(t, x, 1);
+  Shape dims;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::count(dropped, axis) == 0) dims.push_back(OwnDims(x)[axis]);
+  }
+  t.Out("Out", Reshape(t, x, dims));
+}
+
+void Tile(Translator& t) {
+  Tensor x = t.In("X");
+  const Shape times = Numbers(SizesFrom(t, "expand_times", "ExpandTimes", "expand_times_tensor"));
+  LODRT_REQUIRE(std::ssize(times) == x.rank(), "it needs a count for each of {} dims.", x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    LODRT_REQUIRE(times[axis] > 0 && times[axis] <= kMaxParts, "it repeats {} times, and the limit is {}.",
+                  times[axis], kMaxParts);
+    if (times[axis] == 1) continue;
+    if (axis == 0) x.levels = 0;
+    x = Joined(t, std::vector(times[axis], x), axis);
+  }
+  t.Out("Out", x);
+}
+
+void Gather(Translator& t) {
+  const Tensor x = t.In("X");
+  LODRT_REQUIRE(NumberFrom(t, "axis", "Axis", 0) == 0, "only axis 0 is supported.");
+  const Tensor parents = t.Peek(t.op().Input("Index"));
+  if (MadeAs(parents, Recipe::Kind::kParents) && x.lead() == 1) {
+    const Tensor& candidates = parents.recipe->of[0];
+    return t.Out("Out", Expand(t, t.Plain(x.var), candidates, candidates.type.depth - 1));
+  }
+  Tensor index = t.In("Index");
+  index.levels = 0;
+  if (!x.has_rows() && IsFloat(x.type.dtype))
+    return t.Out("Out", t.Like(index, t(x).Apply("embedding", {Shaped(t(index), index.has_rows() ? Shape() : Shape{-1})})));
+  const auto as_sequence = [&](const Tensor& rows) { return OneSequence(Ungrouped(t(rows), rows.type.depth)); };
+  index = Rows(t, index);
+  const Expr picked = as_sequence(Rows(t, x)).Apply("sequence_gather", {as_sequence(index)}, {{"level", int64_t{0}}});
+  t.Out("Out", t.Plain(picked.Apply("lod_reset", {index.var}, {{"across_samples", int64_t{1}}})));
+}
+
+const bool kDefined = DefineRules({
+    {"fill_constant", FillConstant},
+    {"fill_constant_batch_size_like", FillLikeBatch},
+    {"fill_zeros_like", FillLike},
+    {"fill_any_like", FillLike},
+    {"assign_value", AssignValue},
+    {"shape", ShapeOf},
+    {"reshape", ReshapeRule},
+    {"reshape2", ReshapeRule},
+    {"squeeze", Squeeze},
+    {"squeeze2", Squeeze},
+    {"unsqueeze", Unsqueeze},
+    {"unsqueeze2", Unsqueeze},
+    {"flatten", Flatten},
+    {"flatten2", Flatten},
+    {"transpose", Transpose},
+    {"transpose2", Transpose},
+    {"concat", Concat},
+    {"stack", Stack},
+    {"split", Split},
+    {"slice", Slice},
+    {"expand", Tile},
+    {"gather", Gather},
+});
+
+}  // namespace
+}  // namespace lodrt::fluid
