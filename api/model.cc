@@ -67,7 +67,8 @@ void Model::Save(const std::string& path) const {
   for (const std::string& file : files_) {
     std::error_code absent;
     LODRT_REQUIRE(!std::filesystem::equivalent(path, file, absent),
-                  "Cannot write \"{}\": it is also the model. Choose another file.", Printable(path));
+                  "Cannot write \"{}\": it is also the model. Choose another file.",
+                  Printable(path));
   }
   LODRT_REQUIRE(batch_dependence_.empty(),
                 "Cannot convert the model, as a lodrt file promises each sample a result of its "

@@ -43,7 +43,8 @@ class Model {
   // Empty, or why a sample's result may depend on its neighbours. Only a Fluid model's can.
   const std::string& batch_dependence() const { return batch_dependence_; }
 
-  // Writes it as one of our files. Throws if it depends on the batch, or if `path` is among its own.
+  // Writes it as one of our files. Throws if it depends on the batch, or if `path` is among its
+  // own.
   void Save(const std::string& path) const;
 
  private:

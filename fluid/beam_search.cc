@@ -1,8 +1,6 @@
 // Fluid's beam search, which keeps the tree of hypotheses in LoDs. It runs on the host.
 //   fluid_beam_search: one step. Each row is a prefix, and each sequence of `level` a source. The
 //                      result has the candidates that stay, by source and then by prefix.
-//   fluid_beam_steps:  an array of such results, unchanged. It says that the batch may decide their
-//                      number, as a step in which a source has no rows changes nothing for it.
 //   fluid_beam_decode: from those of every step, each source's hypotheses, best first.
 
 #include <algorithm>
@@ -24,11 +22,13 @@ std::vector<double> ScoresOnHost(const Device& device, const LoDTensor& scores) 
 }
 
 template <typename Number>
-void SetOutput(const KernelArgs& args, size_t i, const std::vector<Number>& values, const LoD& lod) {
+void SetOutput(const KernelArgs& args, size_t i, const std::vector<Number>& values,
+               const LoD& lod) {
   const VarType& type = args.program.Type(args.op.outputs[i]);
   LoDTensor out = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(values), lod);
   VisitNumber(type.dtype, [&]<typename T>() {
-    std::ranges::transform(values, out.data<T>(), [](Number value) { return static_cast<T>(value); });
+    std::ranges::transform(values, out.data<T>(),
+                           [](Number value) { return static_cast<T>(value); });
   });
   args.Set(args.context.device.FromHost(std::move(out)), i);
 }
@@ -49,7 +49,8 @@ void InferStep(InferContext& ctx) {
   LODRT_REQUIRE(level + 2 <= kMaxLoDDepth, "{} has too many LoD levels.", ctx.Describe(0));
   for (size_t i = 1; i < ctx.num_inputs(); ++i) {
     const int64_t width = i < 3 ? 1 : scores.width();
-    LODRT_REQUIRE(ctx.In(i).width() == width, "{} needs {} numbers in a row.", ctx.Describe(i), width);
+    LODRT_REQUIRE(ctx.In(i).width() == width, "{} needs {} numbers in a row.", ctx.Describe(i),
+                  width);
   }
   ctx.Output({DType::kInt64, {1}, level + 2});
   ctx.Output({scores.dtype, {1}, level + 2});
@@ -94,7 +95,8 @@ void Step(const KernelArgs& args) {
     }
     std::ranges::stable_sort(beam, {}, [](const Candidate& each) { return Rank(each.score); });
     beam.resize(std::min(std::ssize(beam), args.op.Int("beam_size")));
-    if (std::ranges::all_of(beam, [&](const Candidate& each) { return last_ids[each.prefix] == end_id; }))
+    if (std::ranges::all_of(beam,
+                            [&](const Candidate& each) { return last_ids[each.prefix] == end_id; }))
       continue;
     std::ranges::stable_sort(beam, {}, &Candidate::prefix);
     for (const Candidate& each : beam) {
@@ -138,7 +140,8 @@ std::vector<Kept> ReadSteps(const KernelArgs& args) {
   for (int64_t i = 0; i < ids.size(); ++i) {
     const LoD& lod = ids[i].lod();
     LODRT_REQUIRE(ids[i].rows() == scores[i].rows() && (i == 0 || lod[0] == steps.back().sources),
-                  "the ids of step {} do not fit its scores, or do not continue the step before.", i);
+                  "the ids of step {} do not fit its scores, or do not continue the step before.",
+                  i);
     steps.push_back({lod, lod.RowOffsets(0), IdsOnHost(args.context.device, ids[i]),
                      ScoresOnHost(args.context.device, scores[i])});
   }
@@ -191,13 +194,10 @@ const auto kStep = DefineOp("fluid_beam_search")
                        .Infer(InferStep)
                        .Kernel(Step);
 
-const auto kSteps = DefineOp("fluid_beam_steps")
-                        .Role(BatchRole::kRestores)
-                        .Input("array", kArrayOnly)
-                        .Infer([](InferContext& ctx) { ctx.Output(ctx.In(0)); })
-                        .Kernel([](const KernelArgs& args) { args.Set(args.Get(0)); });
-
+// A step in which a source has no rows changes nothing for it, so the batch may decide their
+// number.
 const auto kDecode = DefineOp("fluid_beam_decode")
+                         .Role(BatchRole::kRestores)
                          .Input("ids", kArrayOnly)
                          .Input("scores", kArrayOnly)
                          .Attr("end_id", AttrKind::kInt)

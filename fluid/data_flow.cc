@@ -44,7 +44,8 @@ OpList Needed(const ProgramDesc& program, const Names& fetches) {
   const auto is_wanted = [&](const std::string& name) { return wanted.contains(name); };
   OpList needed;
   for (auto op = program[0].ops.rbegin(); op != program[0].ops.rend(); ++op) {
-    if (op->type == "feed" || std::ranges::none_of(WrittenWithin(program, *op), is_wanted)) continue;
+    if (op->type == "feed" || std::ranges::none_of(WrittenWithin(program, *op), is_wanted))
+      continue;
     needed.push_back(&*op);
     Walk(program, *op, [&](const OpDesc& each) {
       for (std::string& name : Reads(each)) wanted.insert(std::move(name));

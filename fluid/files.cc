@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <deque>
 #include <fstream>
+#include <utility>
 
 #include "fluid/wire.h"
 #include "framework/atomic_file.h"
@@ -103,7 +104,9 @@ LoDTensor ReadRecord(Reader& in, const VarDesc& var) {
 
 void ReadRecords(const Path& file, std::span<const VarDesc> vars, StateDict& parameters) {
   if (vars.empty()) return;
-  const auto subject = [](const VarDesc& var) { return "the parameter " + Quote(var.name) + " from"; };
+  const auto subject = [](const VarDesc& var) {
+    return "the parameter " + Quote(var.name) + " from";
+  };
   Reader in = Reading(subject(vars.front()), file, [&] { return Reader(file); });
   for (const VarDesc& var : vars)
     parameters[var.name] = Reading(subject(var), file, [&] { return ReadRecord(in, var); });
@@ -168,7 +171,8 @@ StateDict ReadParameters(const Path& place, std::vector<VarDesc> vars, bool comb
   if (combined) {
     ReadRecords(place, vars, parameters);
   } else {
-    for (const VarDesc& var : vars) ReadRecords(ParameterFile(place, var.name), {&var, 1}, parameters);
+    for (const VarDesc& var : vars)
+      ReadRecords(ParameterFile(place, var.name), {&var, 1}, parameters);
   }
   return parameters;
 }

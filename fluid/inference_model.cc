@@ -51,7 +51,9 @@ std::optional<Path> FindCombined(const Path& program, const std::vector<VarDesc>
   if (program.extension() == kProgramExtension)
     return Path(program).replace_extension(".pdiparams");
   const Path folder = program.parent_path();
-  const auto has_own_file = [&](const VarDesc& var) { return Exists(ParameterFile(folder, var.name)); };
+  const auto has_own_file = [&](const VarDesc& var) {
+    return Exists(ParameterFile(folder, var.name));
+  };
   if (std::ranges::any_of(parameters, has_own_file)) return std::nullopt;
   for (const char* habit : {"__params__", "params"}) {
     if (Exists(folder / habit)) return folder / habit;
@@ -79,7 +81,8 @@ void TranslateInto(const ProgramDesc& source, ModelFile& model) {
   const Translation result = Translate(source, Columns(source, "feed"), fetches, model.program);
   std::set<std::string> named;
   for (size_t i = 0; i < fetches.size(); ++i) {
-    if (named.insert(fetches[i]).second) model.outputs.push_back({fetches[i], result.outputs[i].var});
+    if (named.insert(fetches[i]).second)
+      model.outputs.push_back({fetches[i], result.outputs[i].var});
   }
 }
 
@@ -90,8 +93,7 @@ bool IsInferenceModel(const std::string& path) {
          (!Exists(path) && Exists(path + kProgramExtension));
 }
 
-InferenceModel ReadInferenceModel(const std::string& path,
-                                  const std::string& parameters) {
+InferenceModel ReadInferenceModel(const std::string& path, const std::string& parameters) {
   const Path file = FindProgram(path);
   const Path folder = file.parent_path();
   const ProgramDesc source = ReadProgramFile(file);

@@ -17,8 +17,8 @@ struct InferenceModel {
   std::vector<std::string> files;  // All that it was read from.
 };
 
-// `parameters` is empty, or names a combined file. A name with no folder is looked for beside the program.
-InferenceModel ReadInferenceModel(const std::string& path,
-                                  const std::string& parameters);
+// `parameters` is empty, or names a combined file. A name with no folder is looked for beside the
+// program.
+InferenceModel ReadInferenceModel(const std::string& path, const std::string& parameters);
 
 }  // namespace lodrt::fluid

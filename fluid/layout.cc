@@ -4,14 +4,15 @@
 #include <cmath>
 #include <limits>
 
-
 namespace lodrt::fluid {
 namespace {
 
 // A few bytes of a file must not ask for more memory than a machine has.
 constexpr int64_t kMaxConstantElements = int64_t{1} << 28;
 
-Shape Tail(const Shape& shape, int64_t skipped = 1) { return {shape.begin() + skipped, shape.end()}; }
+Shape Tail(const Shape& shape, int64_t skipped = 1) {
+  return {shape.begin() + skipped, shape.end()};
+}
 
 // Wraps each row in a sequence of its own.
 Expr Wrapped(const Expr& x) { return x.Apply("lod_add_level", {}, {{"level", int64_t{-1}}}); }
@@ -69,12 +70,13 @@ Expr Constant(Translator& t, DType dtype, const std::vector<double>& values, con
                         (value >= static_cast<double>(std::numeric_limits<T>::lowest()) &&
                          value < std::ldexp(1.0, std::numeric_limits<T>::digits)),
                     "{} cannot hold {}.", DTypeName(dtype), value);
-      const T element = dtype == DType::kBool ? T{value != 0} : static_cast<T>(value);
+      const T element = dtype == DType::kBool ? static_cast<T>(value != 0) : static_cast<T>(value);
       data.append(reinterpret_cast<const char*>(&element), sizeof(T));
     });
   }
   return t(t.builder().Emit(
-      "constant", {}, {{"dtype", std::string(DTypeName(dtype))}, {"shape", shape}, {"data", data}}));
+      "constant", {},
+      {{"dtype", std::string(DTypeName(dtype))}, {"shape", shape}, {"data", data}}));
 }
 
 Tensor Whole(Translator& t, const Tensor& x, int64_t rows) {
@@ -139,7 +141,9 @@ Expr OneSequence(const Expr& x) {
   return x.Apply("lod_add_level", {RowCount(samples)}, outermost);
 }
 
-Expr MarkMixed(const Expr& x) { return x.Apply("lod_reset", {x}, {{"across_samples", int64_t{1}}}); }
+Expr MarkMixed(const Expr& x) {
+  return x.Apply("lod_reset", {x}, {{"across_samples", int64_t{1}}});
+}
 
 int RequireLevels(Translator& t, const Tensor& x, int levels) {
   if (x.levels < levels) t.AskOfInput(x, std::max(x.type.depth, levels), levels);
@@ -156,7 +160,8 @@ Tensor Pair(Translator& t, const Tensor& x, const Tensor& like) {
   if (x.type.depth == depth && (depth < 2 || x.levels == like.levels)) return x;
   if (x.type.depth < depth) t.AskOfInput(x, depth, x.levels);
   const bool across = x.type.depth == 0 && (like.levels > 0 || x.rows != kUnknown);
-  Tensor out = t.Like(like, t(x).Apply("lod_reset", {t(like)}, {{"across_samples", int64_t{across}}}));
+  Tensor out =
+      t.Like(like, t(x).Apply("lod_reset", {t(like)}, {{"across_samples", int64_t{across}}}));
   out.levels = std::min(x.levels, like.levels);
   return out;
 }
@@ -165,9 +170,8 @@ Tensor Expand(Translator& t, const Tensor& x, const Tensor& like, int level) {
   const Tensor counts = Lengths(t, like, level);
   const Attrs at_level = {{"level", int64_t{level}}};
   if (x.levels == 0) {
-    const Expr entries = level + 1 == like.type.depth
-                             ? t(like)
-                             : t(like).Apply("sequence_positions", {}, at_level);
+    const Expr entries =
+        level + 1 == like.type.depth ? t(like) : t(like).Apply("sequence_positions", {}, at_level);
     return t.Plain(t(Pair(t, Rows(t, x), counts)).Apply("sequence_expand", {entries}));
   }
   LODRT_REQUIRE(x.levels == 1 && (level <= 1 || x.hidden() == level),
@@ -177,7 +181,8 @@ Tensor Expand(Translator& t, const Tensor& x, const Tensor& like, int level) {
   if (level == 1 && x.hidden() != 1) {
     while (sequences.type().depth > 1)
       sequences = sequences.Apply("lod_drop_level", {}, {{"level", int64_t{1}}});
-    const Expr lengths = t(Lengths(t, x)).Apply("lod_reset", {t(counts)}, {{"across_samples", int64_t{0}}});
+    const Expr lengths =
+        t(Lengths(t, x)).Apply("lod_reset", {t(counts)}, {{"across_samples", int64_t{0}}});
     sequences = sequences.Apply("lod_add_level", {lengths}, at_level);
   }
   return t.Plain(sequences.Apply("sequence_repeat", {t(like)}, at_level), 1);
@@ -203,7 +208,8 @@ Tensor Unify(Translator& t, std::vector<Tensor>& all) {
               : Pair(t, x, entries);
       x = x.type.shape[0] != 1
               ? Padded(t, x)
-              : t.Like(model, Shaped(t(x), Tail(x.type.shape)).Apply("sequence_expand", {t(model)}));
+              : t.Like(model,
+                       Shaped(t(x), Tail(x.type.shape)).Apply("sequence_expand", {t(model)}));
     }
     x = Pair(t, x, model);
   }
@@ -226,7 +232,8 @@ Tensor Reshape(Translator& t, Tensor x, Shape dims) {
   const bool keeps_steps = x.padded && dims.size() > 1 && dims[1] == kSame && dims[0] < 0;
   if (x.has_rows() && !x.padded && dims[0] == x.rows && x.rows != kUnknown) dims[0] = kSame;
 
-  if (x.has_rows() && (dims[0] >= 0 || std::ranges::count(Tail(dims, 1 + keeps_steps), kSame) > 0)) {
+  if (x.has_rows() &&
+      (dims[0] >= 0 || std::ranges::count(Tail(dims, 1 + keeps_steps), kSame) > 0)) {
     // The shape fixes the number of rows, or else the declaration must.
     int64_t rows = x.rows;
     if (rows == kUnknown && std::ranges::count(dims, kSame) == 0)

@@ -73,8 +73,9 @@ Arrangement ArrangePad(const KernelArgs& args) {
 }
 
 void InferWrite(InferContext& ctx) {
-  LODRT_REQUIRE(ctx.In(1) == ctx.In(0).Element(), "{} is {}, but {} is {}. All elements need one type.",
-                ctx.Describe(0), ctx.In(0).ToString(), ctx.Describe(1), ctx.In(1).ToString());
+  LODRT_REQUIRE(ctx.In(1) == ctx.In(0).Element(),
+                "{} is {}, but {} is {}. All elements need one type.", ctx.Describe(0),
+                ctx.In(0).ToString(), ctx.Describe(1), ctx.In(1).ToString());
   RequireScalar(ctx, 2);
   ctx.Output(ctx.In(0));
 }
@@ -111,15 +112,17 @@ const auto kWhole = DefineOp("fluid_whole")
 
 const auto kRowCount = DefineOp("fluid_row_count")
                            .Input("x", kRowsOnly)
-                           .Infer([](InferContext& ctx) { ctx.Output({DType::kInt64, {1}}); })
+                           .Infer([](InferContext& ctx) {
+                             ctx.Output({DType::kInt64, {1}});
+                           })
                            .Kernel(CountRows);
 
-const auto kPad = DefineRearrangement(
-    {.type = "fluid_pad",
-     .inputs = {{"x", kRowsOnly}, {"fill", kSameDType}, {"lengths", kIntegers}},
-     .attrs = {},
-     .infer = InferPad,
-     .arrange = ArrangePad});
+const auto kPad =
+    DefineRearrangement({.type = "fluid_pad",
+                         .inputs = {{"x", kRowsOnly}, {"fill", kSameDType}, {"lengths", kIntegers}},
+                         .attrs = {},
+                         .infer = InferPad,
+                         .arrange = ArrangePad});
 
 const auto kWrite = DefineOp("fluid_array_write")
                         .Input("array", kArrayOnly)

@@ -82,7 +82,9 @@ inline Tensor Deferred(Tensor model, Recipe recipe) {
   return model;
 }
 
-inline bool MadeAs(const Tensor& x, Recipe::Kind kind) { return x.recipe && x.recipe->kind == kind; }
+inline bool MadeAs(const Tensor& x, Recipe::Kind kind) {
+  return x.recipe && x.recipe->kind == kind;
+}
 
 inline bool IsZero(const Tensor& x) {
   return x.sizes && x.sizes->size() == 1 && x.sizes->front().value == 0;

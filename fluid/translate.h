@@ -14,8 +14,8 @@ struct Translation {
 };
 
 // Adds what `fetches` need to `target`. A parameter becomes the state of its name, which may exist
-// already. With `feeds`, those are the inputs, dropout is off, and integers lose a trailing dim of 1
-// on their way in and out. Without, an input is whatever is read before it is written.
+// already. With `feeds`, those are the inputs, dropout is off, and integers lose a trailing dim of
+// 1 on their way in and out. Without, an input is whatever is read before it is written.
 Translation Translate(const ProgramDesc& source, const std::optional<Names>& feeds,
                       const Names& fetches, Program& target);
 

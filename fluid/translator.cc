@@ -58,9 +58,10 @@ Tensor Translator::AddInput(const VarDesc& var) {
   x.padded = var.lod_level == 0 && var.dims.size() > 1 && var.dims[1] < 0;
   x.type.depth = x.levels + x.padded;
   x.type.shape.assign(var.dims.begin() + x.lead(), var.dims.end());
-  LODRT_REQUIRE(std::ranges::all_of(x.type.shape, [](int64_t dim) { return dim >= 0; }),
-                "its dims are {}, but only the first may be unknown or, with no LoD, the first two.",
-                FormatShape(var.dims));
+  LODRT_REQUIRE(
+      std::ranges::all_of(x.type.shape, [](int64_t dim) { return dim >= 0; }),
+      "its dims are {}, but only the first may be unknown or, with no LoD, the first two.",
+      FormatShape(var.dims));
   if (const auto found = lessons_.inputs.find(var.name); found != lessons_.inputs.end()) {
     x.type.depth = found->second.type.depth;
     x.levels = found->second.levels;
@@ -77,7 +78,8 @@ Tensor Translator::AddInput(const VarDesc& var) {
 
 Tensor Translator::AddParameter(const VarDesc& var) {
   try {
-    LODRT_REQUIRE(var.kind == kTensorKind, "it is stored as selected rows, which is not supported.");
+    LODRT_REQUIRE(var.kind == kTensorKind,
+                  "it is stored as selected rows, which is not supported.");
     LODRT_REQUIRE(!var.dims.empty(), "it has no dims.");
     const VarType type{DTypeOf(var.dtype), var.dims};
     const auto& declared = root_.program().declared;
@@ -86,7 +88,8 @@ Tensor Translator::AddParameter(const VarDesc& var) {
                     type.ToString(), root_.Type(found->second).ToString());
       return Plain(found->second);
     }
-    return Plain(root_.AddState({.name = var.name, .type = type, .trainable = IsFloat(type.dtype)}));
+    return Plain(
+        root_.AddState({.name = var.name, .type = type, .trainable = IsFloat(type.dtype)}));
   } catch (const Error& error) {
     Fail(error.kind(), "the parameter {}: {}", Quote(var.name), error.what());
   }
@@ -160,7 +163,8 @@ void Translator::Out(std::string_view slot, const Tensor& value) {
 }
 
 Tensor Translator::Like(const Tensor& model, Var var) const {
-  return {builder_->Type(var), var, model.levels, model.padded, model.rows, model.group, model.input};
+  return {builder_->Type(var), var,         model.levels, model.padded,
+          model.rows,          model.group, model.input};
 }
 
 void Translator::AskOfInput(const Tensor& x, int depth, int levels) {

@@ -89,9 +89,11 @@ VarDesc ReadVar(const pb::Variable& in) {
                 "the variable {} has no type, so the file is damaged or from release 0.11, whose "
                 "format is another. Releases from 0.12 on can be read.",
                 Quote(in.name()));
-  const pb::LoDTensor& held = in.type().kind() == kArrayKind ? in.type().array() : in.type().tensor();
-  return {Name(in.name()),  in.type().kind(), held.tensor().dtype(), List<int64_t>(held.tensor().dims()),
-          held.lod_level(), in.persistable()};
+  const pb::LoDTensor& held =
+      in.type().kind() == kArrayKind ? in.type().array() : in.type().tensor();
+  return {Name(in.name()),       in.type().kind(),
+          held.tensor().dtype(), List<int64_t>(held.tensor().dims()),
+          held.lod_level(),      in.persistable()};
 }
 
 void WriteTensor(int dtype, const Shape& dims, pb::Tensor& out) {

@@ -91,10 +91,24 @@ void AppendRankTable(const RankTable& table, std::string& text) {
              [&](int64_t i) { text += fmt::format("[{},{}]", items[i].index, items[i].length); });
 }
 
+void RequireEntryForEach(const OutputSpec& output, const Value& value, int64_t samples) {
+  LODRT_REQUIRE(!std::holds_alternative<TensorArray>(value),
+                "The output \"{}\" is a tensor array, which has no form as a line. Run the model "
+                "from Python.",
+                output.name);
+  const auto* tensor = std::get_if<LoDTensor>(&value);
+  if (tensor == nullptr || !tensor->has_rows()) return;
+  LODRT_REQUIRE(tensor->NumEntries(0) == samples,
+                "The output \"{}\" has {} entries for {} samples, so it cannot be written one "
+                "sample a line. Run the model from Python.",
+                output.name, tensor->NumEntries(0), samples);
+}
+
 }  // namespace
 
 std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vector<Value>& values,
                           int64_t samples) {
+  for (size_t i = 0; i < outputs.size(); ++i) RequireEntryForEach(outputs[i], values[i], samples);
   std::string text;
   for (int64_t sample = 0; sample < samples; ++sample) {
     text += '{';

@@ -49,15 +49,18 @@ void RunBatch(const Model& model, std::span<const Line> lines, const OutputStrea
 }
 
 void Serve(const Options& options) {
-  const Model model(options.model, options.device);
+  const Model model(options.model, options.device, options.parameters);
+  if (!options.convert.empty()) return model.Save(options.convert);
+  // In a model that mixes samples, only a batch of one gives each a result of its own.
+  const int64_t batch_size = model.batch_dependence().empty() ? options.batch_size : 1;
   LineReader input(options.input);
-  const OutputStream output(options.output, input, options.model);
+  const OutputStream output(options.output, input, model.files());
   while (std::optional<Line> line = input.Next(/*wait=*/true)) {
     std::vector<Line> batch;
     try {
       do {
         batch.push_back(std::move(*line));
-      } while (std::ssize(batch) < options.batch_size && (line = input.Next(/*wait=*/false)));
+      } while (std::ssize(batch) < batch_size && (line = input.Next(/*wait=*/false)));
     } catch (const Error&) {
       RunBatch(model, batch, output);
       throw;

@@ -23,8 +23,8 @@ int64_t ParseBatchSize(const std::string& text) {
 
 // The runner's flags and the core's, each with whether it needs a value.
 std::map<std::string, bool> KnownFlags() {
-  std::map<std::string, bool> flags = {
-      {"input", true}, {"output", true}, {"batch_size", true}, {"device", true}};
+  std::map<std::string, bool> flags = {{"input", true},  {"output", true},     {"batch_size", true},
+                                       {"device", true}, {"parameters", true}, {"convert", true}};
   for (const FlagInfo& flag : ListFlags()) {
     flags[flag.name] = !std::holds_alternative<bool>(flag.value);
   }
@@ -85,6 +85,11 @@ Options ParseOptions(std::span<const char* const> arguments) {
       Quote(paths[1]));
 
   options.model = paths.front();
+  LODRT_REQUIRE(
+      !values.contains("convert") || !(values.contains("input") || values.contains("output")),
+      "--convert runs no samples, so it takes no --input or --output.");
+  if (auto flag = values.extract("convert")) options.convert = flag.mapped();
+  if (auto flag = values.extract("parameters")) options.parameters = flag.mapped();
   if (auto flag = values.extract("input")) options.input = flag.mapped();
   if (auto flag = values.extract("output")) options.output = flag.mapped();
   if (auto flag = values.extract("device")) options.device = flag.mapped();
@@ -108,6 +113,10 @@ std::string HelpText() {
   text += HelpEntry(fmt::format("--batch_size={}", defaults.batch_size),
                     "The most samples to run together. It never waits for a batch to fill.");
   text += HelpEntry("--device=" + defaults.device, "The device to run on.");
+  text += "\nMODEL may be a PaddlePaddle Fluid inference model, as its folder or program file:\n";
+  text +=
+      HelpEntry("--parameters=FILE", "Its combined parameter file, if that has an unusual name.");
+  text += HelpEntry("--convert=OUT", "Writes it as one lodrt file, and runs nothing.");
   text += "\nThese can also be set in the environment, as in FLAGS_num_threads=1:\n";
   for (const FlagInfo& flag : ListFlags()) {
     const auto usage = [&](const auto& value) { return fmt::format("--{}={}", flag.name, value); };

@@ -11,6 +11,8 @@ inline constexpr const char* kStandardStream = "-";
 
 struct Options {
   std::string model;
+  std::string parameters;
+  std::string convert;
   std::string input = kStandardStream;
   std::string output = kStandardStream;
   std::string device = "cpu";

@@ -83,7 +83,7 @@ bool LineReader::ReadMore(bool wait) {
 }
 
 OutputStream::OutputStream(const std::string& path, const LineReader& input,
-                           const std::string& model)
+                           std::span<const std::string> model_files)
     : name_(StreamName(path, "standard output")),
       descriptor_(path == kStandardStream ? STDOUT_FILENO
                                           : open(path.c_str(), O_WRONLY | O_CREAT, 0666)) {
@@ -91,7 +91,9 @@ OutputStream::OutputStream(const std::string& path, const LineReader& input,
   struct stat other = {};
   if (descriptor_ < 0 || fstat(descriptor_, &ours) != 0) FailToWrite();
   const bool is_input = fstat(input.descriptor(), &other) == 0 && IsSameFile(ours, other);
-  const bool is_model = stat(model.c_str(), &other) == 0 && IsSameFile(ours, other);
+  const bool is_model = std::ranges::any_of(model_files, [&](const std::string& file) {
+    return stat(file.c_str(), &other) == 0 && IsSameFile(ours, other);
+  });
   LODRT_REQUIRE(!is_input && !is_model, "Cannot write {}: it is also the {}. Choose another file.",
                 name_, is_input ? "input" : "model");
   if (path != kStandardStream && S_ISREG(ours.st_mode) && ftruncate(descriptor_, 0) != 0) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <exception>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -43,7 +44,8 @@ struct OutputClosed : std::exception {};
 class OutputStream {
  public:
   // Empties the file, but refuses it if it is the input or the model.
-  OutputStream(const std::string& path, const LineReader& input, const std::string& model);
+  OutputStream(const std::string& path, const LineReader& input,
+               std::span<const std::string> model_files);
 
   void Write(std::string_view text) const;
 

@@ -9,7 +9,8 @@ using Kind = Recipe::Kind;
 
 Tensor Table(Translator& t) {
   Tensor table = t.Get(t.op().Input("RankTable"));
-  LODRT_REQUIRE(table.type.kind == VarKind::kRankTable, "its RankTable is {}.", table.type.ToString());
+  LODRT_REQUIRE(table.type.kind == VarKind::kRankTable, "its RankTable is {}.",
+                table.type.ToString());
   return table;
 }
 
@@ -31,7 +32,9 @@ void RankTableOf(Translator& t) {
 
 void Longest(Translator& t) {
   const Tensor table = Table(t);
-  const auto emit = [table](Translator& at) { return Shaped(at(table).Apply("max_sequence_len"), {1}); };
+  const auto emit = [table](Translator& at) {
+    return Shaped(at(table).Apply("max_sequence_len"), {1});
+  };
   t.Out("Out", Deferred({{DType::kInt64, {1}}}, {Kind::kLongest, {table}, emit}));
 }
 
@@ -43,14 +46,13 @@ void ToArray(Translator& t) {
   t.Out("Out", Steps(x, table));
 }
 
-// A loop that is not a DynamicRNN may pair the steps with anything, so the result counts as mixed.
 void FromArray(Translator& t) {
   const Tensor table = Table(t);
   const Tensor array = Array(t, t.op().Input("X"));
   if (MadeAs(array, Kind::kSteps) && array.recipe->of[1].var == table.var)
     return t.Out("Out", array.recipe->of[0]);
   const Expr joined = t(array).Apply("array_to_lod_tensor", {table.var});
-  t.Out("Out", t.Plain(MarkMixed(joined), table.levels + array.levels));
+  t.Out("Out", t.Plain(joined, table.levels + array.levels));
 }
 
 void Reorder(Translator& t) {
@@ -58,20 +60,27 @@ void Reorder(Translator& t) {
   const Tensor given = t.Peek(t.op().Input("X"));
   if (MadeAs(given, Kind::kFill)) return t.Out("Out", given);
   const Tensor x = PerSequence(t, t.In("X"), table);
-  const auto emit = [x, table](Translator& at) { return at(x).Apply("reorder_by_rank", {table.var}); };
-  const Tensor ranked{.type = x.type.WithDepth(x.levels + x.padded), .levels = x.levels, .padded = x.padded};
+  const auto emit = [x, table](Translator& at) {
+    return at(x).Apply("reorder_by_rank", {table.var});
+  };
+  const Tensor ranked{
+      .type = x.type.WithDepth(x.levels + x.padded), .levels = x.levels, .padded = x.padded};
   t.Out("Out", Deferred(ranked, {Kind::kRanked, {x, table}, emit}));
 }
 
 void Shrink(Translator& t) {
   const Tensor given = t.In("X");
   const Tensor x = given.padded ? given : Rows(t, given);
-  Tensor out = t.Plain(Ungrouped(t(x), x.hidden()).Apply("shrink_memory", {Scalar(t, t.In("I")), Table(t).var}), x.levels);
+  Tensor out = t.Plain(
+      Ungrouped(t(x), x.hidden()).Apply("shrink_memory", {Scalar(t, t.In("I")), Table(t).var}),
+      x.levels);
   out.padded = x.padded;
   t.Out("Out", out);
 }
 
-Tensor ArrayOf(const Tensor& x) { return {.type = x.type.AsArray(), .levels = x.levels, .padded = x.padded}; }
+Tensor ArrayOf(const Tensor& x) {
+  return {.type = x.type.AsArray(), .levels = x.levels, .padded = x.padded};
+}
 
 void Write(Translator& t) {
   const std::string& name = t.op().Output("Out");
@@ -81,7 +90,9 @@ void Write(Translator& t) {
   const bool is_new = t.Find(name) == nullptr;
   x = is_new ? AsCarried(t, name, x) : AsReplacing(t, name, x, Array(t, name));
   if (is_new && IsZero(index)) {
-    const auto emit = [x](Translator& at) { return at(Placeholder(at, ArrayOf(x))).Apply("array_write", {at(x)}); };
+    const auto emit = [x](Translator& at) {
+      return at(Placeholder(at, ArrayOf(x))).Apply("array_write", {at(x)});
+    };
     return t.Set(name, Deferred(ArrayOf(x), {Kind::kOneElement, {x}, emit}));
   }
   const Tensor array = is_new ? Placeholder(t, ArrayOf(x)) : t.Get(name);
@@ -91,7 +102,9 @@ void Write(Translator& t) {
 void Read(Translator& t) {
   const Tensor array = Array(t, t.op().Input("X"));
   const Tensor index = t.Peek(t.op().Input("I"));
-  const auto emit = [array, index](Translator& at) { return at(array).Apply("array_read", {Scalar(at, index)}); };
+  const auto emit = [array, index](Translator& at) {
+    return at(array).Apply("array_read", {Scalar(at, index)});
+  };
   if (!MadeAs(array, Kind::kSteps) || !IsZero(index)) return t.Out("Out", t.Like(array, emit(t)));
   const Tensor step{.type = array.type.Element(), .levels = array.levels};
   t.Out("Out", Deferred(step, {Kind::kFirstStep, {}, emit}));
@@ -118,7 +131,8 @@ Tensor Deepened(Translator& t, Tensor x, const Tensor& model) {
   x = model.padded ? Padded(t, t.Force(x)) : Rows(t, t.Force(x));
   Expr deeper = t(x);
   const Attrs above_visible = {{"level", int64_t{x.hidden()}}};
-  while (deeper.type().depth < model.type.depth) deeper = deeper.Apply("lod_add_level", {}, above_visible);
+  while (deeper.type().depth < model.type.depth)
+    deeper = deeper.Apply("lod_add_level", {}, above_visible);
   return {.type = deeper.type(), .var = deeper, .levels = model.levels, .padded = model.padded};
 }
 
@@ -140,9 +154,12 @@ const bool kDefined = DefineRules({
 }  // namespace
 
 Tensor Steps(const Tensor& x, const Tensor& table) {
-  const auto emit = [x, table](Translator& at) { return at(x).Apply("lod_tensor_to_array", {table.var}); };
+  const auto emit = [x, table](Translator& at) {
+    return at(x).Apply("lod_tensor_to_array", {table.var});
+  };
   const int depth = x.type.depth - table.type.depth - 1;
-  const Tensor array{.type = x.type.WithDepth(depth).AsArray(), .levels = std::min(depth, x.levels)};
+  const Tensor array{.type = x.type.WithDepth(depth).AsArray(),
+                     .levels = std::min(depth, x.levels)};
   return Deferred(array, {Kind::kSteps, {x, table}, emit});
 }
 
@@ -153,13 +170,15 @@ Tensor PerSequence(Translator& t, const Tensor& given, const Tensor& table) {
   // Rows that were pooled from the same sequences still show the levels above those.
   if (x.hidden() < level && x.type.depth == level) x.levels = 0;
   if (x.hidden() > level && level == 0) x = t.Like(x, Ungrouped(t(x), x.hidden()));
-  LODRT_REQUIRE(x.hidden() == level, "a tensor with {} LoD levels has no entry for each sequence of level {}.",
+  LODRT_REQUIRE(x.hidden() == level,
+                "a tensor with {} LoD levels has no entry for each sequence of level {}.",
                 x.type.depth, level);
   return x;
 }
 
 Expr Scalar(Translator& t, const Tensor& x) {
-  LODRT_REQUIRE(x.type.is_tensor() && x.type.width() == 1, "it needs one number, but has {}.", x.type.ToString());
+  LODRT_REQUIRE(x.type.is_tensor() && x.type.width() == 1, "it needs one number, but has {}.",
+                x.type.ToString());
   return t(Whole(t, t.Force(x), 1));
 }
 

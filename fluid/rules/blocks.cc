@@ -22,7 +22,8 @@ class Carried {
         untyped_.push_back(name);
         continue;
       }
-      const Tensor x = is_set ? t.Force(AsCarried(t, name, t.Get(name))) : Placeholder(t, lesson->second);
+      const Tensor x =
+          is_set ? t.Force(AsCarried(t, name, t.Get(name))) : Placeholder(t, lesson->second);
       names_.push_back(name);
       before_.push_back({.type = x.type, .var = x.var, .levels = x.levels, .padded = x.padded});
     }
@@ -102,7 +103,9 @@ bool TurnsDependOnBatch(const Program& program, const Op& loop) {
     if (!seen.insert(var).second) continue;
     const Op* op = program.vars[var].producer;
     const auto found = sources.find(var);
-    const Vars from = found != sources.end() ? found->second.values : op != nullptr ? op->inputs : Vars();
+    const Vars from = found != sources.end() ? found->second.values
+                      : op != nullptr        ? op->inputs
+                                             : Vars();
     pending.insert(pending.end(), from.begin(), from.end());
   }
   return false;
@@ -155,7 +158,8 @@ void ConditionalBlock(Translator& t) {
 // layers.cond runs two conditional blocks, and then chooses between what they wrote.
 void SelectInput(Translator& t) {
   const std::vector<Tensor> choices = t.Ins("X");
-  LODRT_REQUIRE(choices.size() == 2, "it has {} choices, and only 2 are supported.", choices.size());
+  LODRT_REQUIRE(choices.size() == 2, "it has {} choices, and only 2 are supported.",
+                choices.size());
   ControlBuilder branches(t.builder(), Cast(Scalar(t, t.In("Mask")), DType::kBool));
   branches.Yield({choices[1].var});
   branches.Yield({choices[0].var});

@@ -55,7 +55,8 @@ std::vector<Expr> Split(Builder& builder, Var x, const Shape& sizes) {
 // The width D of a cell whose input holds `gates` times D numbers in a row.
 int64_t Width(const Tensor& x, int64_t gates) {
   LODRT_REQUIRE(x.lead() == 1 && x.type.width() > 0 && x.type.width() % gates == 0,
-                "its input has the dims {}, but needs rows of {} gates.", FormatShape(x.dims()), gates);
+                "its input has the dims {}, but needs rows of {} gates.", FormatShape(x.dims()),
+                gates);
   return x.type.width() / gates;
 }
 
@@ -77,9 +78,13 @@ class Gru {
 
   // Weight claims to be [D, 3D], but holds a [D, 2D] matrix and then a [D, D] one.
   Gru(Translator& t, int64_t width, Activation gate, Activation candidate)
-      : width_(width), gate_(std::move(gate)), candidate_(std::move(candidate)), origin_mode_(t.op().Flag("origin_mode")) {
+      : width_(width),
+        gate_(std::move(gate)),
+        candidate_(std::move(candidate)),
+        origin_mode_(t.op().Flag("origin_mode")) {
     CheckShape({width, 3 * width});
-    const auto parts = Split(t.builder(), Weight(t, "Weight", {-1}), {2 * width * width, width * width});
+    const auto parts =
+        Split(t.builder(), Weight(t, "Weight", {-1}), {2 * width * width, width * width});
     gate_weights_ = Shaped(parts[0], {width, 2 * width});
     candidate_weights_ = Shaped(parts[1], {width, width});
     if (t.op().Has("Bias")) bias_ = Weight(t, "Bias", {3 * width});
@@ -128,11 +133,13 @@ void GruUnit(Translator& t) {
   std::vector<Tensor> both = {Rows(t, t.In("Input")), t.In("HiddenPrev")};
   Tensor model = Unify(t, both);
   model.levels = 0;
-  const Gru cell(t, Width(both[0], 3), Activation(t.op().Int("gate_activation", 1)), Activation(t.op().Int("activation", 2)));
+  const Gru cell(t, Width(both[0], 3), Activation(t.op().Int("gate_activation", 1)),
+                 Activation(t.op().Int("activation", 2)));
   const Gru::Step step = cell(t.builder(), t(both[0]), t(both[1]));
   t.Out("Hidden", t.Like(model, step.hidden));
   t.Out("ResetHiddenPrev", t.Like(model, step.reset_hidden));
-  t.Out("Gate", t.Like(model, step.gates.Apply("concat", {step.candidate}, {{"axis", int64_t{0}}})));
+  t.Out("Gate",
+        t.Like(model, step.gates.Apply("concat", {step.candidate}, {{"axis", int64_t{0}}})));
 }
 
 Expr Clipped(const Expr& x, double limit) {
@@ -150,7 +157,8 @@ void LstmSequences(Translator& t) {
   const Activation on_cell(op, "cell_activation", "tanh");
   const Activation candidate(op, "candidate_activation", "tanh");
   const bool peeps = op.Flag("use_peepholes", true);
-  const auto bias = Split(t.builder(), Weight(t, "Bias", {-1}), peeps ? Shape{4 * width, width, width, width} : Shape{4 * width});
+  const auto bias = Split(t.builder(), Weight(t, "Bias", {-1}),
+                          peeps ? Shape{4 * width, width, width, width} : Shape{4 * width});
   const Expr weights = Weight(t, "Weight", {-1, 4 * width});
 
   const bool projects = op.type == "lstmp";
@@ -169,7 +177,9 @@ void LstmSequences(Translator& t) {
   const Expr h(loop, loop.Memory(first_h));
   const Expr c(loop, loop.Memory(first_c));
   const auto sums = Split(loop, step + bias[0] + Times(h, weights), Shape(4, width));
-  const auto gate_at = [&](int i, const Expr& seen) { return gate(peeps ? sums[i] + seen * bias[i] : sums[i]); };
+  const auto gate_at = [&](int i, const Expr& seen) {
+    return gate(peeps ? sums[i] + seen * bias[i] : sums[i]);
+  };
   const Expr kept = gate_at(2, c) * c;
   const Expr next_c = Clipped(kept + gate_at(1, c) * candidate(sums[0]), op.Float("cell_clip", 0));
   const Expr shown = gate_at(3, next_c);

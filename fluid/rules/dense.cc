@@ -116,7 +116,8 @@ Expr WithLastOne(const Expr& x) { return Shaped(x, Joined(x.type().shape, {1}));
 
 // Calls `read` with 0 in place of the id `skipped`, and makes those results zeros.
 Expr Skipping(Translator& t, const Expr& ids, int64_t skipped, const auto& read) {
-  const Expr skips = ids.Apply("equal", {Constant(t, ids.type().dtype, {static_cast<double>(skipped)}, {})});
+  const Expr skips =
+      ids.Apply("equal", {Constant(t, ids.type().dtype, {static_cast<double>(skipped)}, {})});
   const Expr result = read(skips.Apply("where", {ids.Constant(0), ids}));
   return WithLastOne(skips).Apply("where", {result.Constant(0), result});
 }
@@ -170,7 +171,8 @@ void ArgExtreme(Translator& t) {
   const int64_t axis = RowAxis(t, x, t.op().Int("axis", -1));
   Expr best = (t.op().type == "arg_max" ? t(x) : -t(x)).Apply("argmax", {}, On(axis));
   Shape shape = best.type().shape;
-  if (t.op().Flag("keepdims") || (shape.empty() && !x.has_rows())) shape.insert(shape.begin() + axis, 1);
+  if (t.op().Flag("keepdims") || (shape.empty() && !x.has_rows()))
+    shape.insert(shape.begin() + axis, 1);
   if (t.op().Int("dtype", -1) >= 0) best = Cast(best, DTypeOf(t.op().Int("dtype")));
   x.levels = 0;
   t.Out("Out", t.Like(x, Shaped(best, shape)));
@@ -183,8 +185,10 @@ Expr ReduceWithinRow(Translator& t, const Expr& x, const std::string& kind, int6
   if (kind == "max") return x.Apply("reduce_max", {}, On(axis));
   if (kind == "min") return -(-x).Apply("reduce_max", {}, On(axis));
   const int64_t size = x.type().shape[axis];
-  LODRT_REQUIRE(size <= kMaxUnrolled, "it multiplies {} numbers, and the limit is {}.", size, kMaxUnrolled);
-  const Vars factors = t.builder().EmitAll("split", {x}, {{"axis", axis}, {"sizes", Shape(size, 1)}});
+  LODRT_REQUIRE(size <= kMaxUnrolled, "it multiplies {} numbers, and the limit is {}.", size,
+                kMaxUnrolled);
+  const Vars factors =
+      t.builder().EmitAll("split", {x}, {{"axis", axis}, {"sizes", Shape(size, 1)}});
   Expr product = t(factors[0]);
   for (size_t i = 1; i < factors.size(); ++i) product = product * t(factors[i]);
   return product;
@@ -202,7 +206,8 @@ Tensor ReduceRows(Translator& t, const Tensor& x, const std::string& kind) {
   return t.Plain(Shaped(total, Joined({1}, x.type.shape)));
 }
 
-void ReduceAxes(Translator& t, const std::string& kind, Tensor x, const std::vector<bool>& reduced) {
+void ReduceAxes(Translator& t, const std::string& kind, Tensor x,
+                const std::vector<bool>& reduced) {
   const int lead = x.lead();
   for (int axis = lead; axis < x.rank(); ++axis) {
     if (reduced[axis]) x = t.Like(x, ReduceWithinRow(t, t(x), kind, axis - lead));
@@ -239,7 +244,8 @@ void LayerNorm(Translator& t) {
   const int64_t axis = RowAxis(t, x, t.op().Int("begin_norm_axis", 1));
   const auto [outer, inner] = Cut(x.type.shape, axis);
   const Shape width = {NumElements(inner)};
-  Expr y = Shaped(t(x), Joined(outer, width)).Apply("normalize", {}, {{"epsilon", t.op().Float("epsilon", 1e-5)}});
+  Expr y = Shaped(t(x), Joined(outer, width))
+               .Apply("normalize", {}, {{"epsilon", t.op().Float("epsilon", 1e-5)}});
   if (t.op().Has("Scale")) y = y * Weight(t, "Scale", width);
   if (t.op().Has("Bias")) y = y + Weight(t, "Bias", width);
   t.Out("Y", t.Like(x, Shaped(y, x.type.shape)));
@@ -252,7 +258,8 @@ void BatchNorm(Translator& t) {
   const int64_t axis = RowAxis(t, x, t.op().String("data_layout") == "NHWC" ? -1 : 1);
   Shape channels(x.type.shape.size() - axis, 1);
   channels[0] = x.type.shape[axis];
-  const Expr variance = Weight(t, "Variance", channels) + t(x).Constant(t.op().Float("epsilon", 1e-5));
+  const Expr variance =
+      Weight(t, "Variance", channels) + t(x).Constant(t.op().Float("epsilon", 1e-5));
   const Expr scale = Weight(t, "Scale", channels) * variance.Apply("rsqrt");
   t.Out("Y", t.Like(x, (t(x) - Weight(t, "Mean", channels)) * scale + Weight(t, "Bias", channels)));
 }
@@ -270,7 +277,8 @@ void CosineSimilarity(Translator& t) {
   const Tensor model = Unify(t, both);
   const Expr x = Shaped(t(both[0]), {-1});
   const Expr y = Shaped(t(both[1]), {-1});
-  t.Out("Out", t.Like(model, (x * y).Sum(0) / ((x * x).Sum(0).Apply("sqrt") * (y * y).Sum(0).Apply("sqrt"))));
+  t.Out("Out", t.Like(model, (x * y).Sum(0) /
+                                 ((x * x).Sum(0).Apply("sqrt") * (y * y).Sum(0).Apply("sqrt"))));
 }
 
 // `log` makes logarithms of `scores`, or of those that are picked from them, along the last axis.
@@ -295,7 +303,8 @@ void CrossEntropy(Translator& t) {
 
 void SoftmaxWithCrossEntropy(Translator& t) {
   const Tensor x = t.In("Logits");
-  LODRT_REQUIRE(Axis(x, t.op().Int("axis", -1)) == x.rank() - 1, "only the last axis is supported.");
+  LODRT_REQUIRE(Axis(x, t.op().Int("axis", -1)) == x.rank() - 1,
+                "only the last axis is supported.");
   const bool normalizes = t.op().Flag("use_softmax", true);
   const Expr logs = normalizes ? t(x).Apply("log_softmax", {}, On(-1)) : TolerantLog(t(x));
   t.Out("Loss", t.Like(x, CrossEntropyOf(t, t.Like(x, logs), std::identity())));
@@ -311,7 +320,8 @@ void SigmoidCrossEntropy(Translator& t) {
   Expr loss = counts.Apply("if_positive", {x.Apply("softplus") - x * label});
   if (t.op().Flag("normalize")) {
     const Expr total = Shaped(counts, {-1}).Sum(0);
-    loss = loss / Shaped(model.has_rows() ? total.Apply("sum_rows") : total, {}).Apply("maximum", {x.Constant(1e-5)});
+    loss = loss / Shaped(model.has_rows() ? total.Apply("sum_rows") : total, {})
+                      .Apply("maximum", {x.Constant(1e-5)});
   }
   t.Out("Out", t.Like(model, loss));
 }

@@ -91,7 +91,8 @@ class Matcher {
       steps_[name] = x;
     } else if (MadeAs(x, Kind::kOneElement)) {
       const Tensor& first = x.recipe->of[0];
-      firsts_[name] = MadeAs(first, Kind::kFill) && !first.padded ? first.recipe->of[0] : Unranked(first);
+      firsts_[name] =
+          MadeAs(first, Kind::kFill) && !first.padded ? first.recipe->of[0] : Unranked(first);
     }
   }
 
@@ -109,7 +110,8 @@ class Matcher {
     if (op.Inputs("X") != Names{counter_}) return false;
     if (op.type == "increment" && !advanced_)
       return advanced_ = op.Output("Out") == counter_ && op.Float("step", 1) == 1;
-    if (op.type != "less_than" || !advanced_ || op.Output("Out") != op_.Input("Condition")) return false;
+    if (op.type != "less_than" || !advanced_ || op.Output("Out") != op_.Input("Condition"))
+      return false;
     const Tensor limit = t_.Peek(op.Input("Y"));
     return closed_ = MadeAs(limit, Kind::kLongest) && IsTable(limit.recipe->of[0]);
   }
@@ -117,7 +119,8 @@ class Matcher {
   bool MatchRead(const OpDesc& op, LoopBuilder& loop) {
     const std::string& name = op.Input("X");
     if (const auto found = steps_.find(name); found != steps_.end()) {
-      t_.Set(op.Output("Out"), Inner(loop.StepInput(found->second.recipe->of[0].var), found->second));
+      t_.Set(op.Output("Out"),
+             Inner(loop.StepInput(found->second.recipe->of[0].var), found->second));
       return true;
     }
     const auto first = firsts_.find(name);
@@ -175,7 +178,9 @@ bool TranslateDynamicRnn(Translator& t) {
   const Tensor condition = t.Peek(name);
   if (!MadeAs(condition, Kind::kHasSteps) || t.lessons().plain_loops.contains(block)) return false;
   const std::vector<OpDesc>& body = t.source()[block].ops;
-  const auto sets_condition = [&](const OpDesc& op) { return std::ranges::count(Writes(op), name) > 0; };
+  const auto sets_condition = [&](const OpDesc& op) {
+    return std::ranges::count(Writes(op), name) > 0;
+  };
   const auto last = std::ranges::find_if(body.rbegin(), body.rend(), sets_condition);
   if (last == body.rend() || last->type != "less_than") return false;
   const Tensor* counter = t.Find(last->Input("X"));

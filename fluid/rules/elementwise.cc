@@ -68,7 +68,8 @@ Expr SoftRelu(X x) {
 Expr Softplus(X x) {
   const Expr beta = x.Attr("beta", 1);
   const Expr scaled = x * beta;
-  return Where(scaled.Apply("greater", {x.Attr("threshold", 20)}), x, scaled.Apply("softplus") / beta);
+  return Where(scaled.Apply("greater", {x.Attr("threshold", 20)}), x,
+               scaled.Apply("softplus") / beta);
 }
 
 Expr HardSigmoid(X x) {
@@ -135,13 +136,15 @@ void LineUp(Translator& t, Tensor& small, int rank) {
   int64_t axis = t.op().Int("axis", -1);
   if (axis == -1) axis = rank - small.rank();
   if (small.rank() == rank) return;
-  LODRT_REQUIRE(axis >= 0 && axis <= rank, "axis is {}, but the larger input has {} dims.", axis, rank);
+  LODRT_REQUIRE(axis >= 0 && axis <= rank, "axis is {}, but the larger input has {} dims.", axis,
+                rank);
   if (axis > 0) small = Whole(t, small);
   Shape row = small.type.shape;
   row.insert(row.begin(), axis, 1);
   const auto row_rank = static_cast<size_t>(rank - small.lead());
   while (row.size() > row_rank && row.back() == 1) row.pop_back();
-  LODRT_REQUIRE(row.size() <= row_rank, "a tensor of dims {} does not fit into {} dims from axis {}.",
+  LODRT_REQUIRE(row.size() <= row_rank,
+                "a tensor of dims {} does not fit into {} dims from axis {}.",
                 FormatShape(small.dims()), rank, axis);
   row.resize(row_rank, 1);
   small = t.Like(small, Shaped(t(small), row));
@@ -158,8 +161,8 @@ void Broadcast(Translator& t) {
 
 Expr Renamed(Translator& t, const Expr& x, const Expr& y) {
   static const std::map<std::string, std::string> kOurNames = {
-      {"elementwise_add", "add"},     {"elementwise_sub", "sub"},     {"elementwise_mul", "mul"},
-      {"elementwise_max", "maximum"}, {"elementwise_min", "minimum"}, {"less_than", "less"},
+      {"elementwise_add", "add"},     {"elementwise_sub", "sub"},      {"elementwise_mul", "mul"},
+      {"elementwise_max", "maximum"}, {"elementwise_min", "minimum"},  {"less_than", "less"},
       {"greater_than", "greater"},    {"elementwise_mod", "remainder"}};
   const auto found = kOurNames.find(t.op().type);
   return x.Apply(found == kOurNames.end() ? t.op().type : found->second, {y});

@@ -29,8 +29,9 @@ Expr NumbersFor(Translator& t, const Tensor& numbers, const Tensor& like) {
 }
 
 void Pool(Translator& t) {
-  static const std::map<std::string, std::string> kKinds = {
-      {"SUM", "sum"}, {"AVERAGE", "mean"}, {"SQRT", "sqrt"}, {"MAX", "max"}, {"FIRST", "first"}, {"LAST", "last"}};
+  static const std::map<std::string, std::string> kKinds = {{"SUM", "sum"},     {"AVERAGE", "mean"},
+                                                            {"SQRT", "sqrt"},   {"MAX", "max"},
+                                                            {"FIRST", "first"}, {"LAST", "last"}};
   const std::string name = t.op().String("pooltype", "AVERAGE");
   LODRT_REQUIRE(kKinds.contains(name), "there is no pooltype {}.", name);
   const Tensor x = Sequences(t, "X");
@@ -102,17 +103,20 @@ void Convolve(Translator& t) {
                                                  {"start", t.op().Int("contextStart", 0)},
                                                  {"dilation", int64_t{1}}}));
   const Expr filter = t(Whole(t, t.In("Filter")));
-  t.Out("Out", t.Like(x, Shaped(windows, {-1}).Apply("linear", {filter}, {{"transpose", int64_t{0}}})));
+  t.Out("Out",
+        t.Like(x, Shaped(windows, {-1}).Apply("linear", {filter}, {{"transpose", int64_t{0}}})));
 }
 
 // The innermost sequences of x, filled up with the rowless `value` to `length`, which is rowless or
 // has a row for each.
 Tensor PadTo(Translator& t, const Expr& x, const Expr& value, const Size& length) {
   const Expr each = x.Apply("sequence_lengths", {}, Innermost());
-  const Expr fill = value.Apply("broadcast_to", {}, {{"shape", x.type().shape}}).Apply("broadcast_rows", {each});
+  const Expr fill =
+      value.Apply("broadcast_to", {}, {{"shape", x.type().shape}}).Apply("broadcast_rows", {each});
   if (!length.of && length.value >= 0)
     return t.Plain(x.Apply("sequence_pad", {fill}, InnermostWith({{"length", length.value}})));
-  const Expr target = length.of ? t(Lengths(t, *length.of)) : each.Apply("batch_max").Apply("broadcast_rows", {each});
+  const Expr target = length.of ? t(Lengths(t, *length.of))
+                                : each.Apply("batch_max").Apply("broadcast_rows", {each});
   Tensor out = t.Plain(x.Apply("fluid_pad", {fill, target}));
   out.padded = true;
   return out;
@@ -120,7 +124,8 @@ Tensor PadTo(Translator& t, const Expr& x, const Expr& value, const Size& length
 
 // The same, to the length of the padded tensor `like`.
 Tensor PadLike(Translator& t, const Expr& x, double value, const Tensor& like) {
-  const Size length = like.padded ? Size{kUnknown, std::make_shared<const Tensor>(like), 1} : Size{like.dims()[1]};
+  const Size length =
+      like.padded ? Size{kUnknown, std::make_shared<const Tensor>(like), 1} : Size{like.dims()[1]};
   return PadTo(t, x, Constant(t, x.type().dtype, {value}, {}), length);
 }
 
@@ -171,11 +176,14 @@ void Mask(Translator& t) {
                 "it needs a maxlen for lengths of dims {}.", FormatShape(x.dims()));
   // Any tensor with the padded LoD will do, such as one of no elements.
   const Expr zeros = counts * counts.Constant(0);
-  const Expr steps = length.of ? t(*length.of)
-                               : Shaped(zeros, {1}).Apply("sequence_unpad", {zeros}).Apply(
-                                     "fluid_pad", {zeros, zeros + counts.Apply("batch_max")});
+  const Expr steps = length.of
+                         ? t(*length.of)
+                         : Shaped(zeros, {1})
+                               .Apply("sequence_unpad", {zeros})
+                               .Apply("fluid_pad", {zeros, zeros + counts.Apply("batch_max")});
   const Expr places = steps.Apply("sequence_positions", {}, Innermost());
-  Tensor out = t.Plain(Cast(places.Apply("less", {counts.Apply("sequence_expand", {steps})}), dtype));
+  Tensor out =
+      t.Plain(Cast(places.Apply("less", {counts.Apply("sequence_expand", {steps})}), dtype));
   out.padded = true;
   t.Out("Y", out);
 }
@@ -184,7 +192,8 @@ void Mask(Translator& t) {
 Expr Differences(Translator& t, const Expr& offsets) {
   const int64_t count = offsets.type().width() - 1;
   const auto parts = [&](int64_t first, int64_t second) {
-    return t.builder().EmitAll("split", {Shaped(offsets, {-1})}, {{"axis", int64_t{0}}, {"sizes", Shape{first, second}}});
+    return t.builder().EmitAll("split", {Shaped(offsets, {-1})},
+                               {{"axis", int64_t{0}}, {"sizes", Shape{first, second}}});
   };
   return t(parts(1, count)[1]) - t(parts(count, 1)[0]);
 }
@@ -193,14 +202,16 @@ void ResetLoD(Translator& t) {
   const Tensor x = Rows(t, t.In("X"));
   if (t.op().Has("Y") && t.In("Y").levels > 0) {
     const Tensor y = t.In("Y");
-    const Expr rows = x.levels == 0 ? t(Pair(t, x, y))
-                                    : t(x).Apply("lod_reset", {y.var}, {{"across_samples", int64_t{1}}});
+    const Expr rows = x.levels == 0
+                          ? t(Pair(t, x, y))
+                          : t(x).Apply("lod_reset", {y.var}, {{"across_samples", int64_t{1}}});
     return t.Out("Out", t.Like(y, rows));
   }
   if (t.op().Has("Y") && t.In("Y").type.dtype != DType::kInt32) RequireLevels(t, t.In("Y"));
   const std::vector<double> listed = t.op().Floats("target_lod");
-  const Expr lengths = Differences(t, t.op().Has("Y") ? t(Whole(t, t.In("Y")))
-                                                      : Constant(t, DType::kInt64, listed, {std::ssize(listed)}));
+  const Expr lengths =
+      Differences(t, t.op().Has("Y") ? t(Whole(t, t.In("Y")))
+                                     : Constant(t, DType::kInt64, listed, {std::ssize(listed)}));
   const Attrs outermost = {{"level", int64_t{0}}};
   Expr out = Ungrouped(t(x), x.type.depth).Apply("lod_add_level", {lengths}, outermost);
   const int kept = t.op().Flag("append") ? x.levels : 0;
@@ -225,22 +236,27 @@ void CrfDecode(Translator& t) {
     const Tensor labels = padded ? SequencesOrPadded(t, "Label", "Length") : t.In("Label");
     path = path.Apply("is_equal", {NumbersFor(t, labels, emissions)});
   }
-  t.Out("ViterbiPath", padded ? PadLike(t, path, 0, t.In("Emission")) : t.Like(emissions, Shaped(path, {1})));
+  t.Out("ViterbiPath",
+        padded ? PadLike(t, path, 0, t.In("Emission")) : t.Like(emissions, Shaped(path, {1})));
 }
 
 Tensor CtcLogits(Translator& t) {
   if (!t.op().Has("LogitsLength")) return Sequences(t, "Logits");
   const Tensor given = t.Peek(t.op().Input("Logits"));
-  if (MadeAs(given, Recipe::Kind::kTimeMajor)) return Unpadded(t, given.recipe->of[0], t.In("LogitsLength"));
-  const Expr by_sample = t(Whole(t, t.In("Logits"))).Apply("transpose", {}, {{"axes", Shape{1, 0, 2}}});
+  if (MadeAs(given, Recipe::Kind::kTimeMajor))
+    return Unpadded(t, given.recipe->of[0], t.In("LogitsLength"));
+  const Expr by_sample =
+      t(Whole(t, t.In("Logits"))).Apply("transpose", {}, {{"axes", Shape{1, 0, 2}}});
   return Unpadded(t, t.Plain(by_sample), t.In("LogitsLength"));
 }
 
 void CtcLoss(Translator& t) {
   const Tensor logits = CtcLogits(t);
   const Tensor labels = SequencesOrPadded(t, "Label", "LabelLength");
-  Expr loss = t(logits).Apply("log_softmax", {}, {{"axis", int64_t{-1}}})
-                  .Apply("ctc_loss", {labels.var}, {{"blank", t.op().Int("blank", 0)}, {"zero_infinity", int64_t{1}}});
+  Expr loss = t(logits)
+                  .Apply("log_softmax", {}, {{"axis", int64_t{-1}}})
+                  .Apply("ctc_loss", {labels.var},
+                         {{"blank", t.op().Int("blank", 0)}, {"zero_infinity", int64_t{1}}});
   if (t.op().Flag("norm_by_times") && !t.for_model()) {
     // This divides the gradient, and leaves the value.
     const Expr value = loss.Apply("stop_gradient");
@@ -257,7 +273,9 @@ void CtcAlign(Translator& t) {
   if (!t.op().Flag("merge_repeated", true)) {
     // With a blank after each id, none repeats.
     const Expr blanks = Constant(t, x.type.dtype, {static_cast<double>(blank)}, {1});
-    ids = Shaped(ids, {1}).Apply("concat", {blanks}, {{"axis", int64_t{0}}}).Apply("sequence_reshape", {}, {{"shape", Shape()}});
+    ids = Shaped(ids, {1})
+              .Apply("concat", {blanks}, {{"axis", int64_t{0}}})
+              .Apply("sequence_reshape", {}, {{"shape", Shape()}});
   }
   const Expr kept = Cast(ids.Apply("ctc_collapse", {}, {{"blank", blank}}), x.type.dtype);
   if (!t.op().Has("InputLength")) return t.Out("Output", t.Plain(Shaped(kept, {1}), 1));
@@ -270,7 +288,8 @@ void BeamSearch(Translator& t) {
   LODRT_REQUIRE(level >= 0 && level < kMaxLoDDepth, "level is {}.", level);
   const Tensor scores = t.In("scores");
   RequireLevels(t, scores, static_cast<int>(level) + 1);
-  Vars inputs = {scores.var, Pair(t, t.In("pre_ids"), scores).var, Pair(t, t.In("pre_scores"), scores).var};
+  Vars inputs = {scores.var, Pair(t, t.In("pre_ids"), scores).var,
+                 Pair(t, t.In("pre_scores"), scores).var};
   if (t.op().Has("ids")) inputs.push_back(Pair(t, t.In("ids"), scores).var);
   const Vars kept = t.builder().EmitAll("fluid_beam_search", inputs,
                                         {{"level", scores.hidden() + level},
@@ -281,18 +300,19 @@ void BeamSearch(Translator& t) {
   t.Out("selected_scores", t.Plain(kept[1], 2));
   // Parents are numbered over the whole batch.
   const auto emit = [parents = kept[2]](Translator& at) { return MarkMixed(at(parents)); };
-  t.Out("parent_idx", Deferred(t.Plain(kept[2]), {Recipe::Kind::kParents, {t.Plain(kept[0], 2)}, emit}));
+  t.Out("parent_idx",
+        Deferred(t.Plain(kept[2]), {Recipe::Kind::kParents, {t.Plain(kept[0], 2)}, emit}));
 }
 
 void BeamDecode(Translator& t) {
-  Vars steps;
-  for (const char* slot : {"Ids", "Scores"}) {
-    const Expr array = t(t.Get(t.op().Input(slot)));
-    steps.push_back(t.turns_depend_on_batch ? array : array.Apply("fluid_beam_steps"));
-  }
-  const Vars found = t.builder().EmitAll("fluid_beam_decode", steps, {{"end_id", t.op().Int("end_id")}});
-  t.Out("SentenceIds", t.Plain(found[0], 2));
-  t.Out("SentenceScores", t.Plain(found[1], 2));
+  const Vars steps = {t.Get(t.op().Input("Ids")).var, t.Get(t.op().Input("Scores")).var};
+  const Vars found =
+      t.builder().EmitAll("fluid_beam_decode", steps, {{"end_id", t.op().Int("end_id")}});
+  const auto result = [&](Var var) {
+    return t.Plain(t.turns_depend_on_batch ? MarkMixed(t(var)) : t(var), 2);
+  };
+  t.Out("SentenceIds", result(found[0]));
+  t.Out("SentenceScores", result(found[1]));
 }
 
 const bool kDefined = DefineRules({

@@ -15,7 +15,8 @@ constexpr int64_t kMaxParts = 1 << 16;
 Attrs On(int64_t axis) { return {{"axis", axis}}; }
 
 Tensor Filled(Translator& t, DType dtype, std::vector<double> values, const Shape& dims) {
-  const bool may_be_sizes = IsInteger(dtype) && dims.size() == 1 && dims[0] > 0 && dims[0] <= kMaxSizes;
+  const bool may_be_sizes =
+      IsInteger(dtype) && dims.size() == 1 && dims[0] > 0 && dims[0] <= kMaxSizes;
   Tensor out = t.Plain(Constant(t, dtype, values, dims.empty() ? Shape{1} : dims));
   if (!may_be_sizes) return out;
   values.resize(dims[0], values.front());
@@ -73,9 +74,11 @@ void FillLikeBatch(Translator& t) {
   Shape dims = t.op().Ints("shape");
   const int from = Axis(x, t.op().Int("input_dim_idx", 0));
   const int64_t to = t.op().Int("output_dim_idx", 0);
-  LODRT_REQUIRE(to >= 0 && to < std::ssize(dims), "the shape {} has no dim {}.", FormatShape(dims), to);
+  LODRT_REQUIRE(to >= 0 && to < std::ssize(dims), "the shape {} has no dim {}.", FormatShape(dims),
+                to);
   if (x.has_rows() && from == 0 && to == 0)
-    return t.Out("Out", Repeated(t, FillRow(t, {dims.begin() + 1, dims.end()}), x, x.levels > 0 || x.padded));
+    return t.Out("Out", Repeated(t, FillRow(t, {dims.begin() + 1, dims.end()}), x,
+                                 x.levels > 0 || x.padded));
   dims[to] = from < x.lead() ? Whole(t, t.Force(x)).dims()[from] : x.dims()[from];
   t.Out("Out", FillRow(t, dims));
 }
@@ -83,7 +86,8 @@ void FillLikeBatch(Translator& t) {
 void FillLike(Translator& t) {
   const Tensor x = t.In("X");
   const int64_t code = t.op().Int("dtype", -1);
-  const Expr row = Constant(t, code < 0 ? x.type.dtype : DTypeOf(code), {t.op().Float("value", 0)}, x.type.shape);
+  const Expr row = Constant(t, code < 0 ? x.type.dtype : DTypeOf(code), {t.op().Float("value", 0)},
+                            x.type.shape);
   t.Out("Out", t.Like(x, x.has_rows() ? row.Apply("broadcast_rows", {x.var}) : row));
 }
 
@@ -108,7 +112,8 @@ void ShapeOf(Translator& t) {
 void ReshapeRule(Translator& t) {
   Tensor x = t.In("X");
   const std::vector<Size> target = SizesFrom(t, "shape", "Shape", "ShapeTensor");
-  const bool infers = std::ranges::any_of(target, [](const Size& size) { return !size.of && size.value == -1; });
+  const bool infers =
+      std::ranges::any_of(target, [](const Size& size) { return !size.of && size.value == -1; });
   if (x.lead() == 1 && target.size() > 1 && target[1].of && target[1].axis == 1) {
     // Rows that were flattened from a padded tensor go back into it.
     x = Pair(t, x, *target[1].of);
@@ -216,7 +221,8 @@ Tensor Joined(Translator& t, std::vector<Tensor> parts, int axis) {
   Vars vars;
   if (axis == 1 && std::ranges::any_of(parts, &Tensor::padded)) {
     for (const Tensor& part : parts) vars.push_back(Padded(t, part).var);
-    return t.Like(Padded(t, parts[0]), t.builder().Emit("sequence_concat", vars, {{"level", int64_t{-1}}}));
+    return t.Like(Padded(t, parts[0]),
+                  t.builder().Emit("sequence_concat", vars, {{"level", int64_t{-1}}}));
   }
   const Tensor model = Unify(t, parts);
   for (const Tensor& part : parts) vars.push_back(part.var);
@@ -226,9 +232,11 @@ Tensor Joined(Translator& t, std::vector<Tensor> parts, int axis) {
 void Concat(Translator& t) {
   const Names& names = t.op().Inputs("X");
   if (!names.empty() && std::ssize(names) <= kMaxSizes &&
-      std::ranges::all_of(names, [&](const std::string& name) { return t.Peek(name).sizes.has_value(); })) {
+      std::ranges::all_of(
+          names, [&](const std::string& name) { return t.Peek(name).sizes.has_value(); })) {
     std::vector<Size> sizes = SizesFrom(t, {}, "X");
-    if (std::ssize(sizes) <= kMaxSizes) return t.Out("Out", OfSizes(sizes, t.Peek(names[0]).type.dtype));
+    if (std::ssize(sizes) <= kMaxSizes)
+      return t.Out("Out", OfSizes(sizes, t.Peek(names[0]).type.dtype));
   }
   const std::vector<Tensor> parts = t.Ins("X");
   t.Out("Out", Joined(t, parts, Axis(parts[0], NumberFrom(t, "axis", "AxisTensor", 0))));
@@ -243,7 +251,8 @@ void Stack(Translator& t) {
 
 // Rows [start:stop] of the batch, as in Python. Each bound is a rowless [1].
 Tensor SliceRows(Translator& t, const Tensor& x, const Expr& start, const Expr& stop) {
-  const Attrs attrs = {{"level", int64_t{0}}, {"start", Shape()}, {"stop", Shape()}, {"step", int64_t{1}}};
+  const Attrs attrs = {
+      {"level", int64_t{0}}, {"start", Shape()}, {"stop", Shape()}, {"step", int64_t{1}}};
   const Expr all = OneSequence(Ungrouped(t(x), x.type.depth - x.padded));
   Tensor out = t.Plain(Ungrouped(all.Apply("sequence_slice", {start, stop}, attrs), 1));
   out.padded = x.padded;
@@ -260,9 +269,10 @@ void SplitRows(Translator& t, const Tensor& x, const Shape& sizes, const Names& 
   for (const int64_t size : sizes) rest = size < 0 ? rest : rest - Bound(t, size);
   Expr start = Bound(t, 0);
   for (size_t i = 0; i < names.size(); ++i) {
-    const Expr stop = start + (sizes.empty()  ? count.Apply("floor_divide", {Bound(t, std::ssize(names))})
-                               : sizes[i] < 0 ? rest
-                                              : Bound(t, sizes[i]));
+    const Expr stop =
+        start + (sizes.empty()  ? count.Apply("floor_divide", {Bound(t, std::ssize(names))})
+                 : sizes[i] < 0 ? rest
+                                : Bound(t, sizes[i]));
     t.Set(names[i], SliceRows(t, x, start, stop));
     start = stop;
   }
@@ -288,11 +298,16 @@ void Split(Translator& t) {
 Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t stop) {
   if (axis == 0 && x.has_rows()) return SliceRows(t, t.Force(x), Bound(t, start), Bound(t, stop));
   if (axis == 1 && x.padded) {
-    const Attrs attrs = {{"level", int64_t{-1}}, {"start", Shape{start}}, {"stop", Shape{stop}}, {"step", int64_t{1}}};
+    const Attrs attrs = {{"level", int64_t{-1}},
+                         {"start", Shape{start}},
+                         {"stop", Shape{stop}},
+                         {"step", int64_t{1}}};
     return t.Like(x, t(x).Apply("sequence_slice", {}, attrs));
   }
   const int64_t size = x.dims()[axis];
-  const auto within = [&](int64_t at) { return std::clamp<int64_t>(at < 0 ? at + size : at, 0, std::max<int64_t>(size, 0)); };
+  const auto within = [&](int64_t at) {
+    return std::clamp<int64_t>(at < 0 ? at + size : at, 0, std::max<int64_t>(size, 0));
+  };
   start = within(start);
   stop = std::max(start, within(stop));
   if (x.sizes && stop > start)
@@ -300,7 +315,8 @@ Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t s
   Shape sizes = {start, stop - start, size - stop};
   if (stop == size) sizes.pop_back();
   if (start == 0) sizes.erase(sizes.begin());
-  const Vars parts = t.builder().EmitAll("split", {t(x)}, {{"axis", int64_t{axis - x.lead()}}, {"sizes", sizes}});
+  const Vars parts =
+      t.builder().EmitAll("split", {t(x)}, {{"axis", int64_t{axis - x.lead()}}, {"sizes", sizes}});
   return t.Like(x, parts[start == 0 ? 0 : 1]);
 }
 
@@ -333,8 +349,8 @@ void Tile(Translator& t) {
   const Shape times = Numbers(SizesFrom(t, "expand_times", "ExpandTimes", "expand_times_tensor"));
   LODRT_REQUIRE(std::ssize(times) == x.rank(), "it needs a count for each of {} dims.", x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    LODRT_REQUIRE(times[axis] > 0 && times[axis] <= kMaxParts, "it repeats {} times, and the limit is {}.",
-                  times[axis], kMaxParts);
+    LODRT_REQUIRE(times[axis] > 0 && times[axis] <= kMaxParts,
+                  "it repeats {} times, and the limit is {}.", times[axis], kMaxParts);
     if (times[axis] == 1) continue;
     if (axis == 0) x.levels = 0;
     x = Joined(t, std::vector(times[axis], x), axis);
@@ -353,10 +369,16 @@ void Gather(Translator& t) {
   Tensor index = t.In("Index");
   index.levels = 0;
   if (!x.has_rows() && IsFloat(x.type.dtype))
-    return t.Out("Out", t.Like(index, t(x).Apply("embedding", {Shaped(t(index), index.has_rows() ? Shape() : Shape{-1})})));
-  const auto as_sequence = [&](const Tensor& rows) { return OneSequence(Ungrouped(t(rows), rows.type.depth)); };
+    return t.Out(
+        "Out",
+        t.Like(index, t(x).Apply("embedding",
+                                 {Shaped(t(index), index.has_rows() ? Shape() : Shape{-1})})));
+  const auto as_sequence = [&](const Tensor& rows) {
+    return OneSequence(Ungrouped(t(rows), rows.type.depth));
+  };
   index = Rows(t, index);
-  const Expr picked = as_sequence(Rows(t, x)).Apply("sequence_gather", {as_sequence(index)}, {{"level", int64_t{0}}});
+  const Expr picked = as_sequence(Rows(t, x))
+                          .Apply("sequence_gather", {as_sequence(index)}, {{"level", int64_t{0}}});
   t.Out("Out", t.Plain(picked.Apply("lod_reset", {index.var}, {{"across_samples", int64_t{1}}})));
 }
 

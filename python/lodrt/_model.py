@@ -1,6 +1,7 @@
 """Saved models."""
 
 import dataclasses
+import errno
 import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -51,7 +52,9 @@ class Model:
         try:
             self._native = _core.Model(file, as_text(device, "load: device"), combined)
         except FileError as error:
-            raise _refine(error, file) from None
+            # A Fluid model has many files, so only the message knows of the one that failed.
+            missing = os.strerror(errno.ENOENT) in str(error)
+            raise MissingFileError(*error.args) if missing else _refine(error, file) from None
         self._names = [output[0] for output in self._native.outputs()]
 
     @property

@@ -145,7 +145,8 @@ void BindExecutors(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def("__init__",
-           [](Model* self, const nb::bytes& path, std::string_view device, const nb::bytes& parameters) {
+           [](Model* self, const nb::bytes& path, std::string_view device,
+              const nb::bytes& parameters) {
              const std::string file(path.c_str(), path.size());
              const std::string combined(parameters.c_str(), parameters.size());
              WithoutGil([&] { new (self) Model(file, device, combined); });

@@ -30,8 +30,9 @@ std::vector<fluid::VarDesc> ToVars(nb::handle vars) {
 }
 
 fluid::OpDesc ToOp(nb::handle op) {
-  return {nb::cast<std::string>(op[0]), nb::cast<fluid::Slots>(op[1]), nb::cast<fluid::Slots>(op[2]),
-          nb::cast<decltype(fluid::OpDesc::attrs)>(op[3]), nb::cast<std::string>(op[4])};
+  return {nb::cast<std::string>(op[0]), nb::cast<fluid::Slots>(op[1]),
+          nb::cast<fluid::Slots>(op[2]), nb::cast<decltype(fluid::OpDesc::attrs)>(op[3]),
+          nb::cast<std::string>(op[4])};
 }
 
 fluid::ProgramDesc ToProgram(nb::handle blocks) {
@@ -48,7 +49,8 @@ nb::list ReadProgram(const nb::bytes& path) {
   for (const fluid::BlockDesc& block : fluid::ReadProgramFile(ToPath(path))) {
     nb::list vars;
     for (const fluid::VarDesc& var : block.vars)
-      vars.append(nb::make_tuple(var.name, var.kind, var.dtype, var.dims, var.lod_level, var.persistable));
+      vars.append(
+          nb::make_tuple(var.name, var.kind, var.dtype, var.dims, var.lod_level, var.persistable));
     nb::list ops;
     for (const fluid::OpDesc& op : block.ops)
       ops.append(nb::make_tuple(op.type, op.inputs, op.outputs, op.attrs, op.location));
@@ -57,10 +59,13 @@ nb::list ReadProgram(const nb::bytes& path) {
   return blocks;
 }
 
-nb::tuple ToPort(const fluid::Tensor& x) { return nb::make_tuple(x.var, x.dims(), x.levels, x.padded); }
+nb::tuple ToPort(const fluid::Tensor& x) {
+  return nb::make_tuple(x.var, x.dims(), x.levels, x.padded);
+}
 
 nb::tuple Translate(const ProgramHandle& target, nb::handle blocks, const fluid::Names& fetches) {
-  const fluid::Translation result = fluid::Translate(ToProgram(blocks), std::nullopt, fetches, *target.program);
+  const fluid::Translation result =
+      fluid::Translate(ToProgram(blocks), std::nullopt, fetches, *target.program);
   nb::dict inputs;
   for (const auto& [name, x] : result.inputs) inputs[nb::cast(name)] = ToPort(x);
   nb::list outputs;
@@ -74,7 +79,8 @@ void WriteParameters(const nb::bytes& path, const nb::dict& arrays, bool combine
   for (const auto& [name, array] : arrays) {
     const ArrayView& view = views.emplace_front(array);
     const std::optional<DType> dtype = view.dtype();
-    if (!dtype) Fail(ErrorKind::kType, "The parameter {} is not a plain array.", nb::repr(name).c_str());
+    if (!dtype)
+      Fail(ErrorKind::kType, "The parameter {} is not a plain array.", nb::repr(name).c_str());
     values[nb::cast<std::string>(name)] = {*dtype, view.sizes(), kRowless, {}, view.data()};
   }
   fluid::WriteParameters(ToPath(path), values, combined);
