@@ -21,6 +21,7 @@ DEPEND_ON_THE_BATCH = {
     "cond",
     "conditional_block",
     "dynamic_rnn_without_reorder",
+    "lod_reset",
     "lod_reset_to_constant",
     "rank_table_operators",
     "reductions_over_the_batch",
@@ -106,7 +107,7 @@ def test_a_model_that_depends_on_its_batch_is_not_converted(case, runner, tmp_pa
 )
 def test_dynamic_rnn_runs_on_the_engine(case):
     plan = lr.load(FIXTURES / case).explain()
-    assert "dynamic_rnn" in plan
+    assert "At each step" in plan
     assert "while" not in plan
 
 
