@@ -53,6 +53,10 @@ target_compile_options(lodrt PRIVATE
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition
   -ftree-vectorize)
 
+# Where the compiler happens to put the product's inner loop is otherwise worth 3% of its speed.
+set_source_files_properties(operators/products/packed_product.cc PROPERTIES
+  COMPILE_OPTIONS -falign-loops=64)
+
 # The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets
 # left out would add build time and no speed.
 target_compile_definitions(lodrt PRIVATE

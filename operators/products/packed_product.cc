@@ -28,17 +28,21 @@ constexpr int kPanelVectors = kPanelWidth / kLanes;
 constexpr int kSums = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 24 : 12;
 constexpr int kMaxRows = std::clamp(kSums / kPanelVectors, 1, 6);
 
-// A tile of few rows is made wide, because two multiply-add units with a latency of four need
-// eight independent sums to stay busy.
+// A tile of few rows is made wide, because two multiply-add units need eight to ten independent
+// sums to stay busy.
 constexpr int PanelsFor(int rows) {
   return static_cast<int>(
       std::bit_floor<unsigned>(std::max(1, std::min(8, kSums / rows) / kPanelVectors)));
 }
 
-// A tile's rows of x stay in the first-level cache while a block of panels streams past from the
-// second level, which holds at least 256 KiB.
+// A block of panels stays in the second-level cache, which holds at least 256 KiB, while every
+// strip of rows passes over it.
 constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kBlockFloats = 40 * 1024;
+
+// These many strips each prefetch a part of the next block. Without that, its first strip would
+// wait for all of it, while the others left the memory idle.
+constexpr int kPrefetchingStrips = 4;
 
 // Some rows of a product. Element (row, i) of x is at x[row * x_stride + i * x_step].
 struct Strip {
@@ -48,16 +52,41 @@ struct Strip {
   const float* packed;
   int64_t out_stride, start_stride, x_stride, x_step, panel_stride;
   int64_t k;
+  int64_t ahead = 0;  // Floats from each panel to the part of another to prefetch, or 0 for none.
 };
 
-template <int kRows, int kPanels>
-HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
-  constexpr int kVectors = kPanels * kPanelVectors;
+// Adds one term to a tile. Whichever operand has fewer vectors stays in registers while the other
+// passes through.
+template <int kFirst, int kRows, int kVectors>
+HWY_INLINE void AddTerm(V (&sums)[kRows][kVectors], const Strip& s, const float* x,
+                        const float* line) {
   constexpr bool kHoldsRows = kRows < kVectors;
   constexpr int kHeld = std::min(kRows, kVectors);
   constexpr int kPassing = std::max(kRows, kVectors);
   const D d;
-  const int64_t column = panel * kPanelWidth;
+  V held[kHeld];
+#pragma GCC unroll 16
+  for (int outer = 0; outer < kPassing; ++outer) {
+    V passing;
+#pragma GCC unroll 6
+    for (int inner = 0; inner < kHeld; ++inner) {
+      const int r = kHoldsRows ? inner : outer;
+      const int v = kHoldsRows ? outer : inner;
+      const float* weights = line + (kFirst + v) / kPanelVectors * s.panel_stride +
+                             (kFirst + v) % kPanelVectors * kLanes;
+      if (outer == 0)
+        held[inner] = kHoldsRows ? hn::Set(d, x[r * s.x_stride]) : hn::Load(d, weights);
+      if (inner == 0) passing = kHoldsRows ? hn::Load(d, weights) : hn::Set(d, x[r * s.x_stride]);
+      sums[r][v] = MulAdd(held[inner], passing, sums[r][v]);
+    }
+  }
+}
+
+// The tile of kVectors vectors that starts kFirst vectors into a panel.
+template <int kRows, int kVectors, bool kPrefetches, int kFirst = 0>
+HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
+  const D d;
+  const int64_t column = panel * kPanelWidth + int64_t{kFirst} * kLanes;
   V sums[kRows][kVectors];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
@@ -72,25 +101,16 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
   const float* x = s.x;
   const float* line = s.packed + panel * s.panel_stride;
   const float* const end = line + s.k * kPanelWidth;
-#pragma GCC unroll 2
+  [[maybe_unused]] int64_t ahead = panel * s.panel_stride + s.ahead;
+#pragma GCC unroll 4
   for (; line != end; line += kPanelWidth, x += s.x_step) {
-    // Whichever operand has fewer vectors stays in registers while the other passes through.
-    V held[kHeld];
-#pragma GCC unroll 16
-    for (int outer = 0; outer < kPassing; ++outer) {
-      V passing;
-#pragma GCC unroll 6
-      for (int inner = 0; inner < kHeld; ++inner) {
-        const int r = kHoldsRows ? inner : outer;
-        const int v = kHoldsRows ? outer : inner;
-        const float* weights =
-            line + v / kPanelVectors * s.panel_stride + v % kPanelVectors * kLanes;
-        if (outer == 0)
-          held[inner] = kHoldsRows ? hn::Set(d, x[r * s.x_stride]) : hn::Load(d, weights);
-        if (inner == 0) passing = kHoldsRows ? hn::Load(d, weights) : hn::Set(d, x[r * s.x_stride]);
-        sums[r][v] = MulAdd(held[inner], passing, sums[r][v]);
-      }
+    if constexpr (kPrefetches) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kVectors / kPanelVectors; ++i)
+        __builtin_prefetch(s.packed + ahead + i * s.panel_stride, 0, 2);
+      ahead += kPanelWidth / kPrefetchingStrips;
     }
+    AddTerm<kFirst>(sums, s, x, line);
   }
 
 #pragma GCC unroll 6
@@ -101,12 +121,20 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
   }
 }
 
-template <int kRows, int kPanels = PanelsFor(kRows)>
+template <int kRows, bool kPrefetches = false, int kPanels = PanelsFor(kRows)>
 HWY_NOINLINE void MultiplyPanels(const Strip& strip, int64_t panel, int64_t end) {
   const Strip s = strip;  // A copy, which the stores cannot alias.
-  for (; panel + kPanels <= end; panel += kPanels) MultiplyTile<kRows, kPanels>(s, panel);
+  if constexpr (kRows == 4 && kPanelVectors == 2) {
+    // One panel would leave a third of the sums idle, so two tiles share three.
+    for (; panel + 3 <= end; panel += 3) {
+      MultiplyTile<kRows, 3, kPrefetches>(s, panel);
+      MultiplyTile<kRows, 3, kPrefetches, 1>(s, panel + 1);
+    }
+  }
+  for (; panel + kPanels <= end; panel += kPanels)
+    MultiplyTile<kRows, kPanels * kPanelVectors, kPrefetches>(s, panel);
   if constexpr (kPanels > 1) {
-    if (panel < end) MultiplyPanels<kRows, kPanels / 2>(strip, panel, end);
+    if (panel < end) MultiplyPanels<kRows, kPrefetches, kPanels / 2>(strip, panel, end);
   }
 }
 
@@ -115,32 +143,49 @@ HWY_INLINE void MultiplyRows(const Strip& strip, int64_t rows, int64_t panels) {
   if constexpr (kRows > 1) {
     if (rows < kRows) return MultiplyRows<kRows - 1>(strip, rows, panels);
   }
+  if constexpr (kRows == kMaxRows) {
+    if (strip.ahead != 0) return MultiplyPanels<kRows, true>(strip, 0, panels);
+  }
   MultiplyPanels<kRows>(strip, 0, panels);
+}
+
+// Copies fewer floats than a panel is wide, in a few moves and with no call.
+HWY_INLINE void CopyFew(float* out, const float* in, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t size = kPanelWidth / 2; size > 0; size /= 2) {
+    if ((count & size) == 0) continue;
+    std::memcpy(out, in, size * sizeof(float));
+    out += size;
+    in += size;
+  }
 }
 
 // Up to kMaxRows rows. A last panel that is not full goes through a buffer that is.
 HWY_NOINLINE void MultiplyStrip(const Strip& strip, int64_t rows, int64_t columns) {
   const int64_t panels = columns / kPanelWidth;
-  MultiplyRows(strip, rows, panels);
   const int64_t done = panels * kPanelWidth;
-  if (done == columns) return;
+  if (done == columns) return MultiplyRows(strip, rows, panels);
 
-  float buffer[kMaxRows][kPanelWidth] = {};
+  // It is filled first, so that these narrow stores are done before the wide loads come.
+  alignas(kAlignment) float buffer[kMaxRows][kPanelWidth];
   for (int64_t r = 0; strip.start != nullptr && r < rows; ++r) {
-    std::copy_n(strip.start + r * strip.start_stride + done, columns - done, buffer[r]);
+    std::fill_n(buffer[r], kPanelWidth, 0);
+    CopyFew(buffer[r], strip.start + r * strip.start_stride + done, columns - done);
   }
+  MultiplyRows(strip, rows, panels);
   Strip last = strip;
-  last.start = last.out = buffer[0];
+  last.out = buffer[0];
+  last.start = strip.start == nullptr ? nullptr : buffer[0];
   last.start_stride = last.out_stride = kPanelWidth;
   last.packed += panels * strip.panel_stride;
   MultiplyRows(last, rows, 1);
   for (int64_t r = 0; r < rows; ++r)
-    std::copy_n(buffer[r], columns - done, strip.out + r * strip.out_stride + done);
+    CopyFew(strip.out + r * strip.out_stride + done, buffer[r], columns - done);
 }
 
-// Avoids leaving 1 or 4 rows for the last strip, as those fill the registers worst.
+// Avoids leaving 1 or 2 rows for the last strip, as those wait for their weights.
 int64_t RowsOfNextStrip(int64_t left) {
-  if (kMaxRows == 6 && (left == 7 || left == 8 || left == 10)) return 5;
+  if (kMaxRows == 6 && (left == 7 || left == 8)) return left - 3;
   return std::min<int64_t>(left, kMaxRows);
 }
 
@@ -154,26 +199,66 @@ int64_t BlockColumns(int64_t n, int64_t depth) {
   return EvenPart(n, kBlockFloats / depth, std::max(2, PanelsFor(kMaxRows)) * kPanelWidth);
 }
 
-void Pack(float* packed, const float* in, int64_t k, int64_t n, int64_t k_stride,
-          int64_t n_stride) {
+// Four floats from each of four rows of `in` become four floats of four lines of a panel.
+HWY_INLINE void TransposeSquare(float* lines, const float* in, int64_t stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) lines[i / 4 * kPanelWidth + i % 4] = in[i % 4 * stride + i / 4];
+#else
+  const hn::FixedTag<float, 4> d;
+  hn::Vec<decltype(d)> v[4];
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) v[i] = hn::LoadU(d, in + i * stride);
+  const auto low_even = InterleaveLower(d, v[0], v[2]);
+  const auto low_odd = InterleaveLower(d, v[1], v[3]);
+  const auto high_even = InterleaveUpper(d, v[0], v[2]);
+  const auto high_odd = InterleaveUpper(d, v[1], v[3]);
+  hn::Store(InterleaveLower(d, low_even, low_odd), d, lines);
+  hn::Store(InterleaveUpper(d, low_even, low_odd), d, lines + kPanelWidth);
+  hn::Store(InterleaveLower(d, high_even, high_odd), d, lines + 2 * kPanelWidth);
+  hn::Store(InterleaveUpper(d, high_even, high_odd), d, lines + 3 * kPanelWidth);
+#endif
+}
+
+// Packs a matrix whose columns are dense, and `stride` apart.
+void PackTransposed(float* packed, const float* in, int64_t k, int64_t n, int64_t stride) {
+  for (int64_t column = 0; column < RoundUp(n, kPanelWidth); column += 4) {
+    float* lines = packed + column / kPanelWidth * PanelStride(k) + column % kPanelWidth;
+    int64_t i = 0;
+    for (; column + 4 <= n && i + 4 <= k; i += 4)
+      TransposeSquare(lines + i * kPanelWidth, in + column * stride + i, stride);
+    for (; i < k; ++i) {
+      for (int64_t j = 0; j < 4; ++j)
+        lines[i * kPanelWidth + j] = column + j < n ? in[(column + j) * stride + i] : 0;
+    }
+  }
+}
+
+// Packs a matrix whose rows are dense, and `stride` apart.
+void PackRows(float* packed, const float* in, int64_t k, int64_t n, int64_t stride) {
   // A few lines of every panel at a time, so that both sides are read and written in runs.
   constexpr int64_t kLines = 16;
   for (int64_t first = 0; first < k; first += kLines) {
+    const int64_t end = std::min(k, first + kLines);
     for (int64_t column = 0; column < n; column += kPanelWidth) {
-      const int64_t count = std::min(kPanelWidth, n - column);
-      for (int64_t i = first; i < std::min(k, first + kLines); ++i) {
-        float* line = packed + column / kPanelWidth * PanelStride(k) + i * kPanelWidth;
-        const float* source = in + i * k_stride + column * n_stride;
-        if (n_stride == 1 && count == kPanelWidth) {
+      float* line = packed + column / kPanelWidth * PanelStride(k) + first * kPanelWidth;
+      for (int64_t i = first; i < end; ++i, line += kPanelWidth) {
+        const float* source = in + i * stride + column;
+        if (column + kPanelWidth <= n) {
+#pragma GCC unroll 16
           for (int lane = 0; lane < kPanelWidth; lane += kLanes)
             hn::Store(hn::LoadU(D(), source + lane), D(), line + lane);
         } else {
-          for (int64_t j = 0; j < count; ++j) line[j] = source[j * n_stride];
-          for (int64_t j = count; j < kPanelWidth; ++j) line[j] = 0;
+          std::fill_n(line, kPanelWidth, 0);
+          CopyFew(line, source, n - column);
         }
       }
     }
   }
+}
+
+void Pack(float* packed, const float* in, int64_t k, int64_t n, int64_t k_stride,
+          int64_t n_stride) {
+  n_stride == 1 ? PackRows(packed, in, k, n, k_stride) : PackTransposed(packed, in, k, n, n_stride);
 }
 
 void Multiply(const PackedProduct& p) {
@@ -184,7 +269,13 @@ void Multiply(const PackedProduct& p) {
     for (int64_t first = 0; first == 0 || first < p.k; first += depth) {
       const float* start = first == 0 ? p.start : p.out;
       const int64_t start_stride = first == 0 ? p.start_stride : p.out_stride;
-      for (int64_t row = 0, rows = 0; row < p.m; row += rows) {
+      int64_t next_block = 0;  // In floats from this one.
+      if (first + depth < p.k) {
+        next_block = depth * kPanelWidth;
+      } else if (column + width < p.n) {
+        next_block = width / kPanelWidth * PanelStride(p.k) - first * kPanelWidth;
+      }
+      for (int64_t row = 0, rows = 0, strip = 0; row < p.m; row += rows, ++strip) {
         rows = RowsOfNextStrip(p.m - row);
         MultiplyStrip(
             {.out = p.out + row * p.out_stride + column,
@@ -196,7 +287,10 @@ void Multiply(const PackedProduct& p) {
              .x_stride = p.k,
              .x_step = 1,
              .panel_stride = PanelStride(p.k),
-             .k = std::min(depth, p.k - first)},
+             .k = std::min(depth, p.k - first),
+             .ahead = next_block != 0 && strip < kPrefetchingStrips
+                          ? next_block + strip * depth * (kPanelWidth / kPrefetchingStrips)
+                          : 0},
             rows, std::min(width, p.n - column));
       }
     }
@@ -207,15 +301,20 @@ void Multiply(const PackedProduct& p) {
 // would take a cache line for each row, and usually all in a few sets.
 constexpr int64_t kLineFloats = 8;
 void PackColumns(float* out, const float* x, int64_t m, int64_t k) {
-  for (int64_t column = 0, count = 0; column < k; column += count) {
-    count = RowsOfNextStrip(k - column);
-    const bool can_overread = column + kLineFloats <= k;
-    for (int64_t row = 0; row < m; ++row, out += kLineFloats) {
-      if (can_overread) {
-        std::memcpy(out, x + row * k + column, kLineFloats * sizeof(float));
-      } else {
-        std::copy_n(x + row * k + column, count, out);
+  constexpr int64_t kRows = 16;  // At a time, so that each line of x is fetched once.
+  for (int64_t first = 0; first < m; first += kRows) {
+    const int64_t end = std::min(m, first + kRows);
+    float* lines = out;
+    for (int64_t column = 0; column < k; column += RowsOfNextStrip(k - column)) {
+      for (int64_t row = first; row < end; ++row) {
+        if (column + kLineFloats <= k) {
+          hwy::CopyBytes<kLineFloats * sizeof(float)>(x + row * k + column,
+                                                      lines + row * kLineFloats);
+        } else {
+          CopyFew(lines + row * kLineFloats, x + row * k + column, k - column);
+        }
       }
+      lines += m * kLineFloats;
     }
   }
 }
@@ -234,7 +333,7 @@ void AddOuterSum(const OuterSum& p) {
     PackColumns(columns, p.x + first * p.k, m, p.k);
     for (int64_t column = 0; column < p.n; column += width) {
       const int64_t n = std::min(width, p.n - column);
-      Pack(panels, p.y + first * p.stride + column, m, n, p.stride, 1);
+      PackRows(panels, p.y + first * p.stride + column, m, n, p.stride);
       const float* x = columns;
       for (int64_t row = 0, rows = 0; row < p.k; row += rows, x += m * kLineFloats) {
         rows = RowsOfNextStrip(p.k - row);

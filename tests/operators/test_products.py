@@ -19,11 +19,11 @@ from tests.operators.harness import (
 
 import lodrt as lr
 
-# (k, n): around the width of a vector and of a panel, and past a block of 512.
+# (k, n): around the width of a vector and of a panel, and past a block on either side.
 SIZES = [
     *((k, n) for k in (1, 15, 16, 17) for n in (1, 7, 15, 16, 17, 33)),
     *((0, 5), (5, 0), (3, 48), (3, 65), (5, 100), (2, 129)),
-    *((512, 16), (513, 17), (1030, 40), (17, 513), (24, 1030)),
+    *((512, 16), (513, 17), (1030, 40), (17, 513), (24, 1030), (530, 181)),
 ]
 ROWS = [*range(21), 97, 530]
 
