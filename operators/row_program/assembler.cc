@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace lodrt {
 namespace {
 
 // A tile's rows take about half of a first-level cache of 32 KiB.
 constexpr int64_t kTileFloats = 4096;
+constexpr int64_t kMaxTileRows = 64;
 
 // In multiply-adds of the packed product.
 constexpr int64_t kElementCost = 6;
@@ -18,7 +20,7 @@ bool Reduces(Opcode opcode) { return opcode == Opcode::kSum || opcode == Opcode:
 bool Flatten(Instruction& instruction) {
   if (Reduces(instruction.opcode)) return false;
   bool flat = instruction.out.stride == instruction.width;
-  for (Operand* in : {&instruction.a, &instruction.b}) {
+  for (Operand* in : {&instruction.a, &instruction.b, &instruction.c}) {
     if (instruction.width == 1) in->repeats = in->stride == 0;
     flat &= in->stride == (in->repeats ? 0 : instruction.width);
   }
@@ -65,15 +67,44 @@ void Assembler::RemoveCopies() {
   }
   steps_.assign(kept.rbegin(), kept.rend());
   for (Step& step : steps_) {
-    for (Slice* slice : {&step.out, &step.a, &step.b}) *slice = Resolve(*slice);
+    for (Slice* slice : {&step.out, &step.a, &step.b, &step.c}) *slice = Resolve(*slice);
   }
+}
+
+// A product that only a sum reads is made there, and never stored. The result keeps its bits.
+void Assembler::FuseMultiplyAdds() {
+  std::vector<int> uses(rows_.size());
+  for (const Step& step : steps_) {
+    for (const Slice& slice : {step.out, step.a, step.b}) ++uses[slice.row];
+  }
+  std::map<int, Step> products;  // By the row that each fills.
+  std::set<int> fused;
+  for (Step& step : steps_) {
+    if (step.width < kWideRow) continue;
+    const Row& row = rows_[step.out.row];
+    if (step.opcode == Opcode::k_mul && row.space == Space::kScratch && row.width == step.width &&
+        uses[step.out.row] == 2 && !(step.a.repeats && step.b.repeats)) {
+      products.emplace(step.out.row, step);
+    }
+    if (step.opcode != Opcode::k_add) continue;
+    for (const auto& [term, other] : {std::pair(step.a, step.b), std::pair(step.b, step.a)}) {
+      const auto found = products.find(term.row);
+      if (found == products.end() || term.repeats || found->second.width != step.width) continue;
+      step = {Opcode::k_mul, step.width, step.out, found->second.a, found->second.b, other, true};
+      if (step.a.repeats) std::swap(step.a, step.b);
+      fused.insert(term.row);
+      break;
+    }
+  }
+  std::erase_if(steps_, [&](const Step& step) { return fused.contains(step.out.row); });
 }
 
 // Returns the scratch floats that one row needs.
 int64_t Assembler::PlaceTemporaries() {
   std::vector<size_t> last_use(rows_.size());
   for (size_t i = 0; i < steps_.size(); ++i) {
-    for (const Slice& slice : {steps_[i].out, steps_[i].a, steps_[i].b}) last_use[slice.row] = i;
+    for (const Slice& slice : {steps_[i].out, steps_[i].a, steps_[i].b, steps_[i].c})
+      last_use[slice.row] = i;
   }
   std::map<int64_t, int> taken;  // Offset to row.
   int64_t needed = 0;
@@ -92,8 +123,9 @@ int64_t Assembler::PlaceTemporaries() {
   return needed;
 }
 
-RowProgram Assembler::Finish(int64_t max_tile_rows) {
+RowProgram Assembler::Finish(DeviceKind device) {
   RemoveCopies();
+  if (device == DeviceKind::kCpu) FuseMultiplyAdds();
   const int64_t scratch = PlaceTemporaries();
   int64_t touched = scratch;
   for (const Row& row : rows_)
@@ -101,7 +133,9 @@ RowProgram Assembler::Finish(int64_t max_tile_rows) {
 
   RowProgram program;
   program.num_inputs = static_cast<int>(std::ranges::count(rows_, Space::kInput, &Row::space));
-  program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, max_tile_rows);
+  // On a GPU, each row has a block to itself.
+  if (device == DeviceKind::kCpu)
+    program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, kMaxTileRows);
   program.scratch_floats = scratch * program.tile_rows;
   const auto operand = [&](const Slice& slice) {
     const Row& row = rows_[slice.row];
@@ -110,8 +144,8 @@ RowProgram Assembler::Finish(int64_t max_tile_rows) {
                    slice.repeats};
   };
   for (const Step& step : steps_) {
-    program.instructions.push_back(
-        {step.opcode, step.width, false, operand(step.out), operand(step.a), operand(step.b)});
+    program.instructions.push_back({step.opcode, step.width, false, operand(step.out),
+                                    operand(step.a), operand(step.b), step.adds, operand(step.c)});
     program.instructions.back().flat = Flatten(program.instructions.back());
     program.row_cost += kElementCost * step.width;
   }

@@ -27,7 +27,7 @@ class Assembler {
   void Emit(Opcode opcode, int64_t width, Slice out, Slice a, Slice b);
   void Emit(Opcode opcode, int64_t width, Slice out, Slice a) { Emit(opcode, width, out, a, a); }
 
-  RowProgram Finish(int64_t max_tile_rows);
+  RowProgram Finish(DeviceKind device);
 
  private:
   struct Row {
@@ -42,11 +42,14 @@ class Assembler {
     Opcode opcode;
     int64_t width;
     Slice out, a, b;
+    Slice c = b;  // Only a step that adds has one of its own.
+    bool adds = false;
   };
 
   Slice Add(Row row);
   Slice Resolve(Slice slice) const;
   void RemoveCopies();
+  void FuseMultiplyAdds();
   int64_t PlaceTemporaries();
 
   std::vector<Row> rows_;

@@ -10,6 +10,9 @@ namespace lodrt {
 // arguments of its one launch.
 inline constexpr int kMaxRowOperands = 96;
 
+// A row of this many floats fills a vector of every CPU.
+inline constexpr int64_t kWideRow = 16;
+
 enum class Space { kInput, kOutput, kScratch };
 
 // Row r of a tile starts at offset + r * stride floats into the tile.
@@ -29,6 +32,8 @@ struct Instruction {
   Operand out;
   Operand a;
   Operand b;
+  bool adds;  // Whether it is a * b + c, rounded twice. Only the CPU has that, on wide rows.
+  Operand c;
 };
 
 }  // namespace lodrt

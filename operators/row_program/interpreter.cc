@@ -23,7 +23,11 @@ RowInterpreter::RowInterpreter(const RowProgram& program, int64_t simd_target)
   };
   for (const Instruction& next : program.instructions) {
     instructions_.push_back({CodeFor(next, simd_target), next.width, next.flat, locate(next.out),
-                             locate(next.a), locate(next.b)});
+                             locate(next.a), locate(next.b), locate(next.c)});
+  }
+  if (instructions_.size() == 1 && instructions_[0].width >= kWideRow) {
+    scan_ = instructions_[0];
+    scan_->flat = false;
   }
 }
 
@@ -52,14 +56,22 @@ void RowInterpreter::RunSteps(std::span<const StepOperand> operands,
   float* places[kScratchPlace + 1];
   places[kScratchPlace] = reinterpret_cast<float*>(ThreadScratch(scratch_bytes_));
   std::ranges::transform(operands, places, &StepOperand::first);
-  int64_t starts[2] = {0, 0};  // Of the next step, and of the one before it.
-  for (const int64_t rows : batch_sizes) {
-    RunTiles(places, rows);
-    starts[1] = starts[0];
-    starts[0] += rows;
+  const bool scans = scan_ && std::ranges::equal(operands, strides_, {}, &StepOperand::advance);
+  int64_t start = 0;
+  for (size_t step = 0; step < batch_sizes.size();) {
+    const int64_t rows = batch_sizes[step];
+    size_t end = step + 1;
+    if (scans && step > 0 && batch_sizes[step - 1] == rows) {
+      while (end < batch_sizes.size() && batch_sizes[end] == rows) ++end;
+      scan_->code(*scan_, places, rows * static_cast<int64_t>(end - step));
+    } else {
+      RunTiles(places, rows);
+    }
+    start += rows * static_cast<int64_t>(end - step);
+    step = end;
     float** next = places;
     for (const StepOperand& operand : operands)
-      *next++ = operand.data + starts[operand.lags ? 1 : 0] * operand.advance;
+      *next++ = operand.data + (operand.lags ? start - rows : start) * operand.advance;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,10 @@ class RowInterpreter {
   const int64_t scratch_bytes_;
   std::vector<int64_t> strides_;  // Of the inputs, then of the outputs.
   std::vector<VectorInstruction> instructions_;
+
+  // A lone instruction on wide rows finishes each row before it reads the next. So it can take
+  // equal steps as one long tile, whose memory lies a few rows behind its output.
+  std::optional<VectorInstruction> scan_;
 };
 
 }  // namespace lodrt

@@ -62,8 +62,7 @@ class Lowering {
       assembler_.Emit(Opcode::kCopy, width, assembler_.Output(static_cast<int>(i), width),
                       values_.at(outputs[i]));
     }
-    // On a GPU, each row has a block to itself.
-    return assembler_.Finish(device == DeviceKind::kCpu ? 64 : 1);
+    return assembler_.Finish(device);
   }
 
  private:

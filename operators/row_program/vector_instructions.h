@@ -18,7 +18,7 @@ struct VectorInstruction {
   Code code;
   int64_t width;
   bool flat;
-  Rows out, a, b;
+  Rows out, a, b, c;
 };
 
 VectorInstruction::Code CodeFor(const Instruction& instruction, int64_t simd_target);
