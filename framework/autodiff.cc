@@ -276,6 +276,24 @@ Builder& GradContext::builder() const { return backward_.builder(); }
 const VarType& GradContext::InputType(size_t i) const { return builder().Type(op_.inputs[i]); }
 const VarType& GradContext::OutputType(size_t i) const { return builder().Type(op_.outputs[i]); }
 Var GradContext::Input(size_t i) const { return backward_.Forward(op_.inputs[i]); }
+Var GradContext::RowsOf(size_t i) const {
+  const Program& program = builder().program();
+  const Var var = op_.inputs[i];
+  if (!program.is_step[program.vars[var].block]) return Input(i);
+  // An argument of the step is there already, so look for one among the rows that were paired.
+  std::set<Var> seen;
+  for (Vars pending = {var}; !pending.empty();) {
+    const Var next = pending.back();
+    pending.pop_back();
+    const Op* producer = program.vars[next].producer;
+    if (!program.Type(next).has_rows() || !seen.insert(next).second) continue;
+    if (producer == nullptr) return backward_.Forward(next);
+    if (producer->def->op_class == OpClass::kRowWise)
+      pending.insert(pending.end(), producer->inputs.begin(), producer->inputs.end());
+  }
+  return Input(i);
+}
+
 Var GradContext::Output(size_t i) const { return backward_.Forward(op_.outputs[i]); }
 Var GradContext::Grad(size_t i) const { return backward_.Gradient(op_.outputs[i]); }
 

@@ -32,6 +32,9 @@ class GradContext {
   Var Input(size_t i) const;
   Var Output(size_t i = 0) const;
 
+  // Some forward value with the rows and the LoD of input i. A loop seldom has to save this one.
+  Var RowsOf(size_t i) const;
+
   // The gradient on an output. With several outputs, some may have none: kNoVar.
   Var Grad(size_t i = 0) const;
 

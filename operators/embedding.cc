@@ -118,6 +118,7 @@ void ToDense(const KernelArgs& args) {
 const auto kEmbedding =
     DefineOp("embedding")
         .RowWise()
+        .Recomputed()
         .Input("table", kFloats | kRowlessOnly)
         .Input("ids", kIntegers)
         .Infer(InferLookup)

@@ -10,6 +10,7 @@
 #include "operators/products/product_shape.h"
 #include "operators/recurrent/loop_plan.h"
 #include "operators/row_program/row_program.h"
+#include "operators/sequence/sequence_program.h"
 #include "platform/cpu_features.h"
 
 namespace lodrt {
@@ -30,7 +31,7 @@ std::string Tally(const Words& words) {
 }
 
 bool IsProduct(const Op& op) {
-  return op.type() == "linear" || op.type() == "packed_linear" || op.type() == "outer_sum";
+  return op.type().find("linear") != std::string::npos || op.type().starts_with("outer_sum");
 }
 
 class Explainer {
@@ -65,6 +66,7 @@ class Explainer {
   // The operators that `op` stands for.
   static std::vector<Origin> PartsOf(const Op& op) {
     if (op.type() == "row_program") return RowProgramOf(op).sources;
+    if (op.type() == "sequence_program") return SequenceProgramOf(op).sources;
     return {{op.origin.location, op.origin.is_gradient, op.type()}};
   }
 
@@ -111,8 +113,12 @@ class Explainer {
       Blocks(op, notes);
     } else if (op.type() == "row_program") {
       Line(fmt::format("row program: {}{}", Members(op), notes));
+    } else if (op.type() == "sequence_program") {
+      Line(fmt::format("program for each sequence: {}{}", Members(op), notes));
     } else if (IsProduct(op)) {
       Line(Product(op) + suffix);
+    } else if (const Op* product = Tabulated(op)) {
+      Line(fmt::format("product with {}, looked up by id{}", Weights(product->inputs[1]), suffix));
     } else {
       Add(op.type(), suffix);
     }
@@ -164,12 +170,24 @@ class Explainer {
   }
 
   std::string Product(const Op& op) const {
-    const bool forward = op.type() != "outer_sum";
-    const ProductShape shape(program_.Type(op.inputs[0]),
-                             program_.Type(forward ? op.outputs[0] : op.inputs[1]));
-    if (!forward) return fmt::format("gradient of {} by {} weights", shape.k, shape.n);
-    return fmt::format("product {} -> {} with {}{}", shape.k, shape.n, Weights(op.inputs[1]),
-                       op.inputs.size() > 2 ? ", onto a sum" : "");
+    const bool by_id = op.type().ends_with("_by_id");
+    const char* suffix = by_id ? ", once for each id" : "";
+    const Shape& out = program_.Type(op.outputs[0]).shape;
+    if (op.def->op_class == OpClass::kRowSum)
+      return fmt::format("gradient of {} by {} weights{}", out[0], out[1], suffix);
+    const auto operands = std::span(op.inputs).subspan(by_id ? 1 : 0);
+    return fmt::format("product {} -> {} with {}{}{}", program_.Type(operands[0]).shape.back(),
+                       out.back(), Weights(operands[1]), operands.size() > 2 ? ", onto a sum" : "",
+                       suffix);
+  }
+
+  // The product that made the table which `op` looks up, or null.
+  const Op* Tabulated(const Op& op) const {
+    if (op.type() != "embedding") return nullptr;
+    const Op* source = program_.vars[op.inputs[0]].producer;
+    if (source != nullptr && !IsProduct(*source) && !source->inputs.empty())
+      source = program_.vars[source->inputs.back()].producer;
+    return source != nullptr && IsProduct(*source) ? source : nullptr;
   }
 
   // In the user's names, through the joins and cuts that the passes made.

@@ -6,6 +6,7 @@
 
 #include "framework/op_registry.h"
 #include "operators/expr.h"
+#include "operators/primitives/fold_rows.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/sum_rows_kernels.h"
 
@@ -13,6 +14,15 @@ namespace lodrt {
 namespace {
 
 RowKernel MakeSum(const KernelSpec& spec) {
+  // A loop's chunk, whose sum is the gradient of a bias.
+  const bool in_step = !spec.program.IsShared(spec.op.outputs[0]);
+  if (in_step && spec.settings.optimize && spec.device.kind() == DeviceKind::kCpu &&
+      spec.Out().dtype == DType::kFloat32 && spec.In(0).depth == 0) {
+    return [width = spec.Out().width(),
+            add = RowFoldsFor(spec.settings.simd).add](const RowArgs& args) {
+      add(args.out[0].Row<float>(0), args.in[0].Row<float>(0), nullptr, args.rows, width);
+    };
+  }
   return VisitNumber(spec.Out().dtype, [&]<typename T>() -> RowKernel {
     return [width = spec.Out().width()](const RowArgs& args) {
       SegmentedReduce(args.context, std::array<int64_t, 2>{0, args.rows}, width,
@@ -32,7 +42,7 @@ RowKernel MakeCount(const KernelSpec& spec) {
 
 void SumGradient(const GradContext& g) {
   g.Add(0, [&] {
-    return g.InputType(0).has_rows() ? Grad(g).Apply("broadcast_rows", {In(g)}) : Grad(g);
+    return g.InputType(0).has_rows() ? Grad(g).Apply("broadcast_rows", {g.RowsOf(0)}) : Grad(g);
   });
 }
 

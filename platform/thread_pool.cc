@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "platform/float_mode.h"
+
 namespace lodrt {
 namespace {
 
@@ -31,6 +33,7 @@ bool Watch(Condition condition) {
 struct Job {
   const std::function<void(int)>& task;
   int count;
+  uint64_t float_mode = FloatMode::Current();
   int next = 0;  // The pool's mutex guards this and the two fields of the error.
   int failed_task = 0;
   std::exception_ptr error = nullptr;
@@ -73,6 +76,7 @@ class Pool {
     lock.unlock();
     std::exception_ptr error;
     try {
+      const FloatMode mode(job.float_mode);
       job.task(index);
     } catch (...) {
       error = std::current_exception();

@@ -6,7 +6,8 @@
 namespace lodrt {
 
 // Calls task(0) to task(count - 1), each once, on this thread and on pooled workers, and returns
-// when all are done. If tasks throw, rethrows the error of the lowest one.
+// when all are done. If tasks throw, rethrows the error of the lowest one. All run in the caller's
+// floating-point mode, so no result depends on the thread that made it.
 //
 // Any thread may call it, a task too. The caller runs whatever no worker has taken, so it never
 // waits for a free worker. `threads` is how many the whole run may use; the pool grows to it.

@@ -26,6 +26,8 @@ class Expand final : public Rewriter {
 
 bool RegisterPass(PassId id, Pass pass) { return Passes().emplace(id, std::move(pass)).second; }
 
+void RunPass(PassId id, Graph& graph, const Device& device) { Passes().at(id)(graph, device); }
+
 Graph RunPasses(const Graph& source, const Device& device, const Settings& settings) {
   Graph graph = Expand(source.program, source.results, settings.optimize).Run();
   if (!settings.optimize) return graph;

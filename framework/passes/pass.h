@@ -11,13 +11,18 @@ namespace lodrt {
 // The optimizing passes, in the order that they run. Each registers itself from its own file.
 enum class PassId {
   kKeepMasksAsNumbers,
+  kRecomputeSaved,
+  kSkipBroadcasts,
   kMergeProductSums,
   kSplitProducts,
   kMergeSplitProductSums,  // The first again, as splitting can leave new sums of products.
   kRegroupSums,
   kMergeSiblingProducts,
+  kTabulateProducts,
   kPackProducts,
-  kHoistAndSink,  // This one and the next edit in place, and no Rewriter may follow them.
+  kShareProductsById,
+  kHoistAndSink,  // From here on they edit in place, and no Rewriter may follow.
+  kFuseSequences,
   kFuseRows,
 };
 
@@ -25,6 +30,8 @@ using Pass = std::function<void(Graph&, const Device&)>;
 
 // Returns true, so that it can initialise a static.
 bool RegisterPass(PassId id, Pass pass);
+
+void RunPass(PassId id, Graph& graph, const Device& device);
 
 // Expands the operators that stand for others and, unless `settings` turn them off, runs the
 // passes.

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <utility>
+
+#include "framework/loop_builder.h"
 #include "framework/passes/pass.h"
 #include "framework/passes/rewriter.h"
+#include "operators/products/id_facts.h"
 
 namespace lodrt {
 
@@ -17,6 +21,49 @@ class ProductRewriter : public Rewriter {
   }
 
  protected:
+  // Values of one kind are worth joining. A function of an id comes before other values that are
+  // known as early, as its products are needed only once for each id.
+  using Kind = std::pair<Pace, bool>;
+  Kind KindOf(Var var) const { return {usage().PaceOf(var), ids_.KeyOf(var) == kNoVar}; }
+
+  const IdFacts& ids() const { return ids_; }
+
+  // The old `ids`, as the new block of the old operator `op` reads them. Or kNoVar if they do
+  // not exist yet, or change at the pace of a memory, so that a call would get too few to share.
+  Var IdsBeside(const Op& op, Var ids, Builder& builder) const {
+    if (ids == kNoVar || Map(ids) == kNoVar) return kNoVar;
+    if (old().vars[ids].block == old().vars[op.outputs[0]].block)
+      return usage().PaceOf(ids) == Pace::kRecurrent ? kNoVar : Map(ids);
+    return builder.in_step() ? static_cast<LoopBuilder&>(builder).StepInput(Map(ids)) : kNoVar;
+  }
+
+  // The operands of the concatenation that makes `var`, and of those within it; or `var` alone.
+  Vars Parts(Var var) const {
+    Vars parts;
+    for (Vars pending = {var}; !pending.empty();) {
+      const Var next = pending.back();
+      pending.pop_back();
+      const Op* concat = ProducedBy(next, "concat");
+      if (concat != nullptr &&
+          (next == var || std::ssize(pending) + std::ssize(parts) < kMaxParts)) {
+        pending.insert(pending.end(), concat->inputs.rbegin(), concat->inputs.rend());
+      } else {
+        parts.push_back(next);
+      }
+    }
+    return parts;
+  }
+
+  // The longest runs of neighbours with one key.
+  static std::vector<Vars> Runs(const Vars& vars, const auto& key) {
+    std::vector<Vars> runs;
+    for (const Var var : vars) {
+      if (runs.empty() || key(runs.back().back()) != key(var)) runs.emplace_back();
+      runs.back().push_back(var);
+    }
+    return runs;
+  }
+
   bool IsProduct(const Op& op) const {
     const VarType& type = old().Type(op.outputs[0]);
     return op.type() == "linear" && type.shape.size() == 1 && type.has_rows();
@@ -56,6 +103,11 @@ class ProductRewriter : public Rewriter {
     for (const Var var : old_vars) widths.push_back(old().Type(var).width());
     return widths;
   }
+
+ private:
+  static constexpr int kMaxParts = 64;
+
+  const IdFacts ids_{old(), usage()};
 };
 
 }  // namespace lodrt

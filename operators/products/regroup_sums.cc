@@ -53,11 +53,10 @@ class MergeProductSums final : public SumRewriter {
   bool Visit(const Op& op, Builder& builder) override {
     if (!builder.in_step()) return false;
     Vars others;
-    std::map<std::tuple<Pace, int64_t, int64_t>, std::vector<const Op*>> groups;
+    std::map<std::tuple<Kind, int64_t, int64_t>, std::vector<const Op*>> groups;
     for (const Var term : Terms(op)) {
       if (const Op* product = SoleUseProduct(term)) {
-        groups[{usage().PaceOf(term), InputAxis(*product), old().Type(term).width()}].push_back(
-            product);
+        groups[{KindOf(term), InputAxis(*product), old().Type(term).width()}].push_back(product);
       } else {
         others.push_back(term);
       }
@@ -94,8 +93,7 @@ class RegroupSums final : public SumRewriter {
     if (std::ranges::none_of(terms, [&](Var term) { return SoleUseProduct(term) != nullptr; }))
       return false;
     std::ranges::stable_sort(terms, {}, [&](Var term) {
-      return std::tuple(old().Type(term).has_rows(), usage().PaceOf(term),
-                        SoleUseProduct(term) != nullptr);
+      return std::tuple(old().Type(term).has_rows(), KindOf(term), SoleUseProduct(term) != nullptr);
     });
     Var sum = kNoVar;
     for (const Var term : terms) {

@@ -22,10 +22,8 @@ class SplitProducts final : public ProductRewriter {
   }
 
   bool SplitRows(const Op& product, Builder& builder) {
-    const Op* concat = ProducedBy(product.inputs[0], "concat");
-    if (concat == nullptr) return false;
     const std::vector<Vars> runs =
-        Runs(concat->inputs, [&](Var var) { return usage().PaceOf(var); });
+        Runs(Parts(product.inputs[0]), [&](Var var) { return KindOf(var); });
     if (runs.size() == 1) return false;
 
     const Vars weights =
@@ -55,16 +53,6 @@ class SplitProducts final : public ProductRewriter {
       Bind(runs[i], Split(builder, part, Widths(runs[i])));
     }
     return true;
-  }
-
-  // The longest runs of neighbours with one key.
-  static std::vector<Vars> Runs(const Vars& vars, const auto& key) {
-    std::vector<Vars> runs;
-    for (const Var var : vars) {
-      if (runs.empty() || key(runs.back().back()) != key(var)) runs.emplace_back();
-      runs.back().push_back(var);
-    }
-    return runs;
   }
 
   std::vector<int64_t> RunWidths(const std::vector<Vars>& runs) const {

@@ -4,6 +4,7 @@
 #include "framework/op_registry.h"
 #include "operators/primitives/move.h"
 #include "operators/recurrent/loop_worker.h"
+#include "platform/float_mode.h"
 
 namespace lodrt {
 namespace {
@@ -92,8 +93,12 @@ void Run(const LoopPlan& plan, const KernelArgs& args) {
 }
 
 Kernel MakeKernel(const KernelSpec& spec) {
-  return
-      [plan = std::make_shared<const LoopPlan>(spec)](const KernelArgs& args) { Run(*plan, args); };
+  return [plan = std::make_shared<const LoopPlan>(spec),
+          flushes = spec.settings.optimize &&
+                    spec.device.kind() == DeviceKind::kCpu](const KernelArgs& args) {
+    const FloatMode mode(flushes ? FloatMode::FlushingDenormals() : FloatMode::Current());
+    Run(*plan, args);
+  };
 }
 
 const auto kDynamicRnn = DefineOp("dynamic_rnn").PlannedKernel(MakeKernel);

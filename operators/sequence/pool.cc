@@ -115,7 +115,10 @@ void InferGradient(InferContext& ctx) {
 }
 
 void Gradient(const GradContext& g) {
-  g.Add(0, [&] { return In(g).Apply("sequence_pool_grad", {Out(g), Grad(g)}, g.op().attrs); });
+  g.Add(0, [&] {
+    if (KindOf(g.op()) == Kind::kSum) return Grad(g).Apply("sequence_expand", {g.RowsOf(0)});
+    return In(g).Apply("sequence_pool_grad", {Out(g), Grad(g)}, g.op().attrs);
+  });
   if (g.op().inputs.size() == 1) return;
   // The initial value takes what no row did.
   g.Add(1, [&] {
