@@ -89,6 +89,10 @@ Tensor Whole(Translator& t, const Tensor& x, int64_t rows) {
   return t.Plain(Ungrouped(t(x), x.type.depth).Apply("fluid_whole", {}, {{"rows", rows}}));
 }
 
+Expr Weight(Translator& t, std::string_view slot, const Shape& shape) {
+  return Shaped(t(Whole(t, t.In(slot))), shape);
+}
+
 Tensor Rows(Translator& t, const Tensor& x) {
   LODRT_REQUIRE(!x.padded, "dim 1 of a tensor of dims {} must be known when a model loads.",
                 FormatShape(x.dims()));

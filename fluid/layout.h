@@ -10,6 +10,8 @@ namespace lodrt::fluid {
 // In the dims that Reshape takes: the unknown dim that x has in this place.
 inline constexpr int64_t kSame = -2;
 
+inline Attrs On(int64_t axis) { return {{"axis", axis}}; }
+
 // These two emit nothing if x is so already.
 Expr Shaped(const Expr& x, const Shape& row_shape);
 Expr Cast(const Expr& x, DType dtype);
@@ -20,6 +22,9 @@ Expr Constant(Translator& t, DType dtype, const std::vector<double>& values, con
 // x as a rowless tensor. The run checks that it has `rows` rows, by default those it was declared
 // with. Throws if that number is unknown.
 Tensor Whole(Translator& t, const Tensor& x, int64_t rows = kUnknown);
+
+// The input in `slot`, whole and in that shape.
+Expr Weight(Translator& t, std::string_view slot, const Shape& shape);
 
 // x with a row for each entry of dim 0, and with dim 1 in the row.
 Tensor Rows(Translator& t, const Tensor& x);

@@ -13,7 +13,7 @@ namespace lodrt::fluid {
 namespace {
 
 constexpr int64_t kMaxGap = int64_t{1} << 16;
-constexpr int64_t kMaxPadding = int64_t{1} << 24;
+constexpr int64_t kMaxPadding = int64_t{1} << 20;
 
 bool Always(const Op& /*op*/) { return true; }
 

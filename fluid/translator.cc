@@ -159,7 +159,11 @@ std::vector<Tensor> Translator::Ins(std::string_view slot) {
 }
 
 void Translator::Out(std::string_view slot, const Tensor& value) {
-  if (!op_->Outputs(slot).empty()) Set(op_->Output(slot), value);
+  if (op_->Outputs(slot).empty()) return;
+  // Fluid has no tensor without dims, and the rules rely on that.
+  const bool has_no_dims = value.var != kNoVar && value.type.is_tensor() && value.rank() == 0;
+  Set(op_->Output(slot),
+      has_no_dims ? Plain(builder_->Emit("reshape", {value.var}, {{"shape", Shape{1}}})) : value);
 }
 
 Tensor Translator::Like(const Tensor& model, Var var) const {

@@ -57,8 +57,6 @@ void FromArray(Translator& t) {
 
 void Reorder(Translator& t) {
   const Tensor table = Table(t);
-  const Tensor given = t.Peek(t.op().Input("X"));
-  if (MadeAs(given, Kind::kFill)) return t.Out("Out", given);
   const Tensor x = PerSequence(t, t.In("X"), table);
   const auto emit = [x, table](Translator& at) {
     return at(x).Apply("reorder_by_rank", {table.var});

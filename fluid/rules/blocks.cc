@@ -103,6 +103,9 @@ bool TurnsDependOnBatch(const Program& program, const Op& loop) {
     if (!seen.insert(var).second) continue;
     const Op* op = program.vars[var].producer;
     const auto found = sources.find(var);
+    const bool is_outer_argument =
+        op == nullptr && found == sources.end() && program.vars[var].block != kRootBlock;
+    if (is_outer_argument) return true;
     const Vars from = found != sources.end() ? found->second.values
                       : op != nullptr        ? op->inputs
                                              : Vars();

@@ -60,10 +60,6 @@ int64_t Width(const Tensor& x, int64_t gates) {
   return x.type.width() / gates;
 }
 
-Expr Weight(Translator& t, std::string_view slot, const Shape& shape) {
-  return Shaped(t(Whole(t, t.In(slot))), shape);
-}
-
 // One row for each sequence of x: those of the slot, or zeros.
 Expr FirstState(Translator& t, std::string_view slot, const Tensor& x, int64_t width) {
   if (!t.op().Has(slot)) return t(x).Constant(0, {width});

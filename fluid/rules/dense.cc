@@ -9,8 +9,6 @@ namespace {
 
 constexpr int64_t kMaxUnrolled = 4096;
 
-Attrs On(int64_t axis) { return {{"axis", axis}}; }
-
 Shape Joined(Shape first, const Shape& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
@@ -128,7 +126,7 @@ void LookUp(Translator& t) {
   const Expr table = t(Whole(t, t.In("W")));
   const auto read = [&](const Expr& at) { return table.Apply("embedding", {at}); };
   const int64_t padding = t.op().Int("padding_idx", -1);
-  Expr rows = padding == -1 ? read(ids) : Skipping(t, ids, padding, read);
+  const Expr rows = padding == -1 ? read(ids) : Skipping(t, ids, padding, read);
   t.Out("Out", t.Like(given, rows));
 }
 
@@ -233,10 +231,6 @@ void Reduce(Translator& t) {
   ReduceAxes(t, kind == "all" ? "min" : "max", t.Like(x, Cast(t(x), DType::kInt32)), reduced);
   const Tensor out = t.Get(t.op().Output("Out"));
   t.Out("Out", t.Like(out, Cast(t(out), DType::kBool)));
-}
-
-Expr Weight(Translator& t, std::string_view slot, const Shape& shape) {
-  return Shaped(t(Whole(t, t.In(slot))), shape);
 }
 
 void LayerNorm(Translator& t) {

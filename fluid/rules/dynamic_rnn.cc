@@ -177,15 +177,21 @@ bool TranslateDynamicRnn(Translator& t) {
   const std::string& name = t.op().Input("Condition");
   const Tensor condition = t.Peek(name);
   if (!MadeAs(condition, Kind::kHasSteps) || t.lessons().plain_loops.contains(block)) return false;
-  const std::vector<OpDesc>& body = t.source()[block].ops;
-  const auto sets_condition = [&](const OpDesc& op) {
-    return std::ranges::count(Writes(op), name) > 0;
+
+  // The body must set the condition once, by comparing a counter that it also sets once.
+  const auto only_writer = [&](const std::string& written) {
+    OpList writers;
+    Walk(t.source(), t.op(), [&](const OpDesc& op) {
+      if (std::ranges::count(Writes(op), written) > 0) writers.push_back(&op);
+    });
+    return writers.size() == 1 ? writers.front() : nullptr;
   };
-  const auto last = std::ranges::find_if(body.rbegin(), body.rend(), sets_condition);
-  if (last == body.rend() || last->type != "less_than") return false;
-  const Tensor* counter = t.Find(last->Input("X"));
-  if (counter == nullptr || !IsZero(*counter)) return false;
-  Matcher(t, condition.recipe->of[0], last->Input("X")).Run();
+  const OpDesc* comparison = only_writer(name);
+  if (comparison == nullptr || comparison->type != "less_than") return false;
+  const std::string& counter = comparison->Input("X");
+  if (only_writer(counter) == nullptr || t.Find(counter) == nullptr || !IsZero(t.Peek(counter)))
+    return false;
+  Matcher(t, condition.recipe->of[0], counter).Run();
   return true;
 }
 

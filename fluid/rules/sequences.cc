@@ -107,8 +107,8 @@ void Convolve(Translator& t) {
         t.Like(x, Shaped(windows, {-1}).Apply("linear", {filter}, {{"transpose", int64_t{0}}})));
 }
 
-// The innermost sequences of x, filled up with the rowless `value` to `length`, which is rowless or
-// has a row for each.
+// The innermost sequences of x, filled up with the rowless `value`. A negative `length` stands for
+// the longest one's.
 Tensor PadTo(Translator& t, const Expr& x, const Expr& value, const Size& length) {
   const Expr each = x.Apply("sequence_lengths", {}, Innermost());
   const Expr fill =
@@ -202,7 +202,8 @@ void ResetLoD(Translator& t) {
   const Tensor x = Rows(t, t.In("X"));
   if (t.op().Has("Y") && t.In("Y").levels > 0) {
     const Tensor y = t.In("Y");
-    const Expr rows = x.levels == 0
+    const bool keeps_samples = x.levels == 0 || (!x.input.empty() && x.input == y.input);
+    const Expr rows = keeps_samples
                           ? t(Pair(t, x, y))
                           : t(x).Apply("lod_reset", {y.var}, {{"across_samples", int64_t{1}}});
     return t.Out("Out", t.Like(y, rows));

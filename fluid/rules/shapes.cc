@@ -10,9 +10,7 @@ namespace {
 
 // Integer tensors up to this size may be shapes, so their elements are followed.
 constexpr int64_t kMaxSizes = 16;
-constexpr int64_t kMaxParts = 1 << 16;
-
-Attrs On(int64_t axis) { return {{"axis", axis}}; }
+constexpr int64_t kMaxCopies = 256;
 
 Tensor Filled(Translator& t, DType dtype, std::vector<double> values, const Shape& dims) {
   const bool may_be_sizes =
@@ -349,10 +347,21 @@ void Tile(Translator& t) {
   const Shape times = Numbers(SizesFrom(t, "expand_times", "ExpandTimes", "expand_times_tensor"));
   LODRT_REQUIRE(std::ssize(times) == x.rank(), "it needs a count for each of {} dims.", x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    LODRT_REQUIRE(times[axis] > 0 && times[axis] <= kMaxParts,
-                  "it repeats {} times, and the limit is {}.", times[axis], kMaxParts);
     if (times[axis] == 1) continue;
-    if (axis == 0) x.levels = 0;
+    if (axis >= x.lead()) {
+      Shape row = x.type.shape;
+      const AxisView view(row, axis - x.lead());
+      const Shape copies = {view.outer, times[axis], view.size * view.inner};
+      const Expr all =
+          Shaped(t(x), {copies[0], 1, copies[2]}).Apply("broadcast_to", {}, {{"shape", copies}});
+      row[axis - x.lead()] *= times[axis];
+      x = t.Like(x, Shaped(all, row));
+      continue;
+    }
+    LODRT_REQUIRE(times[axis] > 0 && times[axis] <= kMaxCopies,
+                  "it repeats an unknown dim {} times, and the limit is {}.", times[axis],
+                  kMaxCopies);
+    x.levels = 0;
     x = Joined(t, std::vector(times[axis], x), axis);
   }
   t.Out("Out", x);

@@ -21,7 +21,6 @@ DEPEND_ON_THE_BATCH = {
     "cond",
     "conditional_block",
     "dynamic_rnn_without_reorder",
-    "lod_reset",
     "lod_reset_to_constant",
     "rank_table_operators",
     "reductions_over_the_batch",

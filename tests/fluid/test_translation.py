@@ -194,3 +194,40 @@ def test_a_sketch_knows_shapes_and_survives_a_mistake():
     sketch.append(op("sequence_pool", "x", "y"))
     assert sketch.describe("x") == ("float32", [-1, 1, 3], 1)
     assert sketch.describe("y") == ("float32", [-1, 1, 3], 0)
+
+
+def test_simple_operators_that_no_record_has(run):
+    statistics = {"Mean": [1, 2], "Variance": [4, 16], "Scale": [2, 3], "Bias": [0, 1]}
+    norm = op("batch_norm", {"X": "x", **{k: k for k in statistics}}, {"Y": "out"}, epsilon=0.0)
+    assert_allclose(run([ROWS], [norm], {"x": [[3, 6]]}, weights=statistics), [[2, 4]])
+
+    loss = op("sigmoid_cross_entropy_with_logits", {"X": "x", "Label": "y"}, "out")
+    feed = {"x": [[0, 5]], "y": [[1, -100]]}
+    assert_allclose(run([ROWS, var("y", [-1, 2])], [loss], feed), [[np.log(2), 0]], rtol=1e-6)
+
+    score = op("accuracy", {"Indices": "x", "Label": "y"}, {"Accuracy": "out"})
+    inputs = [var("x", [-1, 2], "int64"), var("y", [-1, 1], "int64")]
+    assert run(inputs, [score], {"x": [[0, 1], [2, 3]], "y": [1, 1]}).tolist() == [0.5]
+
+    quotient = op("elementwise_div", {"X": "x", "Y": "y"}, "out")
+    assert run(inputs, [quotient], {"x": [[7, -7]], "y": [2]}).tolist() == [[3, -3]]
+
+    pick = op("gather", {"X": "x", "Index": "y"}, "out")
+    assert run(inputs, [pick], {"x": [[0, 1], [2, 3]], "y": [1, 1]}).tolist() == [[2, 3], [2, 3]]
+
+    piece = op("sequence_slice", {"X": "x", "Offset": "y", "Length": "y"}, "out")
+    feed = {"x": [[[1], [2], [3]], [[4]]], "y": [1, 0]}
+    assert run([SEQUENCES, inputs[1]], [piece], feed).tolist() == [[[2]], []]
+
+
+def test_an_array_may_be_first_written_inside_a_loop_and_past_its_end(run):
+    less = op("less_than", {"X": "i", "Y": "limit"}, "go")
+    body = [
+        op("increment", "i", "i"),
+        op("scale", "x", "x", scale=2.0),
+        op("write_to_array", {"X": "x", "I": "i"}, "out"),
+        less,
+    ]
+    ops = [fill("i", 0), fill("limit", 2), less, op("while", {"Condition": "go"}, {}, sub_block=1)]
+    array = run([ROWS], ops, {"x": [[1, 2]]}, blocks=[body])
+    assert [element.tolist() for element in array[1:]] == [[[2, 4]], [[4, 8]]]
