@@ -38,7 +38,7 @@ demo: build
 	.venv/bin/python examples/pronounce.py
 
 test: build
-	@$(UPDATE) $(STAMPS)/group-test
+	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest --quiet
@@ -76,6 +76,14 @@ $(STAMPS)/venv:
 $(STAMPS)/group-%: pyproject.toml $(STAMPS)/venv
 	echo "Installing the Python packages of the group '$*'"
 	$(PIP) install --quiet --group $*
+	touch $@
+
+# The tests run LAC on lodrt.fluid, so it comes without the Paddle that it asks for. Its setup.py
+# imports pkg_resources, which later releases of setuptools lack.
+$(STAMPS)/lac: $(STAMPS)/venv
+	echo 'setuptools<81' > $@.constraints
+	$(PIP) install --quiet 'pip>=25.3'
+	$(PIP) install --quiet --no-deps --build-constraint $@.constraints lac==2.1.2
 	touch $@
 
 # The wheel is built in the folder that the C++ tests use, so the core is compiled once. The stamp

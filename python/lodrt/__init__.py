@@ -3,6 +3,9 @@
 The examples in the docstrings assume `import lodrt as lr` and `import numpy as np`.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from lodrt import _core, initializers, nn, optim
 from lodrt._activations import (
     elu,
@@ -231,3 +234,11 @@ __all__ = [
 __version__: str = _core.VERSION
 
 _core.set_flags_from_environment()
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name):
+        """Imports `lodrt.fluid` on first use, as few programs need it."""
+        if name == "fluid":
+            return importlib.import_module("lodrt.fluid")
+        raise AttributeError(f"module 'lodrt' has no attribute {name!r}")

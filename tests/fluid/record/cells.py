@@ -3,6 +3,7 @@
 import paddle.fluid as fluid
 from case import WITH_EMPTY, case, integers, uniform
 from paddle.fluid import layers
+from raw import operator
 
 
 @case(WITH_EMPTY)
@@ -80,13 +81,17 @@ def saturated_gates(inputs):
 def gru_unit(inputs):
     x, h = inputs.row("x", [9]), inputs.row("h", [3])
     hidden, reset_hidden, gate = layers.gru_unit(x, h, 9)
+    slots = {"Input": x, "HiddenPrev": h, "Weight": layers.create_parameter([3, 9], "float32")}
+    outputs = ["Hidden", "Gate", "ResetHiddenPrev"]
     return {
         "hidden": hidden,
         "reset_hidden": reset_hidden,
         "gate": gate,
         "origin_mode": layers.gru_unit(x, h, 9, origin_mode=True)[0],
-        "relu": layers.gru_unit(x, h, 9, activation="relu", gate_activation="tanh")[0],
-        "identity": layers.gru_unit(x, h, 9, activation="identity", bias_attr=False)[0],
+        "no_bias": layers.gru_unit(x, h, 9, bias_attr=False)[0],
+        "layer_ignores_activations": layers.gru_unit(x, h, 9, None, None, "relu", "tanh")[0],
+        "relu": operator("gru_unit", slots, outputs, activation=3, gate_activation=2),
+        "identity": operator("gru_unit", slots, outputs, activation=0),
     }
 
 

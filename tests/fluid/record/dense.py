@@ -131,6 +131,8 @@ def activations_with_attributes(inputs):
         "hard_swish": {"threshold": 5.0, "scale": 4.0, "offset": 2.0},
     }
     results = {"softplus": layers.softplus(x), "steep_leaky_relu": layers.leaky_relu(x, 2.0)}
+    # The layer, unlike the operator, ignores its beta.
+    results["swish_operator"] = operator("swish", {"X": x}, beta=0.5)
     for kind, chosen in options.items():
         results[kind] = getattr(layers, kind)(x)
         results[kind + "_chosen"] = getattr(layers, kind)(x, **chosen)

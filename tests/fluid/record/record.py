@@ -71,7 +71,7 @@ def write_json(path, value):
 
 
 def main():
-    warnings.filterwarnings("ignore", "no variable in your model")
+    warnings.filterwarnings("ignore", "no variable in your model|There are no operators")
     for name in sys.argv[1:] or all_cases.CASES:
         print(name, flush=True)
         shutil.rmtree(FIXTURES / name, ignore_errors=True)

@@ -69,7 +69,7 @@ def crf_with_adam(inputs):
     """Adam goes on moving the rows of the table that a batch does not use."""
     words = inputs.sequence("words", [1], "int64", integers(11))
     tags = inputs.sequence("tags", [1], "int64", integers(3))
-    x = layers.fc(layers.embedding(words, [11, 4], is_sparse=True), 9)
+    x = layers.fc(layers.embedding(words, [11, 4]), 9)
     emission = layers.fc(layers.dynamic_gru(x, 3, is_reverse=True), 3)
     costs = layers.linear_chain_crf(emission, tags, fluid.ParamAttr("crfw", learning_rate=0.2))
     return minimize(costs, optimizer.Adam(0.05))
@@ -107,7 +107,7 @@ def frozen_parts(inputs):
     own = fluid.ParamAttr("shared", regularizer=regularizer.L2Decay(0.5))
     y = layers.fc(layers.fc(frozen + stopped, 2, param_attr=own), 2, param_attr=own)
     rule = optimizer.SGD(0.1, regularization=regularizer.L2Decay(0.01))
-    return {**minimize(layers.square(y), rule), "gradient": "fc_0.b_0@GRAD"}
+    return {**minimize(layers.square(y), rule), "gradient": frozen.name + "@GRAD"}
 
 
 @script([Batch([30, 1, 25, 40], None, None), Batch([2, 33], None, None)])

@@ -1,0 +1,114 @@
+"""Where the values of persistable variables live."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import numpy.typing as npt
+
+from lodrt._arguments import as_instance
+from lodrt._arrays import Array, as_numbers
+from lodrt._errors import UsageError
+from lodrt._executor import Executor
+from lodrt.fluid._coverage import Partial
+from lodrt.fluid._lod_tensor import LoDTensor
+from lodrt.fluid._places import Place
+
+
+class Scope(Partial):
+    """Holds parameters and optimizer state by name. Temporaries never appear in it.
+
+    >>> scope = Scope()
+    >>> scope.var("w").get_tensor().set(np.float32([1, 2]), fluid.CPUPlace())
+    >>> np.array(scope.find_var("w").get_tensor()), scope.find_var("other")
+    (array([1., 2.], dtype=float32), None)
+    """
+
+    def __init__(self) -> None:
+        # The values are in the arrays, in the executor, or in both. A script may give a name
+        # another shape or device at any time, which one executor would refuse.
+        self._arrays: dict[str, Array] | None = {}
+        self._executor: Executor | None = None
+        self._device = ""
+        self._seed = 0
+        self._names: set[str] = set()
+
+    def var(self, name: str) -> ScopeVariable:
+        """The entry of that name, which need not have a value yet."""
+        return ScopeVariable(self, name)
+
+    def find_var(self, name: str) -> ScopeVariable | None:
+        """The entry of that name, if it has a value."""
+        return self.var(name) if name in self._names else None
+
+    def _require(self, names: set[str]) -> None:
+        if not names <= self._names:
+            raise UsageError(
+                f'The scope has no value for "{min(names - self._names)}". Run the startup '
+                "program first, or load the parameters, under the same scope_guard."
+            )
+
+    def _read(self) -> dict[str, Array]:
+        if self._arrays is None:
+            assert self._executor is not None
+            self._arrays = self._executor.state_dict()
+        return self._arrays
+
+    def _write(self, arrays: Mapping[str, Array]) -> None:
+        self._read().update(arrays)
+        self._names.update(arrays)
+        self._executor = None
+
+    def _reseed(self, seed: int) -> None:
+        """Drops the executor's own state, which is that of its random numbers."""
+        self._arrays = {name: self._read()[name] for name in self._names}
+        self._executor, self._seed = None, seed
+
+    def _executor_for(self, device: str) -> Executor:
+        """The executor that holds the values, and that may be about to change them."""
+        if self._executor is None or device != self._device:
+            executor = Executor(device, self._seed)
+            executor.load_state_dict(self._read(), strict=False)
+            self._executor, self._device = executor, device
+        self._arrays = None
+        return self._executor
+
+
+class ScopeVariable(LoDTensor):
+    """An entry of a scope. It is its own tensor."""
+
+    def __init__(self, scope: Scope, name: str) -> None:
+        super().__init__()
+        self._scope, self._name = scope, name
+
+    def get_tensor(self) -> ScopeVariable:
+        """A tensor that reads the scope's current value, and whose `set` replaces it."""
+        return self
+
+    def set(self, array: npt.ArrayLike, place: Place | None = None) -> None:
+        """Gives the entry a copy of `array`."""
+        self._scope._write({self._name: np.array(as_numbers(array, f'"{self._name}"'))})
+
+    def _read(self) -> Array:
+        self._scope._require({self._name})
+        return self._scope._read()[self._name]
+
+
+_scopes = [Scope()]
+
+
+def global_scope() -> Scope:
+    """The scope that executors and `io` use unless they are given another."""
+    return _scopes[-1]
+
+
+@contextlib.contextmanager
+def scope_guard(scope: Scope) -> Iterator[None]:
+    """Makes `scope` the global scope within its `with`."""
+    _scopes.append(as_instance(scope, Scope, "scope_guard: scope"))
+    try:
+        yield
+    finally:
+        _scopes.pop()
