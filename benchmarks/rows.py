@@ -35,6 +35,11 @@ class Row(ABC):
     floor: float | None = None  # The same, for one thread.
     flops_per_token: int | None = None  # Without it, no share of the peak is given.
     device: str = "cpu"
+    most_threads: int | None = None  # It is not run on more.
+
+    def why_skipped(self) -> str | None:
+        """What this machine lacks for the row, if anything."""
+        return None
 
     @abstractmethod
     def describe_data(self) -> str:

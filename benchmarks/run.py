@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import job_rows
+import lac_rows
 import layer_rows
 import report
 from checks import UNITS, Check, take_reading
@@ -24,7 +25,7 @@ from rows import BUILD_DIR, Row
 from workload import describe_lengths
 
 ROWS: dict[str, list[Row]] = {
-    "cpu": [*layer_rows.CPU_ROWS, *job_rows.ROWS],
+    "cpu": [*layer_rows.CPU_ROWS, *job_rows.ROWS, *lac_rows.ROWS],
     "cuda": [*layer_rows.GPU_ROWS],
 }
 
@@ -148,7 +149,16 @@ def main() -> None:
     if not restarted() and not arguments.profile:
         restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 
-    cases = [(row, threads) for threads in arguments.threads for row in arguments.rows]
+    for row in list(arguments.rows):
+        if reason := row.why_skipped():
+            print(f"{row.name} is skipped: {reason}.")
+            arguments.rows.remove(row)
+    cases = [
+        (row, threads)
+        for threads in arguments.threads
+        for row in arguments.rows
+        if threads <= (row.most_threads or threads)
+    ]
     checks = [
         (check, threads)
         for check in arguments.checks
