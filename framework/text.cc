@@ -14,6 +14,7 @@ void RequireUtf8(std::string_view text, std::string_view what) {
 
 std::vector<std::string_view> SplitCharacters(std::string_view text) {
   std::vector<std::string_view> characters;
+  characters.reserve(text.size());
   for (const auto* next = text.begin(); next != text.end();) {
     const auto* const start = next;
     utf8::next(next, text.end());

@@ -9,7 +9,6 @@ from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
 from lodrt._arrays import Array, as_dtype, as_numbers, convert
 from lodrt._program import Program
-from lodrt._tensor import wrap_result
 from lodrt._variable import Variable
 
 
@@ -55,7 +54,7 @@ class Executor:
         if training is not None:
             training = as_bool(training, "run: training")
         numbers = [*map(program._number, fetch)]
-        return [*map(wrap_result, self._native.run(program._native, feed, numbers, training))]
+        return self._native.run(program._native, feed, numbers, training)
 
     def explain(
         self,

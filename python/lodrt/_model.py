@@ -13,7 +13,6 @@ from lodrt._arguments import as_dict, as_instance, as_name, as_text, wrong_type
 from lodrt._errors import FileError, InvalidValueError, MissingFileError
 from lodrt._executor import Executor
 from lodrt._program import Program
-from lodrt._tensor import wrap_result
 from lodrt._variable import Variable
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -74,7 +73,7 @@ class Model:
         same for one sample. The next state comes back under the same key.
         """
         results = self._native.run(as_dict(feed, "run: feed"))
-        return dict(zip(self._names, map(wrap_result, results), strict=True))
+        return dict(zip(self._names, results, strict=True))
 
     def explain(self) -> str:
         """The plan of a run, as `Executor.explain` gives it."""

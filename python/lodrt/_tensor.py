@@ -89,6 +89,9 @@ class LoDTensor(_core.Tensor):
         return _unpickle, (self._values, self.offsets, symbols)
 
 
+_core.set_tensor_class(LoDTensor)
+
+
 def lod_tensor(
     nested: Sequence[Any] | Array, lod_level: int = 1, dtype: npt.DTypeLike = "float32"
 ) -> LoDTensor:
@@ -141,16 +144,9 @@ class RankTable:
         return f"RankTable([{', '.join(shown)}])"
 
 
-def wrap_result(result: _core.Result) -> Any:
-    """Gives a result of the extension its public type."""
-    if not isinstance(result, tuple):
-        return [*map(wrap_result, result)] if isinstance(result, list) else result
-    if len(result) == 1:
-        return RankTable(result[0])
-    values, lod, symbols = result
-    if symbols is not None and not lod.depth:
-        return _spell(values, symbols).astype(str)
-    return _assemble(values, lod, symbols)
+def as_strings(ids: Array, symbols: _core.Vocabulary) -> Array:
+    """The extension calls this for a result that has symbols and no LoD."""
+    return _spell(ids, symbols).astype(str)
 
 
 def _row_shape(value: object, lists: int) -> tuple[int, ...] | None:

@@ -8,6 +8,12 @@
 namespace lodrt::python {
 namespace {
 
+nb::handle tensor_class;
+
+nb::object FromPackage(const char* name) {
+  return nb::module_::import_("lodrt._tensor").attr(name);
+}
+
 template <typename Owner>
 nb::capsule KeepAlive(const Owner& owner) {
   auto copy = std::make_unique<Owner>(owner);
@@ -50,12 +56,21 @@ nb::object ToArray(const RankTablePtr& table) {
       .cast();
 }
 
+void SetTensorClass(nb::handle type) { tensor_class = type.inc_ref(); }
+
 nb::object ToResult(const Value& value, const VocabularyPtr& symbols) {
   if (const auto* tensor = std::get_if<LoDTensor>(&value)) {
-    if (tensor->depth() <= 0 && !symbols) return ToArray(*tensor);
-    return nb::make_tuple(ToArray(*tensor), LoD(tensor->lod()), ToPython(symbols));
+    nb::object values = ToArray(*tensor);
+    if (tensor->depth() <= 0)
+      return symbols ? FromPackage("as_strings")(values, ToPython(symbols)) : values;
+    nb::object result = nb::inst_alloc(tensor_class);
+    new (nb::inst_ptr<TensorHandle>(result))
+        TensorHandle{std::move(values), tensor->lod(), symbols};
+    nb::inst_mark_ready(result);
+    return result;
   }
-  if (const auto* table = std::get_if<RankTablePtr>(&value)) return nb::make_tuple(ToArray(*table));
+  if (const auto* table = std::get_if<RankTablePtr>(&value))
+    return FromPackage("RankTable")(ToArray(*table));
   if (const auto* array = std::get_if<TensorArray>(&value)) {
     nb::list elements;
     for (int64_t i = 0; i < array->size(); ++i) elements.append(ToResult((*array)[i], symbols));

@@ -14,7 +14,10 @@ nb::dict ToArrays(const StateDict& state);
 // Read-only, of shape (sequences, 2).
 nb::object ToArray(const RankTablePtr& table);
 
-// None, an array, or a tuple for the package to wrap: (rank table,) or (values, lod, symbols).
+// Names lodrt.LoDTensor, so that results need no call into Python.
+void SetTensorClass(nb::handle type);
+
+// As Executor.run returns it.
 nb::object ToResult(const Value& value, const VocabularyPtr& symbols);
 
 }  // namespace lodrt::python

@@ -129,6 +129,7 @@ void BindTensors(nb::module_& module) {
 
   module.attr("MAX_DEPTH") = kMaxLoDDepth;
   module.attr("MAX_RANK") = kMaxRank;
+  module.def("set_tensor_class", SetTensorClass);
   module.def("pack", Pack, "nested"_a.none(), "dtype"_a, "shape"_a, "depth"_a);
 }
 
