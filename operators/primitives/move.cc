@@ -1,6 +1,6 @@
 #include "operators/primitives/move.h"
 
-#include "operators/primitives/elementwise_kernels.h"
+#include "operators/primitives/add_into_kernels.h"
 #include "operators/primitives/launch.h"
 
 namespace lodrt {
@@ -19,10 +19,8 @@ void MoveRows(const RunContext& context, std::byte* out, kernels::RowMap out_row
 void Accumulate(const RunContext& context, std::byte* out, const std::byte* in, DType dtype,
                 int64_t size) {
   VisitFloat(dtype, [&]<typename T>() {
-    auto* sums = reinterpret_cast<T*>(out);
     ForRows(context, {1, size},
-            kernels::Elementwise<T>{Opcode::k_add, sums, sums, reinterpret_cast<const T*>(in), 0, 0,
-                                    Broadcast(size)});
+            kernels::AddInto<T>{reinterpret_cast<T*>(out), reinterpret_cast<const T*>(in), size});
   });
 }
 
