@@ -145,13 +145,23 @@ void OneHot(Translator& t) {
   t.Out("Out", t.Like(given, Cast(hot, DTypeOf(t.op().Int("dtype", kFloat32Code)))));
 }
 
+// Fluid raises every score to within 64 of the largest, so no probability is 0, and a loss is at
+// most about 64. Its gradient takes no notice of that.
+Expr Floored(Translator& t, const Expr& scores, int64_t axis) {
+  const Expr floor = scores.Apply("reduce_max", {}, On(axis)) - scores.Constant(64);
+  const Expr raised = scores.Apply("maximum", {floor});
+  if (t.for_model()) return raised;
+  const Expr finite = scores.Apply("maximum", {scores.Constant(-1e30)});
+  return raised.Apply("stop_gradient") + (finite - finite.Apply("stop_gradient"));
+}
+
 void Softmax(Translator& t) {
   Tensor x = t.In("X");
   const int axis = Axis(x, t.op().Int("axis", -1));
   if (x.padded && axis == 1)
     return t.Out("Out", t.Like(x, t(x).Apply("sequence_softmax", {}, {{"level", int64_t{-1}}})));
   const int64_t within = RowAxis(t, x, axis);
-  t.Out("Out", t.Like(x, t(x).Apply("softmax", {}, On(within))));
+  t.Out("Out", t.Like(x, Floored(t, t(x), within).Apply("softmax", {}, On(within))));
 }
 
 void TopK(Translator& t) {
@@ -300,9 +310,10 @@ void SoftmaxWithCrossEntropy(Translator& t) {
   LODRT_REQUIRE(Axis(x, t.op().Int("axis", -1)) == x.rank() - 1,
                 "only the last axis is supported.");
   const bool normalizes = t.op().Flag("use_softmax", true);
-  const Expr logs = normalizes ? t(x).Apply("log_softmax", {}, On(-1)) : TolerantLog(t(x));
+  const Expr scores = Floored(t, t(x), -1);
+  const Expr logs = normalizes ? scores.Apply("log_softmax", {}, On(-1)) : TolerantLog(t(x));
   t.Out("Loss", t.Like(x, CrossEntropyOf(t, t.Like(x, logs), std::identity())));
-  t.Out("Softmax", normalizes ? t.Like(x, t(x).Apply("softmax", {}, On(-1))) : x);
+  t.Out("Softmax", normalizes ? t.Like(x, scores.Apply("softmax", {}, On(-1))) : x);
 }
 
 void SigmoidCrossEntropy(Translator& t) {

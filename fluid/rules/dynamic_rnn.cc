@@ -8,6 +8,7 @@
 // workings shows that it is no such loop. The translation then starts again, and makes a `while`.
 
 #include <algorithm>
+#include <utility>
 
 #include "fluid/rules/loops.h"
 #include "framework/loop_builder.h"
@@ -74,7 +75,9 @@ class Matcher {
   Tensor Unranked(const Tensor& x) {
     if (MadeAs(x, Kind::kRanked) && IsTable(x.recipe->of[1])) return x.recipe->of[0];
     const Tensor rows = x.padded ? t_.Force(x) : Rows(t_, t_.Force(x));
+    const Origin origin = std::exchange(outer_.origin(), {"a memory with need_reorder=False"});
     const Expr entries = MarkMixed(Ungrouped(t_(rows), rows.hidden()));
+    outer_.origin() = origin;
     return t_.Like(rows, entries.Apply("restore_order", {table_.var}));
   }
 

@@ -98,6 +98,7 @@ def test_a_model_that_depends_on_its_batch_is_not_converted(case, runner, tmp_pa
     done = convert(runner, case, tmp_path / "model.lodrt")
     assert done.returncode == 1
     assert "mixes samples" in done.stderr
+    assert ("need_reorder=False" in done.stderr) == (case == "dynamic_rnn_without_reorder")
     assert not any(tmp_path.iterdir())
 
 

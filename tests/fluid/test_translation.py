@@ -231,3 +231,18 @@ def test_an_array_may_be_first_written_inside_a_loop_and_past_its_end(run):
     ops = [fill("i", 0), fill("limit", 2), less, op("while", {"Condition": "go"}, {}, sub_block=1)]
     array = run([ROWS], ops, {"x": [[1, 2]]}, blocks=[body])
     assert [element.tolist() for element in array[1:]] == [[[2, 4]], [[4, 8]]]
+
+
+def test_softmax_raises_scores_to_within_64_of_the_largest(run):
+    inputs, feed = [ROWS, var("y", [-1, 1], "int64")], {"x": [[0, -500]], "y": [1]}
+    apart = [op("softmax", "x", "p"), op("cross_entropy2", {"X": "p", "Label": "y"}, {"Y": "out"})]
+    fused = [op("softmax_with_cross_entropy", {"Logits": "x", "Label": "y"}, {"Loss": "out"})]
+    for ops in (apart, fused):
+        assert_allclose(run(inputs, ops, feed), [[64]], rtol=1e-6)
+
+    program = lr.Program()
+    fed, (loss,) = _core.translate_fluid(program._native, [(-1, inputs, fused)], ["out"])
+    with program:
+        gradient = lr.gradients(lr.Variable(program, loss[0]), [lr.Variable(program, fed["x"][0])])
+    (got,) = lr.Executor().run(program, {**feed, "y": [[1]]}, gradient)
+    assert_allclose(got, [[1, -1]])
