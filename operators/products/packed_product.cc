@@ -28,6 +28,9 @@ constexpr int kPanelVectors = kPanelWidth / kLanes;
 constexpr int kSums = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 24 : 12;
 constexpr int kMaxRows = std::clamp(kSums / kPanelVectors, 1, 6);
 
+// NEON's tile leaves so few registers that Clang spills its sums if terms are unrolled.
+constexpr int kUnrolledTerms = HWY_ARCH_X86 ? 4 : 1;
+
 // A tile of few rows is made wide, because two multiply-add units need eight to ten independent
 // sums to stay busy.
 constexpr int PanelsFor(int rows) {
@@ -102,7 +105,7 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
   const float* line = s.packed + panel * s.panel_stride;
   const float* const end = line + s.k * kPanelWidth;
   [[maybe_unused]] int64_t ahead = panel * s.panel_stride + s.ahead;
-#pragma GCC unroll 4
+#pragma GCC unroll kUnrolledTerms
   for (; line != end; line += kPanelWidth, x += s.x_step) {
     if constexpr (kPrefetches) {
 #pragma GCC unroll 4
