@@ -25,10 +25,11 @@ class PaddlePeer:
             [PYTHON, Path(__file__).with_name("paddle_worker.py"), model, variant],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,  # MKL-DNN's passes print there, whatever they are told.
             text=True,
             env={**os.environ, "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
         )
-        weakref.finalize(self, self._process.communicate)  # Ends its input, and so ends it.
+        weakref.finalize(self, self._process.__exit__, None, None, None)  # Ends its input.
 
     def results(self, turn: Turn) -> Arrays:
         self._ask(turn)
@@ -44,5 +45,5 @@ class PaddlePeer:
         print(json.dumps(request), file=self._process.stdin, flush=True)
         reply = self._process.stdout.readline()
         if not reply:
-            raise subprocess.CalledProcessError(self._process.wait(), self._process.args)
+            raise SystemExit(f"{self.name} stopped:\n{self._process.communicate()[1]}")
         return json.loads(reply)
