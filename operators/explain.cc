@@ -211,8 +211,8 @@ class Explainer {
                          DTypeName(dtype));
     }
     // Work that does not grow with the batch, such as a learning rate's, is no slow path. Nor,
-    // outside a step, is an operator that no row program could hold.
-    if (!program_.Type(op.outputs[0]).has_rows()) return "";
+    // outside a step, is an operator that no row program could hold. A lookup only copies rows.
+    if (!program_.Type(op.outputs[0]).has_rows() || op.type() == "embedding") return "";
     const bool row_wise = op.def->op_class == OpClass::kRowWise && !op.def->internal;
     const bool could_fuse = HasInstructions(op) || (row_wise && in_step_);
     return could_fuse ? WhyNotLowered(program_, op) : "";

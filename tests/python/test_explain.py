@@ -92,6 +92,16 @@ def test_a_plain_kernel_has_its_reason(step, options, operator, words):
     assert words in reason(explain_step(step, **options), operator, "plain kernel")
 
 
+def test_work_that_is_shared_by_id_says_so_and_is_no_slow_path():
+    with lr.Program() as program:
+        y, _ = lr.nn.LSTM(32)(lr.nn.Embedding(10, 32)(lr.data("ids", (), "int64", 1)))
+        update = lr.optim.SGD(0.1).minimize(lr.mean(y))
+    inference, training = (lr.Executor().explain(program, fetch) for fetch in (y, update))
+    assert "w_input, looked up by id" in section(inference, "Before the steps")[0]
+    assert "once for each id" in section(training, "Before the steps")[0]
+    assert "[1]" not in inference + training
+
+
 def test_the_most_runs_that_fit_get_no_note():
     assert "row program: reduce_sum" in explain_step(lambda x: lr.sum(x, axis=1), (64, 2))
 
