@@ -259,12 +259,49 @@ void PackRows(float* packed, const float* in, int64_t k, int64_t n, int64_t stri
   }
 }
 
+// A sum of zeros times weights is 0, -0 or NaN. From -0, which changes nothing that it is added to,
+// it comes out as the one term that has the same effect on any start.
+void AddZeroLines(float* packed, int64_t k, int64_t panels) {
+  constexpr int64_t kPanels = PanelsFor(1);
+  constexpr float kZero = 0;
+  for (int64_t first = 0; first < panels; first += kPanels) {
+    const int64_t count = std::min(kPanels, panels - first);
+    float* const panel = packed + first * PanelStride(k);
+    float sums[kPanels * kPanelWidth];
+    std::ranges::fill(sums, -0.0F);
+    MultiplyRows({sums, sums, &kZero, panel, 0, 0, 0, 0, PanelStride(k), k}, 1, count);
+    for (int64_t i = 0; i < count; ++i)
+      std::copy_n(sums + i * kPanelWidth, kPanelWidth,
+                  panel + i * PanelStride(k) + k * kPanelWidth);
+  }
+}
+
 void Pack(float* packed, const float* in, int64_t k, int64_t n, int64_t k_stride,
           int64_t n_stride) {
   n_stride == 1 ? PackRows(packed, in, k, n, k_stride) : PackTransposed(packed, in, k, n, n_stride);
+  AddZeroLines(packed, k, NumPanels(n));
+}
+
+// Whether no bit is set. Nearly always, the first float says no.
+bool AllZeros(const float* x, int64_t count) {
+  return count > 0 && std::bit_cast<uint32_t>(x[0]) == 0 &&
+         std::memcmp(x, x + 1, (count - 1) * sizeof(float)) == 0;
+}
+
+// Most loops start from a state of zeros, and most sequences are short.
+void MultiplyZeros(const PackedProduct& p) {
+  constexpr float kOne = 1;
+  for (int64_t row = 0; row < p.m; row += kMaxRows) {
+    MultiplyStrip(
+        {p.out + row * p.out_stride, p.start == nullptr ? nullptr : p.start + row * p.start_stride,
+         &kOne, p.packed + p.k * kPanelWidth, p.out_stride, p.start_stride, 0, 0, PanelStride(p.k),
+         1},
+        std::min<int64_t>(kMaxRows, p.m - row), p.n);
+  }
 }
 
 void Multiply(const PackedProduct& p) {
+  if (AllZeros(p.x, p.m * p.k)) return MultiplyZeros(p);
   const bool one_strip = p.m <= kMaxRows;
   const int64_t depth = one_strip ? std::max<int64_t>(p.k, 1) : EvenPart(p.k, kBlockDepth, 1);
   const int64_t width = one_strip ? p.n : BlockColumns(p.n, depth);

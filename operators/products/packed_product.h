@@ -10,7 +10,8 @@ inline constexpr int64_t kPanelWidth = 16;
 
 constexpr int64_t NumPanels(int64_t n) { return (n + kPanelWidth - 1) / kPanelWidth; }
 
-// In floats. The spare line keeps panels that are read side by side out of one cache set.
+// In floats. A last line holds the panel's product with a row of zeros, and also keeps panels that
+// are read side by side out of one cache set.
 constexpr int64_t PanelStride(int64_t k) { return (k + 1) * kPanelWidth; }
 
 // out[m, n] = start + x[m, k] * packed[k, n].

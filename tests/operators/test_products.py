@@ -98,6 +98,22 @@ def test_a_special_value_reaches_only_its_own_row_or_column(special, device, rng
     check(device, operator.matmul, [x, Weight(weight)], want, exact=True)
 
 
+@pytest.mark.usefixtures("every_target")
+@pytest.mark.parametrize("rows", [1, 4, 9])
+def test_rows_of_zeros_have_the_same_bits_alone_as_beside_others(rows, device, rng):
+    weight, start = draw(rng, (7, 150), "float32"), draw(rng, (rows + 1, 150), "float32")
+    weight[:, :2], weight[3, 70], weight[6, 149] = [-1, 1], np.inf, np.nan
+    start[:, :2] = -0.0
+    x = np.zeros((rows + 1, 7), "float32")
+    x[-1, -1] = 1
+    model = Model(device, lambda x, w, start: x @ w + start, x, Weight(weight), start)
+    (beside,), (alone,) = model.run(), model.run(x[:-1], Weight(weight), start[:-1])
+    assert_same(beside[-1, 2:70], start[-1, 2:70] + weight[-1, 2:70])
+    assert_same(alone, beside[:-1])
+    assert_same(np.signbit(alone[:, :2]), np.signbit(beside[:-1, :2]))
+    assert np.isnan(alone[:, [70, 149]]).all()
+
+
 # A row shape, or a list for an operand with no rows.
 SHAPES = {
     "vector_by_weight": ((3,), [3, 4]),
