@@ -166,7 +166,8 @@ Path ParameterFile(const Path& folder, const std::string& name) {
 
 StateDict ReadParameters(const Path& place, std::vector<VarDesc> vars, bool combined) {
   std::ranges::stable_sort(vars, {}, &VarDesc::name);
-  vars.erase(std::ranges::unique(vars, {}, &VarDesc::name).begin(), vars.end());
+  const auto is_same = [](const VarDesc& a, const VarDesc& b) { return a.name == b.name; };
+  vars.erase(std::unique(vars.begin(), vars.end(), is_same), vars.end());
   StateDict parameters;
   if (combined) {
     ReadRecords(place, vars, parameters);

@@ -101,6 +101,7 @@ void AssignValue(Translator& t) {
 void ShapeOf(Translator& t) {
   const auto x = std::make_shared<const Tensor>(t.In("Input"));
   std::vector<Size> sizes;
+  sizes.reserve(x->rank());
   for (int axis = 0; axis < x->rank(); ++axis)
     sizes.push_back(axis < x->lead() ? Size{kUnknown, x, axis} : Size{x->dims()[axis]});
   LODRT_REQUIRE(!sizes.empty(), "its input has no dims.");
