@@ -48,16 +48,28 @@ void AssignStages(const Program& program, Loop& loop) {
   std::ranges::stable_sort(loop.ops, {}, [](const auto& op) { return op->stage; });
 }
 
-void AssignStages(const Program& program, Ops& ops) {
+// For the other memories, a sequence's last step need not compute the update.
+std::vector<int64_t> ReadFinals(const Usage& usage, const Loop& loop) {
+  std::vector<int64_t> memories;
+  for (int64_t i = 0; i < std::ssize(loop.memories); ++i) {
+    if (usage.IsLive(loop.memories[i].final)) memories.push_back(i);
+  }
+  return memories;
+}
+
+void AssignStages(const Program& program, const Usage& usage, Ops& ops) {
   for (const auto& op : ops) {
-    if (op->loop) AssignStages(program, *op->loop);
-    for (Ops* block : op->Blocks()) AssignStages(program, *block);
+    if (op->loop) {
+      AssignStages(program, *op->loop);
+      op->attrs["read_finals"] = ReadFinals(usage, *op->loop);
+    }
+    for (Ops* block : op->Blocks()) AssignStages(program, usage, *block);
   }
 }
 
 const bool kRegistered = RegisterPass(PassId::kHoistAndSink, [](Graph& graph, const Device&) {
   graph = Rewriter(graph).Run();
-  AssignStages(graph.program, graph.program.ops);
+  AssignStages(graph.program, Usage(graph.program, graph.results), graph.program.ops);
 });
 
 }  // namespace

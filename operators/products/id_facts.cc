@@ -27,6 +27,10 @@ void IdFacts::NoteKeys(const Op& op) {
   } else if (op.type() == "embedding") {
     const VarType& ids = program_.Type(op.inputs[1]);
     if (ids.has_rows() && ids.width() == 1) keys_[op.outputs[0]] = op.inputs[1];
+  } else if (op.type() == "sequence_gather") {
+    const VarType& index = program_.Type(op.inputs[1]);
+    if (index.depth != program_.Type(op.outputs[0]).depth || index.width() != 1) return;
+    positions_.insert(keys_[op.outputs[0]] = op.inputs[1]);
   } else if (op.def->op_class == OpClass::kRowWise) {
     Vars keys;
     for (const Var var : op.inputs) {

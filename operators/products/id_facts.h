@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "framework/builder.h"
 #include "framework/passes/usage.h"
@@ -16,6 +17,9 @@ class IdFacts {
 
   // The ids of which `var` is a function, so that equal ids have equal rows. Or kNoVar.
   Var KeyOf(Var var) const { return Find(keys_, var); }
+
+  // Whether a key counts within each sequence, so that equal ids promise equal rows only there.
+  bool IsPosition(Var key) const { return positions_.contains(key); }
 
   // The ids by which the rows of `var` are added up, if that is their only use. Or kNoVar.
   Var SummedBy(Var var) const { return Find(summed_by_, var); }
@@ -37,6 +41,7 @@ class IdFacts {
   std::map<Var, Var> keys_;
   std::map<Var, Var> summed_by_;
   std::map<Var, Var> outers_;
+  std::set<Var> positions_;
 };
 
 }  // namespace lodrt

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <utility>
 
 #include "framework/loop_builder.h"
@@ -21,20 +22,28 @@ class ProductRewriter : public Rewriter {
   }
 
  protected:
-  // Values of one kind are worth joining. A function of an id comes before other values that are
-  // known as early, as its products are needed only once for each id.
-  using Kind = std::pair<Pace, bool>;
-  Kind KindOf(Var var) const { return {usage().PaceOf(var), ids_.KeyOf(var) == kNoVar}; }
+  // Values of one kind are worth joining. Functions of an id come before the other values of their
+  // pace, as their products are needed only once for each id.
+  using Kind = std::pair<Pace, Var>;
+  Kind KindOf(Var var) const {
+    return {usage().PaceOf(var), IsById(var) ? ids_.KeyOf(var) : std::numeric_limits<Var>::max()};
+  }
+  bool IsById(Var var) const {
+    return ids_.KeyOf(var) != kNoVar && usage().PaceOf(var) != Pace::kRecurrent;
+  }
 
   const IdFacts& ids() const { return ids_; }
 
   // The old `ids`, as the new block of the old operator `op` reads them. Or kNoVar if they do
   // not exist yet, or change at the pace of a memory, so that a call would get too few to share.
-  Var IdsBeside(const Op& op, Var ids, Builder& builder) const {
+  // `convert` may change them, in their own block.
+  template <typename Convert = std::identity>
+  Var IdsBeside(const Op& op, Var ids, Builder& builder, const Convert& convert = {}) const {
     if (ids == kNoVar || Map(ids) == kNoVar) return kNoVar;
     if (old().vars[ids].block == old().vars[op.outputs[0]].block)
-      return usage().PaceOf(ids) == Pace::kRecurrent ? kNoVar : Map(ids);
-    return builder.in_step() ? static_cast<LoopBuilder&>(builder).StepInput(Map(ids)) : kNoVar;
+      return usage().PaceOf(ids) == Pace::kRecurrent ? kNoVar : convert(Map(ids));
+    if (!builder.in_step()) return kNoVar;
+    return static_cast<LoopBuilder&>(builder).StepInput(convert(Map(ids)));
   }
 
   // The operands of the concatenation that makes `var`, and of those within it; or `var` alone.

@@ -1,12 +1,12 @@
-// Products around an embedding, which the CPU takes once for each distinct id among their rows, and
-// the pass that emits them.
-//   linear_by_id:        packed_linear of an x that is a function of the id. Its bits are the same.
-//   outer_sum_by_id:     outer_sum(concat(parts), y). For the parts that are functions of the id,
-//   it
-//                        first adds up the rows of y for each id.
-//   summed_linear_by_id: packed_linear, for a reader that only adds its rows up by id. The first
-//   row
-//                        of each id gets the whole sum, and the others get zeros.
+// Products around an embedding or a gather, which the CPU takes once for each distinct id among
+// their rows, and the pass that emits them.
+//
+// linear_by_id:        packed_linear of an x that is a function of the id. Its bits are the same.
+// outer_sum_by_id:     outer_sum(concat(parts), y). For the parts that are functions of the id, it
+//                      first adds up the rows of y for each id.
+// summed_linear_by_id: packed_linear, for a reader that only adds its rows up by id. The first row
+//                      of each id gets the whole sum, and the others get zeros.
+// batch_positions:     for the index of a sequence_gather, ids that no two sequences share.
 
 #include <algorithm>
 #include <bit>
@@ -32,12 +32,19 @@ class ShareProductsById final : public ProductRewriter {
     return linear ? ShareLinear(op, builder) : ShareOuterSum(op, builder);
   }
 
+  Var KeyBeside(const Op& op, Var key, Builder& builder) const {
+    return IdsBeside(op, key, builder, [&](Var ids) {
+      return this->ids().IsPosition(key) ? builder.Emit("batch_positions", {ids}) : ids;
+    });
+  }
+
   bool ShareLinear(const Op& op, Builder& builder) {
     const Var out = op.outputs[0];
     const bool keyed = ids().KeyOf(out) != kNoVar &&
                        (op.inputs.size() == 2 || !old().Type(op.inputs[2]).has_rows());
     if (!keyed && op.inputs.size() > 2) return false;
-    const Var rows = IdsBeside(op, keyed ? ids().KeyOf(out) : ids().SummedBy(out), builder);
+    const Var rows = keyed ? KeyBeside(op, ids().KeyOf(out), builder)
+                           : IdsBeside(op, ids().SummedBy(out), builder);
     if (rows == kNoVar) return false;
     Vars inputs = Map(op.inputs);
     inputs.insert(inputs.begin(), rows);
@@ -52,7 +59,7 @@ class ShareProductsById final : public ProductRewriter {
     const auto has_rows = [&](Var var) { return old().Type(var).has_rows(); };
     if (keyed == parts.end() || !std::ranges::all_of(parts, has_rows)) return false;
     const Var key = ids().KeyOf(*keyed);
-    Vars inputs = {IdsBeside(op, key, builder), Map(op.inputs[1])};
+    Vars inputs = {KeyBeside(op, key, builder), Map(op.inputs[1])};
     if (inputs[0] == kNoVar) return false;
     const auto has_key = [&](Var var) { return ids().KeyOf(var) == key; };
     std::vector<int64_t> by_id;
@@ -222,6 +229,25 @@ DefineOp DefineLinear(const char* type) {
       .Infer([](InferContext& ctx) { ctx.Output(DType::kFloat32, ctx.op().Ints("shape")); })
       .RowCost([](const KernelSpec& spec) { return spec.In(1).width() * spec.Out().width(); });
 }
+
+void NumberPositions(const KernelArgs& args) {
+  const LoDTensor& index = args.In(0);
+  const Offsets& offsets = index.lod()[index.depth() - 1];
+  const Ids positions{index.data(), index.dtype()};
+  auto* out = args.Allocate(index.rows(), index.lod()).data<uint64_t>();
+  for (size_t i = 0; i + 1 < offsets.size(); ++i) {
+    for (int64_t row = offsets[i]; row < offsets[i + 1]; ++row)
+      out[row] = static_cast<uint64_t>(positions[row]) * offsets.size() + i;
+  }
+}
+
+const auto kPositions = DefineOp("batch_positions")
+                            .Internal()
+                            .Input("index", kIntegers)
+                            .Infer([](InferContext& ctx) {
+                              ctx.Output({DType::kInt64, {}, ctx.In(0).depth});
+                            })
+                            .Kernel(NumberPositions);
 
 const auto kLinear = DefineLinear("linear_by_id").RowKernel(MakeLinear<false>);
 const auto kSummedLinear = DefineLinear("summed_linear_by_id").RowKernel(MakeLinear<true>);

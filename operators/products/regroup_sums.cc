@@ -98,7 +98,10 @@ class RegroupSums final : public SumRewriter {
     Var sum = kNoVar;
     for (const Var term : terms) {
       const Op* product = SoleUseProduct(term);
+      // A product that is shared by id cannot start from rows that differ.
+      const bool by_id = IsById(term);
       if (use_addends_ && product != nullptr && sum != kNoVar &&
+          !(by_id && builder.Type(sum).has_rows()) &&
           builder.Type(sum).shape == old().Type(term).shape) {
         sum = builder.Emit("linear", {Map(product->inputs[0]), Map(product->inputs[1]), sum},
                            product->attrs);

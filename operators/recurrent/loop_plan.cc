@@ -1,6 +1,7 @@
 #include "operators/recurrent/loop_plan.h"
 
 #include <algorithm>
+#include <set>
 
 namespace lodrt {
 
@@ -38,10 +39,32 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     if (history != slot_of_.end()) memories[i].history = history->second;
   }
 
+  if (spec.op.attrs.contains("read_finals")) MarkLookingAhead(spec.op.Ints("read_finals"));
+
   const std::vector<Call>& step = calls(Stage::kStep);
   if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
       step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
     whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
+  }
+}
+
+void LoopPlan::MarkLookingAhead(const std::vector<int64_t>& read_finals) {
+  std::set<Var> for_all_rows;
+  for (const int64_t memory : read_finals) for_all_rows.insert(loop.memories[memory].update);
+  for (const auto& output : loop.stacked) for_all_rows.insert(output.inner);
+  for (const auto& sum : loop.sums) for_all_rows.insert(sum.inner);
+  for (const Stage stage : {Stage::kAfter, Stage::kStep}) {
+    std::vector<Call>& list = stages[static_cast<size_t>(stage)];
+    for (auto call = list.rbegin(); call != list.rend(); ++call) {
+      const Op& op = call->op.op();
+      // An operator on integers may have ids to check.
+      call->looks_ahead =
+          stage == Stage::kStep && call->on_slots &&
+          std::ranges::all_of(op.inputs,
+                              [&](Var var) { return IsFloat(program.Type(var).dtype); }) &&
+          std::ranges::none_of(op.outputs, [&](Var var) { return for_all_rows.contains(var); });
+      if (!call->looks_ahead) for_all_rows.insert(op.inputs.begin(), op.inputs.end());
+    }
   }
 }
 

@@ -35,6 +35,9 @@ struct LoopPlan {
     CompiledOp op;
     std::vector<int> slots;  // Of the inputs, then of the outputs.
     bool on_slots;           // Whether its row kernel runs straight on them.
+
+    // Whether only the next step reads its results, so that a sequence's last step leaves it out.
+    bool looks_ahead = false;
   };
 
   struct Memory {
@@ -75,6 +78,7 @@ struct LoopPlan {
   int64_t row_cost = 1;
 
  private:
+  void MarkLookingAhead(const std::vector<int64_t>& read_finals);
   int AddSlot(Var var, Storage storage);
   int SlotOf(Var var, bool whole_chunk);
 

@@ -136,10 +136,10 @@ class Worker {
         Load(plan_.static_inputs[i], loop_.static_inputs[i].outer, sequences);
       }
     }
-    RunStage(Stage::kBefore, 0, entries.size());
+    for (const auto& call : plan_.calls(Stage::kBefore)) RunCall(call, 0, entries.size());
     RunSteps();
     CarryMemories();
-    RunStage(Stage::kAfter, 0, entries.size());
+    for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
     for (size_t i = 0; i < loop_.stacked.size(); ++i)
       Store(loop_.stacked[i].outer, plan_.stacked[i], entries);
     for (const auto& sum : plan_.sums) {
@@ -156,7 +156,9 @@ class Worker {
     }
     int64_t first = 0;
     int64_t previous = 0;
-    for (const int64_t rows : schedule_.batch_sizes()) {
+    const auto sizes = schedule_.batch_sizes();
+    for (size_t step = 0; step < sizes.size(); ++step) {
+      const int64_t rows = sizes[step];
       for (const auto& memory : plan_.memories) {
         std::byte* value = first == 0 ? At(memory.carry) : At(memory.update, previous);
         places_[memory.value].view.data = value;
@@ -164,7 +166,10 @@ class Worker {
           device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
       }
       if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
-      RunStage(Stage::kStep, first, rows);
+      const int64_t continuing = step + 1 < sizes.size() ? sizes[step + 1] : schedule_.continuing();
+      for (const LoopPlan::Call& call : plan_.calls(Stage::kStep)) {
+        RunCall(call, first, call.looks_ahead ? continuing : rows);
+      }
       if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
       previous = first;
       first += rows;
@@ -212,19 +217,15 @@ class Worker {
     });
   }
 
-  void RunStage(Stage stage, int64_t first, int64_t rows) {
-    for (const LoopPlan::Call& call : plan_.calls(stage)) {
-      if (!call.on_slots) {
-        RunOnFrame(call, first, rows);
-        continue;
-      }
-      for (size_t i = 0; i < call.slots.size(); ++i) {
-        views_[i] = {At(call.slots[i], first), places_[call.slots[i]].view.stride};
-      }
-      const auto views = std::span(views_).first(call.slots.size());
-      const size_t inputs = call.op.op().inputs.size();
-      call.op.RunRows({context_, views.first(inputs), views.subspan(inputs), rows});
+  void RunCall(const LoopPlan::Call& call, int64_t first, int64_t rows) {
+    if (!call.on_slots) return RunOnFrame(call, first, rows);
+    if (rows == 0) return;
+    for (size_t i = 0; i < call.slots.size(); ++i) {
+      views_[i] = {At(call.slots[i], first), places_[call.slots[i]].view.stride};
     }
+    const auto views = std::span(views_).first(call.slots.size());
+    const size_t inputs = call.op.op().inputs.size();
+    call.op.RunRows({context_, views.first(inputs), views.subspan(inputs), rows});
   }
 
   void RunOnFrame(const LoopPlan::Call& call, int64_t first, int64_t rows) {
@@ -309,7 +310,13 @@ class Worker {
 
 LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const Frame& outer,
                          RankRange sequences) {
-  const Device::LoopLimits limits = context.device.loop_limits();
+  Device::LoopLimits limits = context.device.loop_limits();
+  if (plan.memories.empty() && !sequences.empty() && sequences.front().length > 0) {
+    // With no memory, the steps are no bottleneck, and rows of one sequence, such as the hypotheses
+    // of a search, have most to share. So keep short sequences within one chunk.
+    limits.sequences = std::clamp(limits.chunk_rows / sequences.front().length,
+                                  limits.sequences / 4, limits.sequences);
+  }
   const int64_t count = std::ssize(sequences);
   const int64_t groups = (count + limits.sequences - 1) / limits.sequences;
   int64_t rows = 0;

@@ -30,6 +30,9 @@ class Schedule {
   // The live sequences at each step of the chunk.
   std::span<const int64_t> batch_sizes() const { return batch_sizes_; }
 
+  // The sequences that go on after the chunk's last step.
+  int64_t continuing() const { return std::ssize(live_); }
+
   // For each row of the chunk, its entry in the step inputs, and its sequence.
   std::span<const int64_t> entries() const { return entries_; }
   std::span<const int64_t> sequences() const { return sequences_; }

@@ -120,7 +120,10 @@ def _search(
             x if x._type.has_rows else emit("broadcast_rows", x, source), level=level
         )
 
-    def extend(beam: Variable, ids: Variable, states: Any, room: Variable, beams: Variable) -> Any:
+    def extend(beam: Variable, ids: Variable, earlier: Any, room: Variable, beams: Variable) -> Any:
+        # Gathered here, the planner sees which states are equal, and multiplies each just once.
+        continued, *states = earlier
+        states = [sequence_gather(x, continued, level) for x in states]
         # The hypotheses of a source are a sequence with no memory. So they share its static inputs,
         # and the engine takes all their rows through each product together.
         rnn = DynamicRNN(level)
@@ -138,8 +141,7 @@ def _search(
         beam, ids, continued = emit_all(
             "beam_step", beam, tokens, scores, room, beam_size=beam_size, end=end_id
         )
-        states = [sequence_gather(x, continued, level) for x in states]
-        return beam, ids, states, room - 1, array_write(beams, beam)
+        return beam, ids, [continued, *states], room - 1, array_write(beams, beam)
 
     def going(beam: Variable, ids: Variable, *rest: object) -> Variable:
         return emit("row_count", cast(ids, "float64")) > 0
@@ -155,7 +157,7 @@ def _search(
         dtype = source._type.dtype if source.dtype.kind == "f" else "float32"
         states = [first_hypothesis(x, dtype, f"{function}: the state") for x in leaves(state)]
         ids = first_hypothesis(cast(start, "int64"), "int64", "")
-        values = (beam, ids, states, max_length, tensor_array(beam))
+        values = (beam, ids, [ids * 0, *states], max_length, tensor_array(beam))
         beams = while_loop(going, extend, values, max_iterations=limit)[-1]
         ids, scores = emit_all(
             "beam_results", beams, beam, n_best=n_best, length_penalty=length_penalty
