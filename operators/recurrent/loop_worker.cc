@@ -126,10 +126,17 @@ class Worker {
       Scatter(context_, outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
   }
 
+  void MoveEntries(int slot, Var outer, const DeviceIndex& entries, bool loads) const {
+    if (slot == kNoSlot || !schedule_.is_contiguous())
+      return loads ? Load(slot, outer, entries) : Store(outer, slot, entries);
+    std::byte* rows = outer_.Tensor(outer).data() + schedule_.entries().front() * RowBytes(slot);
+    device_.Copy(loads ? At(slot) : rows, loads ? rows : At(slot), entries.size() * RowBytes(slot));
+  }
+
   void RunChunk() {
     const DeviceIndex entries(device_, schedule_.entries());
     for (size_t i = 0; i < loop_.step_inputs.size(); ++i)
-      Load(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries);
+      MoveEntries(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries, /*loads=*/true);
     if (!loop_.static_inputs.empty()) {
       const DeviceIndex sequences(device_, schedule_.sequences());
       for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
@@ -141,7 +148,7 @@ class Worker {
     CarryMemories();
     for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
     for (size_t i = 0; i < loop_.stacked.size(); ++i)
-      Store(loop_.stacked[i].outer, plan_.stacked[i], entries);
+      MoveEntries(plan_.stacked[i], loop_.stacked[i].outer, entries, /*loads=*/false);
     for (const auto& sum : plan_.sums) {
       if (sum.term != sum.total) AddSteps(sum);
     }

@@ -1,6 +1,7 @@
 #include "operators/recurrent/schedule.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace lodrt {
 
@@ -41,24 +42,43 @@ void Schedule::Start(RankRange sequences) {
 bool Schedule::NextChunk() {
   for (auto* list : {&batch_sizes_, &entries_, &sequences_, &previous_rows_, &last_rows_})
     list->clear();
-  for (;; ++step_) {
+  for (;;) {
     while (!live_.empty() && live_.back().length <= step_) live_ = live_.first(live_.size() - 1);
-    if (live_.empty() || std::ssize(entries_) + std::ssize(live_) > max_rows_)
-      return !entries_.empty();
-    if (batch_sizes_.empty()) {
-      last_rows_.resize(live_.size());
-    } else {
-      previous_rows_.insert(previous_rows_.end(), last_rows_.begin(),
-                            last_rows_.begin() + std::ssize(live_));
-    }
-    batch_sizes_.push_back(std::ssize(live_));
-    auto last_row = last_rows_.begin();
-    for (const auto& [index, length] : live_) {
-      *last_row++ = std::ssize(entries_);
-      entries_.push_back(offsets_[index] + (reverse_ ? length - 1 - step_ : step_));
-      sequences_.push_back(index);
+    if (live_.empty()) break;
+    const int64_t room = (max_rows_ - std::ssize(entries_)) / std::ssize(live_);
+    if (room == 0) break;
+    AddSteps(std::min(room, live_.back().length - step_));
+  }
+  return !entries_.empty();
+}
+
+// Steps in which no sequence ends.
+void Schedule::AddSteps(int64_t steps) {
+  const int64_t count = std::ssize(live_);
+  const int64_t first = std::ssize(entries_);
+  const int64_t end = first + steps * count;
+  if (first == 0) {
+    last_rows_.resize(count);
+  } else {
+    previous_rows_.insert(previous_rows_.end(), last_rows_.begin(), last_rows_.begin() + count);
+  }
+  previous_rows_.resize(previous_rows_.size() + (steps - 1) * count);
+  std::iota(previous_rows_.end() - (steps - 1) * count, previous_rows_.end(), first);
+  std::iota(last_rows_.begin(), last_rows_.begin() + count, end - count);
+
+  batch_sizes_.insert(batch_sizes_.end(), steps, count);
+  entries_.resize(end);
+  sequences_.resize(end);
+  const int64_t direction = reverse_ ? -1 : 1;
+  for (int64_t rank = 0; rank < count; ++rank) {
+    const auto [index, length] = live_[rank];
+    int64_t entry = offsets_[index] + (reverse_ ? length - 1 - step_ : step_);
+    for (int64_t row = first + rank; row < end; row += count, entry += direction) {
+      entries_[row] = entry;
+      sequences_[row] = index;
     }
   }
+  step_ += steps;
 }
 
 }  // namespace lodrt

@@ -33,6 +33,9 @@ class Schedule {
   // The sequences that go on after the chunk's last step.
   int64_t continuing() const { return std::ssize(live_); }
 
+  // Whether the chunk's entries follow each other, as those of one forward sequence do.
+  bool is_contiguous() const { return !reverse_ && batch_sizes_.front() == 1; }
+
   // For each row of the chunk, its entry in the step inputs, and its sequence.
   std::span<const int64_t> entries() const { return entries_; }
   std::span<const int64_t> sequences() const { return sequences_; }
@@ -44,6 +47,8 @@ class Schedule {
   std::span<const int64_t> last_rows() const { return last_rows_; }
 
  private:
+  void AddSteps(int64_t steps);
+
   const Offsets& offsets_;
   const bool reverse_;
   const int64_t max_rows_;
