@@ -24,6 +24,7 @@ enum class PassId {
   kHoistAndSink,  // From here on they edit in place, and no Rewriter may follow.
   kFuseSequences,
   kFuseRows,
+  kTape,
 };
 
 using Pass = std::function<void(Graph&, const Device&)>;

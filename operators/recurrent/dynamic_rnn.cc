@@ -29,12 +29,22 @@ void CheckInputs(const LoopPlan& plan, const Frame& frame, const RankTable& tabl
     check(memory.initial, outer, "initial memory", mend);
 }
 
+// A tape's order depends on how many threads shared its writer. So it notes that number, as the one
+// offset of a further LoD level.
+int NumParts(const LoopPlan& plan, const KernelArgs& args, const RankTable& table) {
+  if (plan.retraces)
+    return static_cast<int>(args.frame.Tensor(plan.tapes[0].outer).lod()[plan.level + 1][0]);
+  return args.context.ThreadsFor(table.offsets().back(), plan.row_cost);
+}
+
 // Makes the outputs that workers write straight into.
 void AllocateOutputs(const LoopPlan& plan, const Device& device, Frame& frame,
-                     const RankTable& table) {
+                     const RankTable& table, int parts) {
   const auto allocate = [&](Var var, int64_t rows, const LoD& lod) {
     const VarType& type = plan.program.Type(var);
-    if (type.depth == lod.depth()) frame.Set(var, device.Empty(type.dtype, type.shape, rows, lod));
+    if (type.depth != lod.depth()) return;
+    frame.Set(var, device.Empty(type.dtype, type.shape, rows,
+                                plan.IsTape(var) ? lod.With(Offsets{parts}) : lod));
   };
   const LoD outer = table.lod().Outer(plan.level);
   for (const auto& output : plan.loop.stacked)
@@ -79,16 +89,19 @@ void Run(const LoopPlan& plan, const KernelArgs& args) {
   const RunContext& context = args.context;
   const RankTable& table = *std::get<RankTablePtr>(args.frame.Get(plan.loop.table));
   CheckInputs(plan, args.frame, table);
-  AllocateOutputs(plan, context.device, args.frame, table);
+  const int parts = NumParts(plan, args, table);
+  AllocateOutputs(plan, context.device, args.frame, table, parts);
 
   // Threads that get no sequences of their own share the columns of the products.
-  const std::vector<RankRange> ranges =
-      ShareOut(table, context.ThreadsFor(table.offsets().back(), plan.row_cost));
+  const std::vector<RankRange> ranges = ShareOut(table, parts);
+  std::vector<int64_t> rows_before = {0};
+  for (const RankRange range : ranges) rows_before.push_back(rows_before.back() + CountRows(range));
   const int workers = static_cast<int>(ranges.size());
   const RunContext share = context.Share(workers);
   std::vector<LoopPartial> partials(workers);
-  RunTasks(workers, context.run_threads,
-           [&](int i) { partials[i] = RunSequences(plan, share, args.frame, ranges[i]); });
+  RunTasks(workers, context.run_threads, [&](int i) {
+    partials[i] = RunSequences(plan, share, args.frame, ranges[i], rows_before[i]);
+  });
   JoinPartials(plan, context, args.frame, table, partials);
 }
 

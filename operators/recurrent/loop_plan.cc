@@ -39,12 +39,23 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     if (history != slot_of_.end()) memories[i].history = history->second;
   }
 
+  AddTapes(spec.op);
   if (spec.op.attrs.contains("read_finals")) MarkLookingAhead(spec.op.Ints("read_finals"));
 
   const std::vector<Call>& step = calls(Stage::kStep);
   if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
       step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
     whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
+  }
+}
+
+void LoopPlan::AddTapes(const Op& op) {
+  retraces = op.attrs.contains("reads_tapes");
+  if (!retraces && !op.attrs.contains("writes_tapes")) return;
+  for (const int64_t i : op.Ints(retraces ? "reads_tapes" : "writes_tapes")) {
+    tapes.push_back(retraces ? Tape{step_inputs[i], loop.step_inputs[i].outer}
+                             : Tape{stacked[i], loop.stacked[i].outer});
+    slots[tapes.back().slot].storage = Storage::kTape;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
@@ -19,6 +20,7 @@ struct LoopPlan {
   enum class Storage {
     kShared,    // A rowless value from outside the loop.
     kChunk,     // A row for every row of the chunk.
+    kTape,      // The same, in the chunk's own part of a tape (tape.cc).
     kSequence,  // A row for every sequence, which each step overwrites.
     kMemory,    // No memory of its own: the update of the step before, where that lies.
     kTotal,     // A rowless sum over everything that one thread has run.
@@ -52,8 +54,14 @@ struct LoopPlan {
     int total;
   };
 
+  struct Tape {
+    int slot;
+    Var outer;
+  };
+
   explicit LoopPlan(const KernelSpec& spec);
 
+  bool IsTape(Var outer) const { return std::ranges::count(tapes, outer, &Tape::outer) > 0; }
   const std::vector<Call>& calls(Stage stage) const { return stages[static_cast<size_t>(stage)]; }
 
   const Program& program;
@@ -70,6 +78,9 @@ struct LoopPlan {
   std::vector<Memory> memories;
   std::vector<Sum> sums;
 
+  std::vector<Tape> tapes;
+  bool retraces = false;  // Whether it reads those, and so runs their writer's schedule backwards.
+
   // Set if a step is one row program and nothing else, so that one call can run many steps.
   std::optional<RowInterpreter> whole_step;
 
@@ -78,6 +89,7 @@ struct LoopPlan {
   int64_t row_cost = 1;
 
  private:
+  void AddTapes(const Op& op);
   void MarkLookingAhead(const std::vector<int64_t>& read_finals);
   int AddSlot(Var var, Storage storage);
   int SlotOf(Var var, bool whole_chunk);

@@ -23,7 +23,8 @@ class Worker {
         context_(context),
         device_(context.device),
         outer_(outer),
-        schedule_(*std::get<RankTablePtr>(outer.Get(loop_.table)), loop_.reverse, max_rows),
+        schedule_(*std::get<RankTablePtr>(outer.Get(loop_.table)), loop_.reverse != plan.retraces,
+                  max_rows),
         frame_(plan.needs_frame ? plan.program.vars.size() : 0),
         views_(plan.max_operands),
         deep_statics_(loop_.static_inputs.size()) {
@@ -33,12 +34,18 @@ class Worker {
   }
 
   // Steps `sequences` together, from their first step to the last of the longest.
-  void RunGroup(RankRange sequences) {
+  void RunGroup(RankRange sequences, int64_t rows_before) {
     group_.clear();
     for (const auto& item : sequences) group_.push_back(item.index);
     const DeviceIndex group(device_, group_);
     StartGroup(group);
-    for (schedule_.Start(sequences); schedule_.NextChunk();) RunChunk();
+    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) {
+      for (const auto& [slot, outer] : plan_.tapes) {
+        places_[slot].view.data =
+            outer_.Tensor(outer).data() + (rows_before + schedule_.rows_before()) * RowBytes(slot);
+      }
+      RunChunk();
+    }
     FinishGroup(group);
   }
 
@@ -78,7 +85,8 @@ class Worker {
         const VarType& type = plan_.program.Type(slot.var);
         view = View::Of(result_.totals[slot.var] = device_.Zeros(type.dtype, type.shape, kRowless));
       }
-      places_.push_back({view, slot.storage == Storage::kChunk ? slot.row_bytes : 0});
+      const bool spans_chunk = slot.storage == Storage::kChunk || slot.storage == Storage::kTape;
+      places_.push_back({view, spans_chunk ? slot.row_bytes : 0});
     }
   }
 
@@ -127,6 +135,7 @@ class Worker {
   }
 
   void MoveEntries(int slot, Var outer, const DeviceIndex& entries, bool loads) const {
+    if (plan_.IsTape(outer)) return;
     if (slot == kNoSlot || !schedule_.is_contiguous())
       return loads ? Load(slot, outer, entries) : Store(outer, slot, entries);
     std::byte* rows = outer_.Tensor(outer).data() + schedule_.entries().front() * RowBytes(slot);
@@ -144,8 +153,12 @@ class Worker {
       }
     }
     for (const auto& call : plan_.calls(Stage::kBefore)) RunCall(call, 0, entries.size());
-    RunSteps();
-    CarryMemories();
+    if (plan_.retraces) {
+      RetraceSteps();
+    } else {
+      RunSteps();
+      CarryMemories();
+    }
     for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
     for (size_t i = 0; i < loop_.stacked.size(); ++i)
       MoveEntries(plan_.stacked[i], loop_.stacked[i].outer, entries, /*loads=*/false);
@@ -172,15 +185,41 @@ class Worker {
         if (memory.eager)
           device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
       }
-      if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
-      const int64_t continuing = step + 1 < sizes.size() ? sizes[step + 1] : schedule_.continuing();
-      for (const LoopPlan::Call& call : plan_.calls(Stage::kStep)) {
-        RunCall(call, first, call.looks_ahead ? continuing : rows);
-      }
-      if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
+      RunStep(first, rows, step + 1 < sizes.size() ? sizes[step + 1] : schedule_.continuing());
       previous = first;
       first += rows;
     }
+  }
+
+  // From the chunk's last step to its first, so sequences join rather than end. Their first
+  // memories wait in the carry, where the others meet them.
+  void RetraceSteps() {
+    const auto sizes = schedule_.batch_sizes();
+    int64_t first = std::ssize(schedule_.entries());
+    for (const auto& memory : plan_.memories) places_[memory.value].view.data = At(memory.carry);
+    for (size_t step = sizes.size(); step-- > 0;) {
+      const int64_t rows = sizes[step];
+      first -= rows;
+      for (const auto& memory : plan_.memories) {
+        if (memory.history != kNoSlot)
+          device_.Copy(At(memory.history, first), At(memory.value), rows * RowBytes(memory.value));
+      }
+      RunStep(first, rows, step == 0 && schedule_.rows_before() == 0 ? 0 : rows);
+      const bool in_place = step > 0 && sizes[step - 1] == rows;
+      for (const auto& memory : plan_.memories) {
+        std::byte* update = At(memory.update, first);
+        if (!in_place) device_.Copy(At(memory.carry), update, rows * RowBytes(memory.value));
+        places_[memory.value].view.data = in_place ? update : At(memory.carry);
+      }
+    }
+  }
+
+  // `continuing` of the rows have another step.
+  void RunStep(int64_t first, int64_t rows, int64_t continuing) {
+    if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
+    for (const LoopPlan::Call& call : plan_.calls(Stage::kStep))
+      RunCall(call, first, call.looks_ahead ? continuing : rows);
+    if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
   }
 
   void RunStepsInOneCall() const {
@@ -316,7 +355,7 @@ class Worker {
 }  // namespace
 
 LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const Frame& outer,
-                         RankRange sequences) {
+                         RankRange sequences, int64_t rows_before) {
   Device::LoopLimits limits = context.device.loop_limits();
   if (plan.memories.empty() && !sequences.empty() && sequences.front().length > 0) {
     // With no memory, the steps are no bottleneck, and rows of one sequence, such as the hypotheses
@@ -326,14 +365,14 @@ LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const 
   }
   const int64_t count = std::ssize(sequences);
   const int64_t groups = (count + limits.sequences - 1) / limits.sequences;
-  int64_t rows = 0;
-  for (const auto& item : sequences) rows += item.length;
 
   Worker worker(plan, context, outer, std::min(count, limits.sequences),
-                std::min(rows, limits.chunk_rows));
+                std::min(CountRows(sequences), limits.chunk_rows));
   for (int64_t group = 0; group < groups; ++group) {
     const int64_t begin = count * group / groups;
-    worker.RunGroup(sequences.subspan(begin, count * (group + 1) / groups - begin));
+    const RankRange members = sequences.subspan(begin, count * (group + 1) / groups - begin);
+    worker.RunGroup(members, rows_before);
+    rows_before += CountRows(members);
   }
   return worker.TakeResult();
 }

@@ -18,8 +18,9 @@ struct LoopPartial {
 
 // Runs the steps of some sequences on one thread. `outer` holds the loop's inputs, and those of
 // its outputs that are plain rows; the worker writes the rows of its own sequences into them. So
-// workers share nothing that changes, and never wait for each other.
+// workers share nothing that changes, and never wait for each other. `rows_before` counts the steps
+// of the sequences that rank before these.
 LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const Frame& outer,
-                         RankRange sequences);
+                         RankRange sequences, int64_t rows_before);
 
 }  // namespace lodrt

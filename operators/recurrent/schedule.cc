@@ -5,6 +5,12 @@
 
 namespace lodrt {
 
+int64_t CountRows(RankRange sequences) {
+  int64_t rows = 0;
+  for (const auto& item : sequences) rows += item.length;
+  return rows;
+}
+
 std::vector<RankRange> ShareOut(const RankTable& table, int parts) {
   // A step reads all the weights however few its rows are, which costs about as much as two rows.
   constexpr int64_t kStepCost = 2;
@@ -34,12 +40,32 @@ Schedule::Schedule(const RankTable& table, bool reverse, int64_t max_rows)
     list->reserve(max_rows);
 }
 
-void Schedule::Start(RankRange sequences) {
+void Schedule::Start(RankRange sequences, bool backwards) {
   live_ = sequences;
-  step_ = 0;
+  step_ = rows_before_ = 0;
+  entries_.clear();
+  backwards_ = backwards;
+  for (ChunkStart start{live_, 0, 0}; backwards && FillChunk();) {
+    chunks_left_.push_back(start);
+    start = {live_, step_, start.rows_before + std::ssize(entries_)};
+  }
 }
 
 bool Schedule::NextChunk() {
+  if (!backwards_) {
+    rows_before_ += std::ssize(entries_);
+    return FillChunk();
+  }
+  if (chunks_left_.empty()) return false;
+  const ChunkStart start = chunks_left_.back();
+  chunks_left_.pop_back();
+  live_ = start.live;
+  step_ = start.step;
+  rows_before_ = start.rows_before;
+  return FillChunk();
+}
+
+bool Schedule::FillChunk() {
   for (auto* list : {&batch_sizes_, &entries_, &sequences_, &previous_rows_, &last_rows_})
     list->clear();
   for (;;) {

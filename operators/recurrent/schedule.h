@@ -10,6 +10,8 @@ namespace lodrt {
 // Sequences that are neighbours in a rank table, and so are longest first.
 using RankRange = std::span<const RankTable::Item>;
 
+int64_t CountRows(RankRange sequences);
+
 // Cuts a table into at most `parts` ranges that take about equally long. Neighbours stay together,
 // as sequences of similar length keep the steps full.
 std::vector<RankRange> ShareOut(const RankTable& table, int parts);
@@ -22,10 +24,14 @@ class Schedule {
   // `max_rows` is at least the number of sequences that will have a step together.
   Schedule(const RankTable& table, bool reverse, int64_t max_rows);
 
-  void Start(RankRange sequences);
+  // With `backwards`, it gives the same chunks, from the last to the first.
+  void Start(RankRange sequences, bool backwards = false);
 
   // Moves to the next chunk. Returns false after the last.
   bool NextChunk();
+
+  // The rows of these sequences in the chunks of earlier steps.
+  int64_t rows_before() const { return rows_before_; }
 
   // The live sequences at each step of the chunk.
   std::span<const int64_t> batch_sizes() const { return batch_sizes_; }
@@ -47,6 +53,13 @@ class Schedule {
   std::span<const int64_t> last_rows() const { return last_rows_; }
 
  private:
+  struct ChunkStart {
+    RankRange live;
+    int64_t step;
+    int64_t rows_before;
+  };
+
+  bool FillChunk();
   void AddSteps(int64_t steps);
 
   const Offsets& offsets_;
@@ -54,6 +67,9 @@ class Schedule {
   const int64_t max_rows_;
   RankRange live_;
   int64_t step_ = 0;
+  int64_t rows_before_ = 0;
+  bool backwards_ = false;
+  std::vector<ChunkStart> chunks_left_;  // When it goes backwards.
   std::vector<int64_t> batch_sizes_;
   std::vector<int64_t> entries_;
   std::vector<int64_t> sequences_;
