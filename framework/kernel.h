@@ -13,13 +13,16 @@
 
 namespace lodrt {
 
+class Watcher;
+
 struct RunContext {
   // Sharing work with another thread pays from about this many multiply-adds for each.
   static constexpr int64_t kCostPerThread = int64_t{1} << 17;
 
   const Device& device;
-  int threads;      // That this piece of work may use.
-  int run_threads;  // That the whole run may use.
+  int threads;                 // That this piece of work may use.
+  int run_threads;             // That the whole run may use.
+  Watcher* watcher = nullptr;  // Null unless the run is being debugged or profiled.
 
   int ThreadsFor(int64_t count, int64_t cost_each) const {
     if (threads == 1) return 1;
@@ -30,7 +33,9 @@ struct RunContext {
   }
 
   // The context of one of `parts` tasks that run side by side.
-  RunContext Share(int parts) const { return {device, (threads + parts - 1) / parts, run_threads}; }
+  RunContext Share(int parts) const {
+    return {device, (threads + parts - 1) / parts, run_threads, watcher};
+  }
 
   // Calls body(begin, end) on disjoint ranges that cover [0, count).
   template <typename Body>
@@ -138,6 +143,7 @@ class CompiledOp {
   void RunRows(const RowArgs& args) const;
 
  private:
+  void RunUnwatched(const KernelArgs& args) const;
   void RunOnWholeTensors(const KernelArgs& args) const;
 
   const Program* program_;

@@ -39,6 +39,11 @@ bool MixesSamples(const Program& program, const Op& op) {
   return MixesSamples(program, op, outputs);
 }
 
+std::vector<Origin> PartsOf(const Op& op) {
+  if (op.def->parts != nullptr) return op.def->parts(op);
+  return {{op.origin.location, op.origin.is_gradient, op.type()}};
+}
+
 const OpDef& FindOp(std::string_view type) {
   const auto found = Registry().find(type);
   LODRT_REQUIRE(found != Registry().end(),

@@ -88,6 +88,9 @@ struct OpDef {
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
 
+  // For an operator that a pass fused out of others: where each of those came from.
+  std::vector<Origin> (*parts)(const Op&) = nullptr;
+
   bool recomputed = false;     // A loop's gradient computes it again instead of saving it.
   bool training_only = false;  // At inference its output is its first input.
   bool internal = false;       // Only passes may emit it, so files never hold it.
@@ -110,6 +113,7 @@ class DefineOp {
   DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
   DefineOp& MixesSamples(bool (*rule)(const Op&)) { return Set(def_->mixes_samples, rule); }
   DefineOp& Role(BatchRole role) { return Set(def_->batch_role, role); }
+  DefineOp& Parts(decltype(OpDef::parts) rule) { return Set(def_->parts, rule); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
   DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);
@@ -149,6 +153,9 @@ class DefineOp {
 // Whether the result for one sample, or for one sequence of a step, depends on the others.
 bool MixesSamples(const Program& program, const Op& op, const std::vector<VarType>& outputs);
 bool MixesSamples(const Program& program, const Op& op);
+
+// The operators that `op` stands for, which is itself unless it is fused.
+std::vector<Origin> PartsOf(const Op& op);
 
 // Throws for an unknown type.
 const OpDef& FindOp(std::string_view type);

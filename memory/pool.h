@@ -31,6 +31,7 @@ class MemoryPool {
     void (*release)(void* block);
     int64_t (*limit)();  // The cap on used and cached bytes together, or 0.
     const char* limit_flag;
+    void (*fill)(void* block, int byte, int64_t bytes) = nullptr;  // For init_allocated_mem.
   };
 
   struct Statistics {

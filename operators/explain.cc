@@ -10,7 +10,6 @@
 #include "operators/products/product_shape.h"
 #include "operators/recurrent/loop_plan.h"
 #include "operators/row_program/row_program.h"
-#include "operators/sequence/sequence_program.h"
 #include "platform/cpu_features.h"
 
 namespace lodrt {
@@ -62,13 +61,6 @@ class Explainer {
     Words types;
     std::string suffix;
   };
-
-  // The operators that `op` stands for.
-  static std::vector<Origin> PartsOf(const Op& op) {
-    if (op.type() == "row_program") return RowProgramOf(op).sources;
-    if (op.type() == "sequence_program") return SequenceProgramOf(op).sources;
-    return {{op.origin.location, op.origin.is_gradient, op.type()}};
-  }
 
   void Heading() {
     const Settings& settings = plan_.settings();

@@ -13,7 +13,7 @@ enum class ErrorKind { kValue, kType, kKey, kIndex, kFile, kMemory, kRuntime };
 // Everything that lodrt throws. The message names the cause and, where there is one, the mend.
 class Error : public std::runtime_error {
  public:
-  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(ErrorKind kind, const std::string& message);
 
   ErrorKind kind() const { return kind_; }
 

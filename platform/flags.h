@@ -14,6 +14,13 @@ struct Settings {
   int threads = 1;
   int64_t simd = 0;  // The id of a SimdTarget.
   bool allow_tf32 = false;
+  bool cpu_deterministic = false;
+
+  bool check_nan_inf = false;
+  bool benchmark = false;
+  bool writes_trace = false;
+  int verbosity = 0;
+  double eager_delete_tensor_gb = 0;
 };
 
 Settings CurrentSettings();
@@ -22,10 +29,16 @@ Settings CurrentSettings();
 int64_t HostMemoryLimit();
 int64_t GpuMemoryLimit();
 
+// The flags that are read outside a run, or too seldom to be among its settings.
+bool InitsAllocatedMemory();
+int CallStackLevel();
+int SelectedGpu();
+std::string TraceFileName();
+
 struct FlagInfo {
   std::string name;
   std::string help;
-  std::variant<bool, int64_t, std::string> value;
+  std::variant<bool, int64_t, double, std::string> value;
 };
 
 // Our flags alone, without those of gflags and glog.

@@ -141,7 +141,10 @@ RowKernel MakeFold(const KernelSpec& spec) {
   };
 }
 
-const auto kProgram = DefineOp("sequence_program").Internal().PlannedKernel(MakeSequenceKernel);
+const auto kProgram = DefineOp("sequence_program")
+                          .Parts([](const Op& op) { return SequenceProgramOf(op).sources; })
+                          .Internal()
+                          .PlannedKernel(MakeSequenceKernel);
 
 const auto kFold = DefineOp("fold_rows")
                        .Internal()
