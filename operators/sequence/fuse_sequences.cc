@@ -133,6 +133,9 @@ class SequenceFuser {
         result = builder.Emit("broadcast_to", {result}, {{"shape", builder.Type(result).shape}});
       sequence->graph.results.push_back(result);
     }
+    // A value that only lent its rows to another is no longer read.
+    const Usage needs(sequence->graph.program, sequence->graph.results);
+    std::erase_if(sequence->graph.program.ops, [&](const auto& op) { return !needs.IsLive(*op); });
     RunPass(PassId::kFuseRows, sequence->graph, Cpu());
 
     joined->def = &FindOp("sequence_program");

@@ -41,6 +41,11 @@ def pooled_twice(x, q, w):
     return lr.sequence_pool(y, "sum"), lr.sequence_pool(lr.reshape(y, -1) + 0, "sum", level=0)
 
 
+def read_only_for_its_rows(x, q, w):
+    other = lr.sequence_reverse(x)
+    return lr.full_like(lr.sequence_expand(q, x) * x * other, 2) * w, lr.sequence_pool(x, "sum")
+
+
 def heads(x, q, w):
     return lr.attention(lr.stack([q, q * w]).T, lr.stack([x, -x]).T)
 
@@ -53,7 +58,7 @@ def decoder(x, q, w):
     return lr.nn.RNN(cell)(x, q)[0]
 
 
-FUNCTIONS = [additive, centred, only_expanded, pooled_twice, heads, decoder]
+FUNCTIONS = [additive, centred, only_expanded, pooled_twice, read_only_for_its_rows, heads, decoder]
 
 
 def make(device, rng, function, lengths):
