@@ -16,6 +16,10 @@ constexpr int64_t kLargestBlock = int64_t{1} << 46;
 // The cache may hold this much, or twice the peak use if that is more, before a miss empties it.
 constexpr int64_t kCacheAllowance = int64_t{64} << 20;
 
+// From this size on, a cached block serves a request of more than half of it, unless there is a
+// cap.
+constexpr int64_t kLargeBlock = int64_t{32} << 10;
+
 int64_t SizeClass(int64_t bytes) {
   const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
   return RoundUp(std::max<int64_t>(bytes, 1), std::max(quarter, kAlignment));
@@ -27,7 +31,14 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) {
     Fail(ErrorKind::kMemory, "A tensor is too large to allocate. Use a smaller batch or shape.");
   }
-  const int64_t size = SizeClass(bytes);
+  int64_t size = SizeClass(bytes);
+  if (size >= kLargeBlock && source_.limit() == 0) {
+    // Batches differ in size. Without this, the cache would hold every tensor once for each class.
+    const std::lock_guard lock(mutex_);
+    int64_t cached = size;
+    while (cached < 2 * size && free_blocks_[cached].empty()) cached = SizeClass(cached + 1);
+    if (cached < 2 * size) size = cached;
+  }
   return {static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
             const std::lock_guard lock(mutex_);
             free_blocks_[size].push_back(block);

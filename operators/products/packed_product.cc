@@ -359,7 +359,25 @@ void PackColumns(float* out, const float* x, int64_t m, int64_t k) {
   }
 }
 
-void AddOuterSum(const OuterSum& p) {
+bool AllFinite(const float* x, int64_t count) {
+  constexpr uint32_t kExponent = 0x7F800000;
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < count; ++i)
+    largest = std::max(largest, std::bit_cast<uint32_t>(x[i]) & kExponent);
+  return largest != kExponent;
+}
+
+// A chunk may start with the first step of its sequences, whose state of zeros adds nothing.
+OuterSum WithoutLeadingZeros(OuterSum p) {
+  for (; p.m > 1 && AllZeros(p.x, p.k) && AllFinite(p.y, p.n); --p.m) {
+    p.x += p.k;
+    p.y += p.stride;
+  }
+  return p;
+}
+
+void AddOuterSum(const OuterSum& whole) {
+  const OuterSum p = WithoutLeadingZeros(whole);
   const int64_t depth = EvenPart(p.m, kBlockDepth / 2, 1);
   const int64_t width = BlockColumns(p.n, depth);
   const int64_t panel_floats = NumPanels(width) * PanelStride(depth);

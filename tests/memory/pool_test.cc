@@ -24,6 +24,16 @@ TEST(MemoryPool, ReusesABlockForASimilarSize) {
   EXPECT_EQ(pool.statistics().used_bytes, 0);
 }
 
+TEST(MemoryPool, LendsALargerBlockUpToTwiceTheSize) {
+  MemoryPool::Source uncapped = kCapped;
+  uncapped.limit = [] { return int64_t{0}; };
+  MemoryPool pool(uncapped);
+  const std::byte* first = pool.Allocate(kMebibyte).get();
+  EXPECT_EQ(pool.Allocate(kMebibyte * 5 / 8).get(), first);
+  EXPECT_NE(pool.Allocate(kMebibyte / 2).get(), first);
+  EXPECT_EQ(pool.statistics().used_bytes, 0);
+}
+
 TEST(MemoryPool, WastesUnderAQuarter) {
   for (int64_t bytes = 256; bytes < kMebibyte; bytes += bytes / 7) {
     MemoryPool pool(kCapped);

@@ -212,3 +212,16 @@ def test_second_gradients_of_matrices_of_each_row(device, rng):
     check_gradients(
         device, function, draw_rows(rng, [[2]], (2, 2, 3)), draw_rows(rng, [[2]], (3, 4))
     )
+
+
+@pytest.mark.usefixtures("every_target")
+def test_leading_rows_of_zeros_add_nothing_to_a_weights_gradient_but_nan(device, rng):
+    def gradient(x, factors, w):
+        return lr.gradients(x @ w * factors, [w])[0]
+
+    x, factors = draw(rng, (9, 3), "float32"), draw(rng, (9, 20), "float32")
+    x[:5] = 0
+    factors[2, 19] = np.inf
+    want = x[5:].T @ factors[5:]
+    want[:, 19] = np.nan
+    check(device, gradient, [x, factors, Weight(np.ones((3, 20), "float32"))], want)

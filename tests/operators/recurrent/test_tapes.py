@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tests.operators.harness import PLAIN, Loss, Model, assert_same, draw, draw_rows, using
 
 import lodrt as lr
-from tests.operators.harness import PLAIN, Loss, Model, assert_same, draw, draw_rows, using
 
 LENGTHS = {
     "groups": [n % 7 for n in range(230)],
