@@ -14,8 +14,10 @@ const std::set<std::string> kNeverSaved = {
     // They make or take the gradient on a weight.
     "add_held_rows", "clip_gradient", "clip_scale", "outer_sum", "sparse_rows", "sparse_to_dense",
     "squared_norm",
-    // Only the planner emits them, for operators that it expands.
-    "ctc_collapse", "is_less_equal", "is_not_equal", "rsqrt", "where_true"};
+    // A Fluid model that is converted has no gradients, and does not depend on its batch.
+    "fluid_pad_grad", "fluid_rows", "fluid_whole",
+    // Only the planner emits it, for an operator that it expands.
+    "where_true"};
 
 TEST(FileFormat, EveryOperatorThatCanBeSavedIsInAnOldFile) {
   std::set<std::string> pinned;
