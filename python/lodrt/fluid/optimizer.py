@@ -38,7 +38,7 @@ class Minimization:
     optimizer: Optimizer
     name: str
     loss: str
-    parameters: tuple[str, ...]
+    parameters: frozenset[str]
     counts_steps: bool
 
     @property
@@ -108,7 +108,7 @@ class Optimizer(Partial, abc.ABC):
             self,
             unique_name.generate(type(self).__name__.removesuffix("Optimizer").lower()),
             loss.name,
-            tuple(parameter.name for parameter in parameters),
+            frozenset(parameter.name for parameter in parameters),
             block.has_var(STEP_COUNTER) and not any(m.counts_steps for m in program._minimizations),
         )
         # Translating now finds mistakes at this line, and tells which state the rule keeps.

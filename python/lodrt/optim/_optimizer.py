@@ -1,6 +1,7 @@
 """What all optimizers share: the way from a loss to the operands of each parameter's update."""
 
 import abc
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -171,12 +172,19 @@ def _select(program: Program, parameters: Selection | None) -> list[_core.StateS
     if parameters is None:
         return specs
     items = [parameters] if isinstance(parameters, Variable | str) else parameters
+    by_name = {spec.name: [spec] for spec in specs}
+    by_layer = collections.defaultdict(list)
+    for spec in specs:
+        layer = spec.name
+        while "." in layer:
+            layer = layer.rpartition(".")[0]
+            by_layer[layer].append(spec)
     chosen: set[_core.StateSpec] = set()
     for i, item in enumerate(as_list(items, "minimize: parameters", "a list")):
         if not isinstance(item, Variable | str):
             raise wrong_type(item, f"minimize: parameters[{i}]", "a parameter or a name")
-        name, layers = (item, (f"{item}.",)) if isinstance(item, str) else (item.name, ())
-        found = [spec for spec in specs if spec.name == name or spec.name.startswith(layers)]
+        name, within = (item, by_layer[item]) if isinstance(item, str) else (item.name, [])
+        found = by_name.get(name, []) + within
         if not found:
             raise MissingKeyError(
                 f'minimize: "{name}" is neither a trainable parameter nor the layer of one. The '
