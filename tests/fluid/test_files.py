@@ -118,6 +118,15 @@ def test_a_name_may_lead_into_a_subfolder(tmp_path):
     assert adds(write_model(tmp_path, [X], [add], weights={"layer/w": [1, 2]}))
 
 
+def test_the_files_may_be_links_into_a_cache(folder, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for i, file in enumerate(list(folder.iterdir())):
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(i)))
+    assert adds(folder)
+    (folder / "w").resolve().write_text("A text that no message may quote.")
+    assert refusal(folder).endswith('w": it is damaged, or not a Fluid parameter file.')
+
+
 def test_a_damaged_program_loads_or_is_refused(tmp_path, rng):
     folder = shutil.copytree(FIXTURES / "dynamic_rnn_nested", tmp_path / "model")
     data = (folder / "__model__").read_bytes()
