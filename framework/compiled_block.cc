@@ -4,6 +4,8 @@
 #include <list>
 #include <set>
 
+#include "platform/interrupt.h"
+
 namespace lodrt {
 namespace {
 
@@ -91,6 +93,7 @@ std::vector<OpList> CompiledBlock::Groups() const {
 
 void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
   for (const Step& step : steps_) {
+    CheckInterrupt();
     const int count = static_cast<int>(step.ops.size());
     if (count > 1 && WorthThreads(step.ops, context, frame)) {
       const RunContext share = context.Share(count);

@@ -6,6 +6,7 @@
 #include "framework/passes/prune.h"
 #include "framework/plan.h"
 #include "platform/error.h"
+#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -140,6 +141,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   }
 
   if (updates) {
+    const Interruptible interruptible(false);  // Half an update would spoil the state.
     state_.CountUpdate();
     for (StateStore::Entry* entry : bound.updated_) ++entry->version;
     plan.RunUpdates(context, frame);

@@ -1,5 +1,7 @@
 #include "memory/pool.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -24,6 +26,23 @@ int64_t SizeClass(int64_t bytes) {
   const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
   return RoundUp(std::max<int64_t>(bytes, 1), std::max(quarter, kAlignment));
 }
+
+// A thread returns its scratch as it ends, when nobody can wait for it. A fork at that moment would
+// leave the pool locked in the child, so the two take turns.
+std::mutex thread_end_mutex;
+void EndFork() { thread_end_mutex.unlock(); }
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { thread_end_mutex.lock(); }, EndFork, EndFork);
+
+struct Scratch {
+  ~Scratch() {
+    const std::lock_guard lock(thread_end_mutex);
+    buffer.reset();
+  }
+
+  Buffer buffer;
+  int64_t capacity = -1;
+};
 
 }  // namespace
 
@@ -115,13 +134,12 @@ MemoryPool& HostPool() {
 }
 
 std::byte* ThreadScratch(int64_t bytes) {
-  thread_local Buffer scratch;
-  thread_local int64_t capacity = -1;
-  if (bytes > capacity) {
-    scratch = HostPool().Allocate(bytes);
-    capacity = bytes;
+  thread_local Scratch scratch;
+  if (bytes > scratch.capacity) {
+    scratch.buffer = HostPool().Allocate(bytes);
+    scratch.capacity = bytes;
   }
-  return scratch.get();
+  return scratch.buffer.get();
 }
 
 }  // namespace lodrt

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "platform/float_mode.h"
+#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -34,6 +35,7 @@ struct Job {
   const std::function<void(int)>& task;
   int count;
   uint64_t float_mode = FloatMode::Current();
+  bool interruptible = Interruptible::Current();
   int next = 0;  // The pool's mutex guards this and the two fields of the error.
   int failed_task = 0;
   std::exception_ptr error = nullptr;
@@ -77,6 +79,7 @@ class Pool {
     std::exception_ptr error;
     try {
       const FloatMode mode(job.float_mode);
+      const Interruptible interruptible(job.interruptible);
       job.task(index);
     } catch (...) {
       error = std::current_exception();

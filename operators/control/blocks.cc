@@ -9,6 +9,7 @@
 #include "framework/op_registry.h"
 #include "operators/primitives/move.h"
 #include "operators/recurrent/entries.h"
+#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -98,6 +99,7 @@ class ControlPlan {
         live = Pick(live, going);
       }
       if (going.empty()) break;
+      CheckInterrupt();
       if (iteration == control_.max_iterations) {
         Fail(ErrorKind::kRuntime,
              "the condition is still true after {} iterations, which is the limit. If the loop "

@@ -7,6 +7,7 @@
 #include "operators/primitives/move.h"
 #include "operators/recurrent/step_sum_kernels.h"
 #include "platform/error.h"
+#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -143,6 +144,7 @@ class Worker {
   }
 
   void RunChunk() {
+    CheckInterrupt();
     const DeviceIndex entries(device_, schedule_.entries());
     for (size_t i = 0; i < loop_.step_inputs.size(); ++i)
       MoveEntries(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries, /*loads=*/true);

@@ -48,7 +48,8 @@ nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, 
   const std::shared_ptr<BoundPlan> bound = Prepare(self, handle, fetches, training);
   FeedReader reader(bound->inputs());
   std::vector<LoDTensor> feeds = reader.Read(feed, program.inputs);
-  const std::vector<Value> values = WithoutGil([&] { return self.Run(*bound, std::move(feeds)); });
+  const std::vector<Value> values =
+      RunWithoutGil([&] { return self.Run(*bound, std::move(feeds)); });
 
   nb::list results;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -107,7 +108,7 @@ void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
 nb::list RunModel(const Model& self, const nb::dict& feed) {
   FeedReader reader(self.inputs(), self.state_keys());
   std::vector<LoDTensor> feeds = reader.Read(feed, self.inputs());
-  const std::vector<Value> values = WithoutGil([&] { return self.Run(std::move(feeds)); });
+  const std::vector<Value> values = RunWithoutGil([&] { return self.Run(std::move(feeds)); });
   nb::list results;
   for (size_t i = 0; i < values.size(); ++i) {
     results.append(ToResult(values[i], self.outputs()[i].symbols));

@@ -6,6 +6,9 @@
 
 #include <memory>
 
+#include "platform/interrupt.h"
+#include "python/src/process.h"
+
 namespace lodrt::python {
 
 // Python ends a daemon thread that asks for the GIL during shutdown, by unwinding it. Through C++
@@ -20,8 +23,21 @@ inline void TakeGil(PyThreadState* thread) {
 
 template <typename Work>
 auto WithoutGil(const Work& work) {
-  const std::unique_ptr<PyThreadState, decltype(&TakeGil)> released(PyEval_SaveThread(), TakeGil);
+  std::unique_ptr<PyThreadState, decltype(&TakeGil)> released(nullptr, TakeGil);
+  const ForkBarrier barrier;
+  released.reset(PyEval_SaveThread());
   return work();
+}
+
+// The same for a run, which Ctrl-C may stop.
+template <typename Work>
+auto RunWithoutGil(const Work& work) {
+  const Interruptible interruptible(ListenForCtrlC());
+  try {
+    return WithoutGil(work);
+  } catch (const Interrupted&) {
+    RaiseKeyboardInterrupt();
+  }
 }
 
 }  // namespace lodrt::python

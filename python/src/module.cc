@@ -10,6 +10,7 @@
 #include "platform/error.h"
 #include "platform/flags.h"
 #include "python/src/bindings.h"
+#include "python/src/process.h"
 
 namespace lodrt::python {
 namespace {
@@ -82,6 +83,7 @@ NB_MODULE(_core, module) {
   nanobind::register_exception_translator(
       python::Translate, nanobind::module_::import_("lodrt._errors").release().ptr());
   module.attr("VERSION") = LODRT_VERSION;
+  python::WatchProcess();
   python::BindFlags(module);
   python::BindTensors(module);
   python::BindPrograms(module);
