@@ -65,6 +65,7 @@ target_compile_definitions(lodrt PRIVATE
 
 include(proto/proto.cmake)
 include(operators/cuda/cuda.cmake)
+include(api/package.cmake)
 add_subdirectory(runner)
 if(LODRT_BUILD_PYTHON)
   add_subdirectory(python)

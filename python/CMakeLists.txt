@@ -9,17 +9,19 @@ target_link_libraries(_core PRIVATE lodrt)
 target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 
 # The wheel holds one liblodrt.so, beside the extension. The runner goes to the environment's bin
-# folder, and reaches the library by the path from there to the packages.
+# folder, and reaches the library by the path from there to the packages. Only a build of the
+# wheel asks for this component.
 if(SKBUILD)
   execute_process(COMMAND ${Python_EXECUTABLE} -c
     "import os, sysconfig as s; print(os.path.relpath(s.get_path('platlib'), s.get_path('scripts')))"
     OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
   set_target_properties(lodrt-run PROPERTIES INSTALL_RPATH "$ORIGIN/${packages}/lodrt")
-  install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python)
+  install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   if(TARGET lodrt_cuda)
     add_dependencies(_core lodrt_cuda)
-    install(TARGETS lodrt_cuda LIBRARY DESTINATION lodrt COMPONENT python)
+    install(TARGETS lodrt_cuda LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   endif()
-  install(TARGETS lodrt-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(TARGETS lodrt-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR}
+    COMPONENT python EXCLUDE_FROM_ALL)
 endif()

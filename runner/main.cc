@@ -4,20 +4,26 @@
 #include <cstdio>
 #include <span>
 
-#include "api/model.h"
+#include "api/lodrt.hpp"
 #include "platform/error.h"
-#include "runner/json_input.h"
-#include "runner/json_output.h"
+#include "runner/describe.h"
+#include "runner/json_string.h"
 #include "runner/options.h"
 #include "runner/streams.h"
 
 namespace lodrt {
 namespace {
 
+// A batch takes no more lines once it has this much, so that long lines do not add up.
+constexpr size_t kBatchBytes = size_t{64} << 20;
+
 std::string Answer(const Model& model, std::span<const Line> lines) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.state_keys());
-  for (const Line& line : lines) ReadSample(line.text, feeds);
-  return FormatResults(model.outputs(), model.Run(feeds.Finish()), std::ssize(lines));
+  std::string text;
+  for (const Line& line : lines) {
+    if (!line.error.empty()) throw std::length_error(line.error);
+    text.append(line.text).push_back('\n');
+  }
+  return model.RunJson(text);
 }
 
 std::optional<std::string> TryAnswer(const Model& model, std::span<const Line> lines) {
@@ -28,46 +34,65 @@ std::optional<std::string> TryAnswer(const Model& model, std::span<const Line> l
   }
 }
 
-// Samples do not affect each other, so the line to blame for a failed batch is the first that fails
-// alone. There is none if the batch was merely too large for memory.
-void RunBatch(const Model& model, std::span<const Line> lines, const OutputStream& output) {
+// Samples do not affect each other, so the lines to blame for a failed batch are those that fail
+// alone. There is none if the batch was merely too large for memory. Returns how many there were.
+int64_t RunBatch(const Model& model, std::span<const Line> lines, const OutputStream& output,
+                 bool keep_going) {
   if (const auto text = TryAnswer(model, lines)) {
     output.Write(*text);
-    return;
+    return 0;
   }
+  int64_t failures = 0;
+  size_t first = 0;  // Of the lines that `singly` answers.
   std::string singly;
+  // The good lines in a row remain one batch, as a rank table would show.
+  const auto write_up_to = [&](size_t end) {
+    output.Write(TryAnswer(model, lines.subspan(first, end - first)).value_or(singly));
+    singly.clear();
+    first = end + 1;
+  };
   for (size_t i = 0; i < lines.size(); ++i) {
     try {
       singly += Answer(model, lines.subspan(i, 1));
     } catch (const std::exception& error) {
-      // The earlier lines remain one batch, as a rank table would show.
-      if (i > 0) output.Write(TryAnswer(model, lines.first(i)).value_or(singly));
-      Fail(ErrorKind::kValue, "line {}: {}", lines[i].number, error.what());
+      write_up_to(i);
+      LODRT_REQUIRE(keep_going, "line {}: {}", lines[i].number, error.what());
+      output.Write(
+          fmt::format("{{\"error\":{},\"line\":{}}}\n", JsonString(error.what()), lines[i].number));
+      ++failures;
     }
   }
-  output.Write(singly);
+  failures == 0 ? output.Write(singly) : write_up_to(lines.size());
+  return failures;
 }
 
 void Serve(const Options& options) {
   const Model model(options.model, options.device, options.parameters);
   if (!options.convert.empty()) return model.Save(options.convert);
-  // In a model that mixes samples, only a batch of one gives each a result of its own.
-  const int64_t batch_size = model.batch_dependence().empty() ? options.batch_size : 1;
   LineReader input(options.input);
   const OutputStream output(options.output, input, model.files());
+  if (options.describe) {
+    output.Write(DescribeModel(model));
+    return output.Close();
+  }
+  int64_t failures = 0;
   while (std::optional<Line> line = input.Next(/*wait=*/true)) {
     std::vector<Line> batch;
+    size_t bytes = 0;
     try {
       do {
-        batch.push_back(std::move(*line));
-      } while (std::ssize(batch) < batch_size && (line = input.Next(/*wait=*/false)));
+        bytes += batch.emplace_back(std::move(*line)).text.size();
+      } while (std::ssize(batch) < options.batch_size && bytes < kBatchBytes &&
+               batch.back().error.empty() && (line = input.Next(/*wait=*/false)));
     } catch (const Error&) {
-      RunBatch(model, batch, output);
+      RunBatch(model, batch, output, options.keep_going);
       throw;
     }
-    RunBatch(model, batch, output);
+    failures += RunBatch(model, batch, output, options.keep_going);
   }
   output.Close();
+  LODRT_REQUIRE(failures == 0, "{} of the lines failed. Each has an error record in the output.",
+                failures);
 }
 
 }  // namespace

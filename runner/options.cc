@@ -21,10 +21,17 @@ int64_t ParseBatchSize(const std::string& text) {
   return size;
 }
 
+bool ParseSwitch(const std::string& name, const std::string& text) {
+  LODRT_REQUIRE(text == "true" || text == "1" || text == "false" || text == "0",
+                "--{} cannot be {}. It takes true or false.", name, Quote(text));
+  return text == "true" || text == "1";
+}
+
 // The runner's flags and the core's, each with whether it needs a value.
 std::map<std::string, bool> KnownFlags() {
-  std::map<std::string, bool> flags = {{"input", true},  {"output", true},     {"batch_size", true},
-                                       {"device", true}, {"parameters", true}, {"convert", true}};
+  std::map<std::string, bool> flags = {
+      {"input", true},      {"output", true},  {"batch_size", true}, {"device", true},
+      {"parameters", true}, {"convert", true}, {"describe", false},  {"keep_going", false}};
   for (const FlagInfo& flag : ListFlags()) {
     flags[flag.name] = !std::holds_alternative<bool>(flag.value);
   }
@@ -94,6 +101,12 @@ Options ParseOptions(std::span<const char* const> arguments) {
   if (auto flag = values.extract("output")) options.output = flag.mapped();
   if (auto flag = values.extract("device")) options.device = flag.mapped();
   if (auto flag = values.extract("batch_size")) options.batch_size = ParseBatchSize(flag.mapped());
+  if (auto flag = values.extract("describe"))
+    options.describe = ParseSwitch(flag.key(), flag.mapped());
+  if (auto flag = values.extract("keep_going"))
+    options.keep_going = ParseSwitch(flag.key(), flag.mapped());
+  LODRT_REQUIRE(!options.describe || options.convert.empty(),
+                "Give --describe or --convert, but not both.");
   SetFlagsFromEnvironment();
   SetFlags(values);
   return options;
@@ -113,6 +126,9 @@ std::string HelpText() {
   text += HelpEntry(fmt::format("--batch_size={}", defaults.batch_size),
                     "The most samples to run together. It never waits for a batch to fill.");
   text += HelpEntry("--device=" + defaults.device, "The device to run on.");
+  text += HelpEntry("--keep_going=false",
+                    "Answers a bad line with {\"error\": ..., \"line\": ...}, and goes on.");
+  text += HelpEntry("--describe=false", "Lists the inputs and outputs, with a sample line.");
   text += "\nMODEL may be a PaddlePaddle Fluid inference model, as its folder or program file:\n";
   text +=
       HelpEntry("--parameters=FILE", "Its combined parameter file, if that has an unusual name.");

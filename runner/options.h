@@ -17,6 +17,8 @@ struct Options {
   std::string output = kStandardStream;
   std::string device = "cpu";
   int64_t batch_size = 64;
+  bool describe = false;
+  bool keep_going = false;
   bool help = false;
 };
 

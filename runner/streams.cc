@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "framework/text.h"
 #include "platform/error.h"
@@ -51,9 +52,13 @@ LineReader::LineReader(const std::string& path)
 std::optional<Line> LineReader::Next(bool wait) {
   while (!at_end_ || start_ < buffer_.size()) {
     const size_t end = std::min(buffer_.find('\n', searched_), buffer_.size());
-    LODRT_REQUIRE(end - start_ <= kMaxLineMiB << 20,
-                  "line {}: it is longer than the limit of {} MiB. Put one sample on each line.",
-                  lines_ + 1, kMaxLineMiB);
+    if (!is_skipping_ && end - start_ > kMaxLineMiB << 20) {
+      is_skipping_ = true;
+      return Line{++lines_, "",
+                  fmt::format("it is longer than the limit of {} MiB. Put one sample on each line.",
+                              kMaxLineMiB)};
+    }
+    if (is_skipping_) start_ = end;
     if (end == buffer_.size() && !at_end_) {
       searched_ = end;
       if (!ReadMore(wait)) break;
@@ -61,6 +66,7 @@ std::optional<Line> LineReader::Next(bool wait) {
     }
     std::string_view text = std::string_view(buffer_).substr(start_, end - start_);
     start_ = searched_ = end + 1;
+    if (std::exchange(is_skipping_, false)) continue;
     ++lines_;
     if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
     if (text.find_first_not_of(" \t\r") != text.npos) return Line{lines_, std::string(text)};

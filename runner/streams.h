@@ -14,6 +14,7 @@ namespace lodrt {
 struct Line {
   int64_t number;  // From 1, counting blank lines too.
   std::string text;
+  std::string error = {};  // Why it has no text, if it could not be read.
 };
 
 class LineReader {
@@ -35,6 +36,7 @@ class LineReader {
   size_t start_ = 0;     // Of the next line in `buffer_`.
   size_t searched_ = 0;  // There is no line end from `start_` up to here.
   int64_t lines_ = 0;
+  bool is_skipping_ = false;  // Within a line that was refused as too long.
   bool at_end_ = false;
 };
 

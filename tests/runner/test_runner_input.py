@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,8 @@ SAME_SAMPLES = {
     "crlf": LINES.replace("\n", "\r\n"),
     "no_last_line_end": LINES.rstrip(),
     "blank_lines": "\n" + LINES.replace("\n", "\n \t\r\n"),
+    "whole_floats": '{"x":[1.0]}\n{"x":[]}\n',
+    "exponents": '{"x":[0.1e1]}\n{"x":[]}\n',
     "extra_keys": '{"id":{"x":[null,{}]},"x":[1],"y":2}\n{"x":[],"z":{"x":3}}\n',
     "deep_extra_key": '{"x":[1],"y":' + '[{"a":' * DEEP + "0" + "}]" * DEEP + '}\n{"x":[]}\n',
 }
@@ -25,6 +29,8 @@ BAD_LINES = {
     "too_deep": (b'{"x":' + b"[" * DEEP, "x[0]: expected an integer, but found a list"),
     "null": (b'{"x":[1,null]}', "x[1]: expected an integer, but found null"),
     "object": (b'{"x":[{}]}', "found an object"),
+    "fraction": (b'{"x":[1.5]}', "expected an integer, but found the float 1.5"),
+    "inexact_float": (b'{"x":[9007199254740993.0]}', "expected an integer"),
     "past_int64": (b'{"x":[9223372036854775808]}', "out of range for int64"),
     "past_float64": (b'{"x":[1e999]}', "overflow"),
     "bare_nan": (b'{"x":[NaN]}', "as strings"),
@@ -73,6 +79,21 @@ def test_a_line_that_fails_in_the_model_is_found(runner, line, operator, batch_s
     assert operator in error
 
 
+@pytest.mark.parametrize("batch_size", [1, 3, 64])
+def test_keep_going_answers_each_bad_line_with_a_record(runner, batch_size):
+    with lr.Program() as program:
+        y = lr.embedding(lr.parameter("table", np.float32([[5], [6]])), lr.data("x", dtype="int64"))
+    runner.save(program, y=y)
+    text = b'\xe9"\n{"x":0}\n{"x":1}\n\n{"x":2}\n{}\n{"x":1}\n'
+    status, output, error = runner.run(text, "--keep_going", f"--batch_size={batch_size}")
+    records = [json.loads(line) for line in output.splitlines()]
+    assert [record.get("y") or record["line"] for record in records] == [1, [5], [6], 5, 6, [6]]
+    assert "embedding" in records[3]["error"]
+    assert status == 1
+    assert "3 of the lines failed" in error
+    assert runner.run('{"x":0}', "--keep_going") == (0, '{"y":[5.0]}\n', "")
+
+
 def test_a_batch_too_large_for_memory_runs_line_by_line(runner):
     with lr.Program() as program:
         wide = lr.data("x", lod_level=1) * lr.parameter("w", np.ones(1000, np.float32))
@@ -87,7 +108,11 @@ def test_a_line_past_the_limit_is_refused(runner):
     path = runner.model.with_name("long.jsonl")
     with path.open("w") as file:
         file.write(LINES)
-        file.truncate(257 << 20)
+        file.seek(257 << 20)
+        file.write("\n" + LINES + "{}")
     status, output, error = runner.run("", f"--input={path}")
     assert (status, output) == (1, LINES)
     assert "line 3: it is longer than the limit of 256 MiB" in error
+    _, output, _ = runner.run("", f"--input={path}", "--keep_going")
+    numbers = [json.loads(line).get("line") for line in output.splitlines()]
+    assert numbers == [None, None, 3, None, None, 6]

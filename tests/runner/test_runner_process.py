@@ -2,6 +2,7 @@ import os
 import resource
 import select
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,24 @@ def test_a_waiting_client_gets_its_answer(runner, blocking):
             assert select.select([process.stdout], [], [], 120)[0], "no answer"
             assert process.stdout.readline() == answer
     assert process.returncode == 0
+
+
+def test_memory_does_not_grow_with_the_input(runner):
+    megabyte = (b'{"x":1,"note":"' + b"a" * 10_000 + b'"}\n') * 100
+    with subprocess.Popen(
+        runner.command(), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
+
+        def peak_kib_after(megabytes):
+            for _ in range(megabytes):
+                process.stdin.write(megabyte)
+                process.stdin.flush()
+                assert process.stdout.read(100 * len(LINE)).decode() == LINE * 100
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            return int(status.split("VmHWM:")[1].split()[0])
+
+        early = peak_kib_after(2)
+        assert peak_kib_after(40) < early + 10_000
 
 
 def test_an_output_file_is_replaced(runner, tmp_path):
@@ -71,6 +90,7 @@ def test_a_closed_pipe_ends_the_run_quietly(runner):
         ("--batch_size=2x", "whole number from 1"),
         ("--num_threads=-1", "num_threads"),
         ("--device=abacus", 'no device "abacus"'),
+        ("--keep_going=perhaps", "true or false"),
         ("--flagfile=x", "no flag"),
         ("--input", "needs a value"),
         ("--input=absent", 'Cannot read "absent": No such file'),

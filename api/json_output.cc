@@ -1,4 +1,4 @@
-#include "runner/json_output.h"
+#include "api/json_output.h"
 
 #include <array>
 #include <charconv>

@@ -1,5 +1,6 @@
-#include "runner/json_input.h"
+#include "api/json_input.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -26,7 +27,10 @@ class SampleHandler final : public Json::json_sax_t {
   bool boolean(bool value) override { return Send(&Feed::Bool, value); }
   bool number_integer(int64_t value) override { return Send(&Feed::Integer, value); }
   bool number_float(double value, const std::string& /*text*/) override {
-    return Send(&Feed::Float, value);
+    // JSON has one kind of number, and many writers spell an id as 3.0. Only a float can be -0.
+    const bool is_whole = std::abs(value) < 0x1p53 && value == std::trunc(value) &&
+                          (value != 0 || !std::signbit(value));
+    return is_whole ? Send(&Feed::Integer, static_cast<int64_t>(value)) : Send(&Feed::Float, value);
   }
   bool number_unsigned(uint64_t value) override {
     return std::in_range<int64_t>(value) ? Send(&Feed::Integer, static_cast<int64_t>(value))
