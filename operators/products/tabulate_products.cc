@@ -2,6 +2,9 @@
 //   embedding(table, ids) @ W + b  ->  embedding(table @ W + b, ids)
 // The new table depends on weights alone, so the executor computes it once and keeps it.
 
+#include <algorithm>
+#include <set>
+
 #include "framework/passes/prune.h"
 #include "operators/products/product_rewriter.h"
 
@@ -13,13 +16,20 @@ constexpr int64_t kMaxElements = int64_t{1} << 19;
 
 class TabulateProducts final : public ProductRewriter {
  public:
-  using ProductRewriter::ProductRewriter;
+  explicit TabulateProducts(const Graph& graph) : ProductRewriter(graph) {
+    for (const StateSpec& state : old().states) kept_.insert(state.var);
+    for (const auto& op : old().ops) {
+      if (std::ranges::all_of(op->inputs, [&](Var var) { return kept_.contains(var); }))
+        kept_.insert(op->outputs.begin(), op->outputs.end());
+    }
+  }
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
     if (!IsProduct(op)) return false;
     const Op* lookup = ProducedBy(ids().Outside(op.inputs[0]), "embedding");
-    if (lookup == nullptr) return false;
+    if (lookup == nullptr || !kept_.contains(lookup->inputs[0]) || !kept_.contains(op.inputs[1]))
+      return false;
     const Shape& table = old().Type(lookup->inputs[0]).shape;
     const int64_t width = old().Type(op.outputs[0]).width();
     if (table.size() != 2 || width == 0 || table[0] > kMaxElements / width) return false;
@@ -28,11 +38,14 @@ class TabulateProducts final : public ProductRewriter {
 
     Var products = builder.Emit("linear", {Map(lookup->inputs[0]), Map(op.inputs[1])}, op.attrs);
     Var addend = op.inputs.size() > 2 ? Map(op.inputs[2]) : kNoVar;
-    if (addend != kNoVar && !builder.Type(addend).has_rows())
+    if (addend != kNoVar && !builder.Type(addend).has_rows() && kept_.contains(op.inputs[2]))
       products = Add(builder, std::exchange(addend, kNoVar), products);
     Bind(op.outputs[0], Add(builder, addend, builder.Emit("embedding", {products, rows})));
     return true;
   }
+
+  // What depends on weights alone. Any other table would be multiplied at each run or turn.
+  std::set<Var> kept_;
 };
 
 const bool kRegistered = RegisterPass(PassId::kTabulateProducts, [](Graph& graph, const Device&) {

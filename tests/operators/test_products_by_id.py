@@ -119,6 +119,23 @@ def test_a_table_of_products_follows_the_weights(device, rng):
     np.testing.assert_allclose(model.run()[0].values, 2 * before.values, 1e-6)
 
 
+def scaled_by_the_batch(ids, table, w):
+    return lr.embedding(table, ids) @ (w * lr.mean(lr.cast(ids, "float32")))
+
+
+def changed_at_each_turn(ids, table, w):
+    def body(i, ids, w):
+        return i + 1, lr.argmax(lr.embedding(table, ids) @ w), w / 2
+
+    return lr.while_loop(lambda i, *_: i < 3, body, (0, ids, w))[1]
+
+
+@pytest.mark.parametrize("function", [scaled_by_the_batch, changed_at_each_turn])
+def test_a_table_that_could_not_be_kept_is_not_multiplied_whole(rng, function):
+    model = make("cpu", rng, function, [3], 50)
+    assert "looked up by id" not in model.executor.explain(model.program, model.outputs)
+
+
 def test_the_plan_takes_each_product_once_for_an_id(rng):
     small, large = (make("cpu", rng, layer, [3], size) for size in (50, 60_000))
     assert small.executor.explain(small.program, small.outputs).count("looked up by id") == 2
