@@ -283,6 +283,9 @@ void Split(Translator& t) {
   Shape sizes = Numbers(SizesFrom(t, "sections", "SectionsTensorList"));
   LODRT_REQUIRE(!names.empty() && (sizes.empty() || sizes.size() == names.size()),
                 "it has {} outputs and {} sections.", names.size(), sizes.size());
+  const int64_t num = t.op().Int("num", 0);
+  LODRT_REQUIRE(num <= 0 || num == std::ssize(names), "it has {} outputs, but num is {}.",
+                names.size(), num);
   int64_t axis = Axis(x, NumberFrom(t, "axis", "AxisTensor", 0));
   if (axis == 0 && x.has_rows()) return SplitRows(t, x, sizes, names);
   axis = RowAxis(t, x, axis);

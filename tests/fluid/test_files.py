@@ -168,6 +168,7 @@ def loop(block):
         ([op("relu", "ghost", "out")], [], '"ghost" is read, but is no input'),
         ([op("relu", [], "out")], [], "its slot X has 0 variables"),
         ([op("softmax", "x", "out", axis="last")], [], "its attribute axis is not a number"),
+        ([op("split", "x", "out", num=2, axis=1)], [], "it has 1 outputs, but num is 2"),
         ([fill("out", 0, shape=[1 << 19] * 2)], [], "is too large"),
         ([op("transpose2", "x", "out", axis=[1, 0])], [], "must be known when a model loads"),
     ],
