@@ -41,6 +41,10 @@ Var FillLike(Builder& builder, Var like, double value) {
   return type.has_rows() ? builder.Emit("broadcast_rows", {row, like}) : row;
 }
 
+Origin GradientOrigin(const Op& op) {
+  return {op.origin.location, true, "gradient of " + op.type()};
+}
+
 }  // namespace
 
 // The reverse sweep over one block. For a step block it builds another loop, which runs the other
@@ -69,7 +73,7 @@ class Backward {
       const auto is_active = [&](Var var) { return IsActive(var); };
       if (std::ranges::none_of(op.outputs, has_terms)) continue;
       if (std::ranges::none_of(op.inputs, is_active)) continue;
-      builder_.origin().location = op.origin.location;
+      builder_.origin() = GradientOrigin(op);
       if (op.loop) {
         SweepLoop(op);
       } else if (op.control && !op.control->is_while()) {
@@ -183,7 +187,7 @@ class Backward {
 
     inner.Sweep(loop.ops);
 
-    builder_.origin().location = op.origin.location;
+    builder_.origin() = GradientOrigin(op);
     std::vector<std::pair<Var, Var>> results = inner.LeaveStep();
     for (const auto& [memory, gradient_memory] : carried) {
       const Var grad = inner.Gradient(memory.inner);
@@ -332,7 +336,7 @@ Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& o
   backward.TermsOf(y).dense.push_back(FillLike(builder, y, 1));
   backward.Sweep(program.ops);
 
-  builder.origin().location = restore.origin.location;
+  builder.origin() = {restore.origin.location, true};
   Vars gradients;
   for (const Var x : xs) {
     const Var gradient = backward.Gradient(x, options.allow_sparse);

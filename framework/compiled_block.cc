@@ -4,6 +4,7 @@
 #include <list>
 #include <set>
 
+#include "framework/debug/watcher.h"
 #include "platform/interrupt.h"
 
 namespace lodrt {
@@ -102,6 +103,8 @@ void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
     } else {
       for (const CompiledOp& op : step.ops) op.Run(context, frame);
     }
+    if (context.watcher != nullptr) [[unlikely]]
+      context.watcher->Retire(frame, step.dead);
     for (const Var var : step.dead) frame.Release(var);
   }
 }

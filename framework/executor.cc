@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <shared_mutex>
 
+#include "framework/debug/bad_values.h"
+#include "framework/debug/watcher.h"
 #include "framework/passes/prune.h"
 #include "framework/plan.h"
 #include "platform/error.h"
@@ -30,6 +32,19 @@ void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTenso
   }
 }
 
+// A sum's order depends on how the work is cut, and not on which threads take the parts. So
+// cpu_deterministic cuts it as for this many threads, however many there are.
+constexpr int kDeterministicParts = 8;
+
+RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watcher) {
+  const Device& device = plan.device();
+  // One thread feeds a GPU's queue. And only on one thread is there a first bad value.
+  const bool on_cpu = device.kind() == DeviceKind::kCpu;
+  const int threads = on_cpu && !plan.settings().check_nan_inf ? settings.threads : 1;
+  const int parts = on_cpu && settings.cpu_deterministic ? kDeterministicParts : threads;
+  return {device, parts, threads, watcher};
+}
+
 }  // namespace
 
 const std::vector<InputSpec>& BoundPlan::inputs() const { return plan_->program().inputs; }
@@ -39,8 +54,11 @@ Executor::Executor(std::string_view device, int64_t seed)
 
 std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program>& program,
                                              const Vars& fetches, std::optional<bool> training) {
-  const Settings settings = CurrentSettings();
-  const PlanKey key{fetches, training, settings.optimize, settings.allow_tf32, settings.simd};
+  Settings settings = CurrentSettings();
+  if (settings.check_nan_inf) settings.optimize = false;  // The passes hide the user's operators.
+  const PlanKey key{fetches,           training,
+                    settings.optimize, settings.allow_tf32,
+                    settings.simd,     settings.check_nan_inf};
   const std::lock_guard lock(plans_mutex_);
   Plans& plans = plans_[program];
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
@@ -67,7 +85,8 @@ void Executor::Bind(BoundPlan& bound) {
   bound.is_bound_ = true;
 }
 
-std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int threads) const {
+std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound,
+                                                           const RunContext& context) const {
   const std::lock_guard lock(bound.derived_mutex_);
   if (bound.derived_ && std::ranges::equal(bound.derived_->versions, bound.states_, {}, {},
                                            &StateStore::Entry::version)) {
@@ -82,7 +101,7 @@ std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound, int
     frame.Refer(plan.program().states[i].var, bound.states_[i]->value);
     derived->versions.push_back(bound.states_[i]->version);
   }
-  plan.RunDerived({device_, threads, threads}, frame);
+  plan.RunDerived(context, frame);
   if (!plan.derived_vars().empty()) RaiseDeviceFault(device_);
   for (const Var var : plan.derived_vars()) derived->values.push_back(frame.Get(var));
   return bound.derived_ = std::move(derived);
@@ -92,6 +111,8 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
   CheckFeeds(bound.inputs(), feeds);
   Bind(bound);
   return RunBound(bound, std::move(feeds));
+} catch (const BadValue& bad) {
+  bad.Raise();
 } catch (const Error& error) {
   // What the failed run took is now cached, and would keep others, such as a GPU's driver, short.
   if (error.kind() == ErrorKind::kMemory) device_.pool().Trim();
@@ -110,19 +131,22 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
 
   const auto device_lock = device_.BeginRun();
 
-  // One thread feeds a GPU's queue.
-  const int threads = device_.kind() == DeviceKind::kCpu ? CurrentSettings().threads : 1;
-  const RunContext context{device_, threads, threads};
-  const auto derived = Derive(bound, threads);
+  const Settings settings = CurrentSettings();
+  const bool checks = plan.settings().check_nan_inf;
+  const auto watcher =
+      Watcher::IsWanted(plan, settings) ? std::make_unique<Watcher>(plan, settings) : nullptr;
+  const RunContext context = ContextFor(plan, settings, watcher.get());
   Frame frame(program.vars.size());
   for (size_t i = 0; i < bound.states_.size(); ++i) {
     frame.Refer(program.states[i].var, bound.states_[i]->value);
   }
-  for (size_t i = 0; i < derived->values.size(); ++i) {
-    frame.Refer(plan.derived_vars()[i], derived->values[i]);
-  }
   for (size_t i = 0; i < feeds.size(); ++i) {
     frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
+  }
+  if (checks) CheckGivenValues(plan, frame);
+  const auto derived = Derive(bound, context);
+  for (size_t i = 0; i < derived->values.size(); ++i) {
+    frame.Refer(plan.derived_vars()[i], derived->values[i]);
   }
 
   std::vector<Value> results = plan.RunMain(context, frame);
@@ -141,11 +165,13 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   }
 
   if (updates) {
+    if (checks) RehearseUpdates(plan, frame);
     const Interruptible interruptible(false);  // Half an update would spoil the state.
     state_.CountUpdate();
     for (StateStore::Entry* entry : bound.updated_) ++entry->version;
     plan.RunUpdates(context, frame);
   }
+  if (watcher) watcher->Finish();
   return results;
 }
 

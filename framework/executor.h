@@ -15,6 +15,7 @@
 namespace lodrt {
 
 class Plan;
+struct RunContext;
 
 // A plan, bound to the state of one executor. It needs its source program no longer.
 class BoundPlan {
@@ -66,12 +67,13 @@ class Executor {
   StateStore& state() { return state_; }
 
  private:
-  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, bool, int64_t>;
+  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, bool, int64_t, bool>;
   using Plans = std::map<PlanKey, std::shared_ptr<BoundPlan>>;
 
   void Bind(BoundPlan& bound);
   std::vector<Value> RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds);
-  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, int threads) const;
+  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound,
+                                                   const RunContext& context) const;
 
   const Device& device_;
   StateStore state_;

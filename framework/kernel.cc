@@ -2,6 +2,8 @@
 
 #include <tuple>
 
+#include "framework/debug/op_names.h"
+#include "framework/debug/watcher.h"
 #include "framework/op_registry.h"
 #include "platform/error.h"
 
@@ -19,11 +21,8 @@ class LocatedError : public Error {
   } catch (const LocatedError&) {
     throw;
   } catch (const Error& error) {
-    const std::string& location = op.origin.location;
-    const std::string& type = op.origin.type.empty() ? op.type() : op.origin.type;
     throw LocatedError(error.kind(),
-                       fmt::format("{}: {}{}", type, error.what(),
-                                   location.empty() ? "" : " (built at " + location + ")"));
+                       fmt::format("{}: {}{}", UsersName(op), error.what(), BuiltAt(op.origin)));
   }
 }
 
@@ -91,16 +90,24 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
 
 void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
   const KernelArgs args{context, *program_, *op_, frame};
-  if (pairs_samples_) args.CheckSamples();
-  kernel_ ? kernel_(args) : RunOnWholeTensors(args);
+  if (context.watcher != nullptr) [[unlikely]]
+    return context.watcher->Watch(args, [&] { RunUnwatched(args); });
+  RunUnwatched(args);
 } catch (const Error&) {
   RethrowFrom(*op_);
 }
 
 void CompiledOp::RunRows(const RowArgs& args) const try {
+  if (args.context.watcher != nullptr) [[unlikely]]
+    return args.context.watcher->Watch(*op_, args, [&] { row_kernel_(args); });
   row_kernel_(args);
 } catch (const Error&) {
   RethrowFrom(*op_);
+}
+
+void CompiledOp::RunUnwatched(const KernelArgs& args) const {
+  if (pairs_samples_) args.CheckSamples();
+  kernel_ ? kernel_(args) : RunOnWholeTensors(args);
 }
 
 void CompiledOp::RunOnWholeTensors(const KernelArgs& args) const {

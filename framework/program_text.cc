@@ -3,6 +3,7 @@
 #include <array>
 #include <iterator>
 
+#include "framework/debug/op_names.h"
 #include "framework/program.h"
 
 namespace lodrt {
@@ -52,8 +53,8 @@ class Printer {
       for (const auto& [name, attr] : op->attrs) {
         operands += fmt::format("{}{}={}", operands.empty() ? "" : ", ", name, Format(name, attr));
       }
-      Line("{}{} = {}({})", kStages[static_cast<size_t>(op->stage)], Names(op->outputs), op->type(),
-           operands);
+      Line("{}{} = {}({})", kStages[static_cast<size_t>(op->stage)], Names(op->outputs),
+           TypeWithParts(*op), operands);
       if (op->loop) PrintLoop(*op->loop);
       if (op->control) PrintControl(*op->control);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
 
 #include "platform/error.h"
 #include "platform/flags.h"
@@ -21,6 +22,9 @@ constexpr int64_t kCacheAllowance = int64_t{64} << 20;
 // From this size on, a cached block serves a request of more than half of it, unless there is a
 // cap.
 constexpr int64_t kLargeBlock = int64_t{32} << 10;
+
+// As float32 about -1.5e29, and as an id or an offset far below 0.
+constexpr int kPoison = 0xEF;
 
 int64_t SizeClass(int64_t bytes) {
   const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
@@ -58,12 +62,12 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
     while (cached < 2 * size && free_blocks_[cached].empty()) cached = SizeClass(cached + 1);
     if (cached < 2 * size) size = cached;
   }
-  return {static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
-            const std::lock_guard lock(mutex_);
-            free_blocks_[size].push_back(block);
-            statistics_.used_bytes -= size;
-            statistics_.cached_bytes += size;
-          }};
+  Buffer buffer{static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
+                  const std::lock_guard lock(mutex_);
+                  free_blocks_[size].push_back(block);
+                  statistics_.used_bytes -= size;
+                  statistics_.cached_bytes += size;
+                }};
 }
 
 void* MemoryPool::Take(int64_t size) {
@@ -129,6 +133,7 @@ MemoryPool& HostPool() {
       .release = [](void* block) { std::free(block); },
       .limit = HostMemoryLimit,
       .limit_flag = "cpu_memory_limit_mb",
+      .fill = [](void* block, int byte, int64_t bytes) { std::memset(block, byte, bytes); },
   });
   return *pool;
 }

@@ -67,7 +67,9 @@ class Explainer {
     const auto simd = std::ranges::find(SimdTargets(), settings.simd, &SimdTarget::id);
     Line(fmt::format("Plan for {}.{}", on_cpu() ? "the CPU, with " + simd->name : "the GPU",
                      files_.size() == 1 ? " The lines are those of " + *files_.begin() + "." : ""));
-    if (!settings.optimize) {
+    if (settings.check_nan_inf) {
+      Line("The flag check_nan_inf is on, so nothing is hoisted or fused, and no kernel is tuned.");
+    } else if (!settings.optimize) {
       Line("The flag optimize is off, so nothing is hoisted or fused, and no kernel is tuned.");
       Line("Turn it on with lr.set_flags({\"optimize\": True}).");
     }

@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 #include <gflags/gflags.h>
+#include <glog/logging.h>
 
 #include <algorithm>
 #include <atomic>
+#include <charconv>
+#include <cmath>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 
 #include "platform/cpu_features.h"
 #include "platform/error.h"
@@ -21,6 +25,27 @@ DEFINE_int32(gpu_memory_limit_mb, 0, "The cap on GPU memory for tensors, in MiB.
 DEFINE_bool(allow_tf32, false,
             "Let float32 products on a GPU round their inputs to TF32, which keeps 10 bits of the "
             "fraction.");
+DEFINE_string(selected_gpus, "",
+              "CUDA's numbers for the GPUs of this process, with commas between them. The first "
+              "is used, from when \"cuda\" is first opened. Empty means GPU 0.");
+DEFINE_bool(cpu_deterministic, false,
+            "Make training on the CPU give the same bits on any number of threads.");
+DEFINE_bool(check_nan_inf, false,
+            "Run operator by operator, and fail at the first NaN or infinity that one makes.");
+DEFINE_bool(benchmark, false,
+            "Wait for the device after each operator, and print the operators' times and the peak "
+            "memory when the process ends.");
+DEFINE_string(tracer_profile_fname, "",
+              "The file for a trace of all operators, which Perfetto opens. Empty means none.");
+DEFINE_bool(init_allocated_mem, false,
+            "Fill each new tensor with the byte 0xEF, to expose a kernel that reads before it "
+            "writes.");
+DEFINE_double(eager_delete_tensor_gb, 0,
+              "Free dead tensors once this many GiB of them are waiting. 0 frees each after its "
+              "last use, and a negative number keeps all until the run ends.");
+DEFINE_int32(call_stack_level, 1,
+             "What an error adds to its message. 0: nothing. 1: the line that built the operator. "
+             "2: the C++ stack too.");
 
 namespace lodrt {
 namespace {
@@ -30,9 +55,24 @@ constexpr int kMaxThreads = 1024;
 // gflags does not guard plain reads of FLAGS_* against a thread that sets them.
 std::mutex flags_mutex;
 
-// Every allocation reads a cap, so SetFlags keeps these copies, which need no lock.
+// Allocations and errors read these, so SetFlags keeps these copies, which need no lock.
 std::atomic<int64_t> host_memory_limit = 0;
 std::atomic<int64_t> gpu_memory_limit = 0;
+std::atomic<bool> inits_allocated_memory = false;
+std::atomic<int> stack_level = 1;
+
+// Or nothing, unless `list` is numbers from 0 with commas between them.
+std::optional<int> FirstGpu(std::string_view list) {
+  if (list.empty()) return 0;
+  std::optional<int> first;
+  for (const char* next = list.begin();; ++next) {
+    int gpu = -1;
+    next = std::from_chars(next, list.end(), gpu).ptr;
+    if (gpu < 0 || (next != list.end() && *next != ',')) return std::nullopt;
+    first = first.value_or(gpu);
+    if (next == list.end()) return first;
+  }
+}
 
 const SimdTarget* FindTarget(const std::string& name) {
   const auto& targets = SimdTargets();
@@ -45,11 +85,22 @@ DEFINE_validator(num_threads, [](const char*, int32_t n) { return n >= 0 && n <=
 DEFINE_validator(simd, [](const char*, const std::string& s) { return FindTarget(s) != nullptr; });
 DEFINE_validator(cpu_memory_limit_mb, [](const char*, int32_t size) { return size >= 0; });
 DEFINE_validator(gpu_memory_limit_mb, [](const char*, int32_t size) { return size >= 0; });
+DEFINE_validator(selected_gpus,
+                 [](const char*, const std::string& s) { return FirstGpu(s).has_value(); });
+DEFINE_validator(eager_delete_tensor_gb,
+                 [](const char*, double size) { return !std::isnan(size); });
+DEFINE_validator(call_stack_level, [](const char*, int32_t n) { return n >= 0 && n <= 2; });
 
 FlagInfo Describe(const gflags::CommandLineFlagInfo& flag) {
   FlagInfo info{flag.name, flag.description, flag.current_value};
   if (flag.type == "bool") info.value = flag.current_value == "true";
   if (flag.type == "int32") info.value = int64_t{std::stoll(flag.current_value)};
+  if (flag.type == "double") info.value = std::strtod(flag.current_value.c_str(), nullptr);
+  if (flag.name == "v") {
+    info.help =
+        "What to log to standard error, as GLOG_v also says. 1: each plan, and each operator "
+        "with its shapes and LoDs. 2: those inside loops too.";
+  }
   if (flag.name == "simd") {
     info.help += " This CPU has:";
     for (const SimdTarget& target : SimdTargets()) info.help += " " + target.name;
@@ -60,6 +111,7 @@ FlagInfo Describe(const gflags::CommandLineFlagInfo& flag) {
 
 const char* Expected(const FlagInfo& flag) {
   if (std::holds_alternative<bool>(flag.value)) return " It takes true or false.";
+  if (std::holds_alternative<double>(flag.value)) return " It takes a number.";
   return std::holds_alternative<int64_t>(flag.value) ? " It takes a whole number from 0." : "";
 }
 
@@ -67,8 +119,16 @@ const char* Expected(const FlagInfo& flag) {
 
 Settings CurrentSettings() {
   std::unique_lock lock(flags_mutex);
-  Settings settings{FLAGS_optimize, FLAGS_num_threads, FindTarget(FLAGS_simd)->id,
-                    FLAGS_allow_tf32};
+  Settings settings{.optimize = FLAGS_optimize,
+                    .threads = FLAGS_num_threads,
+                    .simd = FindTarget(FLAGS_simd)->id,
+                    .allow_tf32 = FLAGS_allow_tf32,
+                    .cpu_deterministic = FLAGS_cpu_deterministic,
+                    .check_nan_inf = FLAGS_check_nan_inf,
+                    .benchmark = FLAGS_benchmark,
+                    .writes_trace = !FLAGS_tracer_profile_fname.empty(),
+                    .verbosity = FLAGS_v,
+                    .eager_delete_tensor_gb = FLAGS_eager_delete_tensor_gb};
   lock.unlock();
   if (settings.threads == 0) settings.threads = AvailableCores();
   return settings;
@@ -78,18 +138,33 @@ int64_t HostMemoryLimit() { return host_memory_limit; }
 
 int64_t GpuMemoryLimit() { return gpu_memory_limit; }
 
+bool InitsAllocatedMemory() { return inits_allocated_memory; }
+
+int CallStackLevel() { return stack_level; }
+
+int SelectedGpu() {
+  const std::lock_guard lock(flags_mutex);
+  return FirstGpu(FLAGS_selected_gpus).value_or(0);
+}
+
+std::string TraceFileName() {
+  const std::lock_guard lock(flags_mutex);
+  return FLAGS_tracer_profile_fname;
+}
+
 std::vector<FlagInfo> ListFlags() {
   std::vector<gflags::CommandLineFlagInfo> all;
   gflags::GetAllFlags(&all);
   std::vector<FlagInfo> ours;
   for (const auto& flag : all) {
-    if (flag.filename == __FILE__) ours.push_back(Describe(flag));
+    if (flag.filename == __FILE__ || flag.name == "v") ours.push_back(Describe(flag));
   }
   return ours;
 }
 
 FlagInfo GetFlag(const std::string& name) {
-  const std::string bare = name.starts_with("FLAGS_") ? name.substr(6) : name;
+  std::string bare = name.starts_with("FLAGS_") ? name.substr(6) : name;
+  if (name == "GLOG_v") bare = "v";
   std::vector<std::string> names;
   for (const FlagInfo& flag : ListFlags()) {
     if (flag.name == bare) return flag;
@@ -118,6 +193,8 @@ void SetFlags(const std::map<std::string, std::string>& values) {
   }
   host_memory_limit = int64_t{FLAGS_cpu_memory_limit_mb} << 20;
   gpu_memory_limit = int64_t{FLAGS_gpu_memory_limit_mb} << 20;
+  inits_allocated_memory = FLAGS_init_allocated_mem;
+  stack_level = FLAGS_call_stack_level;
 }
 
 void SetFlagsFromEnvironment() {

@@ -74,6 +74,11 @@ MemoryPool& DevicePool() {
           },
       .limit = GpuMemoryLimit,
       .limit_flag = "gpu_memory_limit_mb",
+      .fill =
+          [](void* block, int byte, int64_t bytes) {
+            const Context context;
+            Check(cudaMemsetAsync(block, byte, bytes, context.stream()), "filling memory");
+          },
   });
   return *pool;
 }

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "framework/compiled_block.h"
+#include "framework/debug/bad_values.h"
 #include "framework/op_registry.h"
 #include "operators/primitives/move.h"
 #include "operators/recurrent/entries.h"
@@ -67,7 +68,7 @@ class ControlPlan {
     for (size_t side = 0; side < sides.size(); ++side) {
       if (sides[side].empty()) continue;
       if (per_sample_) NarrowCaptures(args.context, args.frame, sides[side], frame);
-      const std::vector<Value> results = RunBlock(args, side, frame, std::ssize(sides[side]));
+      const std::vector<Value> results = RunBlock(args, side, frame, sides[side]);
       for (size_t i = 0; i < outputs.size(); ++i) {
         per_sample_ ? pieces[i].push_back({std::get<LoDTensor>(results[i]), sides[side]})
                     : args.Set(Detached(device, results[i]), i);
@@ -107,7 +108,12 @@ class ControlPlan {
              iteration);
       }
       for (size_t i = 0; i < arguments.size(); ++i) frame.Set(arguments[i], std::move(carried[i]));
-      carried = RunBlock(args, 0, frame, std::ssize(live));
+      try {
+        carried = RunBlock(args, 0, frame, live);
+      } catch (BadValue& bad) {
+        bad.LeaveWhile(iteration);
+        throw;
+      }
     }
     if (per_sample_) return Join(args, std::move(pieces));
     for (size_t i = 0; i < arguments.size(); ++i) args.Set(Detached(context.device, carried[i]), i);
@@ -132,13 +138,18 @@ class ControlPlan {
   }
 
   std::vector<Value> RunBlock(const KernelArgs& args, size_t i, Frame& frame,
-                              int64_t samples) const {
-    blocks_[i].Run(args.context, frame);
+                              const Indices& samples) const {
+    try {
+      blocks_[i].Run(args.context, frame);
+    } catch (BadValue& bad) {
+      if (per_sample_) bad.LeaveBlock(samples);
+      throw;
+    }
     std::vector<Value> results;
     for (const Var var : control_.blocks[i].results) {
       results.push_back(frame.Get(var));
       LODRT_REQUIRE(!per_sample_ || !frame.Tensor(var).has_rows() ||
-                        frame.Tensor(var).NumEntries(0) == samples,
+                        frame.Tensor(var).NumEntries(0) == std::ssize(samples),
                     "\"{}\" does not have one entry for each sample.", args.program.Name(var));
     }
     return results;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "framework/debug/bad_values.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"
 #include "operators/recurrent/step_sum_kernels.h"
@@ -172,8 +173,9 @@ class Worker {
   // A step's sequences are a prefix of those of the step before. So a memory reads that step's
   // update where it lies, and the steps copy nothing.
   void RunSteps() {
-    if (plan_.whole_step && context_.ThreadsFor(schedule_.batch_sizes().front(),
-                                                plan_.calls(Stage::kStep)[0].op.row_cost()) == 1) {
+    if (plan_.whole_step && context_.watcher == nullptr &&
+        context_.ThreadsFor(schedule_.batch_sizes().front(),
+                            plan_.calls(Stage::kStep)[0].op.row_cost()) == 1) {
       return RunStepsInOneCall();
     }
     int64_t first = 0;
@@ -217,11 +219,15 @@ class Worker {
   }
 
   // `continuing` of the rows have another step.
-  void RunStep(int64_t first, int64_t rows, int64_t continuing) {
+  void RunStep(int64_t first, int64_t rows, int64_t continuing) try {
     if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
     for (const LoopPlan::Call& call : plan_.calls(Stage::kStep))
       RunCall(call, first, call.looks_ahead ? continuing : rows);
     if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
+  } catch (BadValue& bad) {
+    bad.LeaveStep(std::get<RankTablePtr>(outer_.Get(loop_.table))->lod(),
+                  schedule_.entries().subspan(first, rows));
+    throw;
   }
 
   void RunStepsInOneCall() const {

@@ -1,18 +1,17 @@
 #include "platform/cuda/context.h"
 
 #include "platform/error.h"
+#include "platform/flags.h"
 
 namespace lodrt::cuda {
 namespace {
-
-constexpr int kGpu = 0;
 
 struct Handles {
   cudaStream_t stream;
   cublasHandle_t blas;
 };
 
-bool RequireGpu() {
+int ChooseGpu() {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     Fail(ErrorKind::kRuntime,
@@ -21,7 +20,17 @@ bool RequireGpu() {
          "\"cpu\".",
          cudaGetErrorString(status));
   }
-  return true;
+  const int gpu = SelectedGpu();
+  LODRT_REQUIRE(gpu < count,
+                "The flag selected_gpus asks for GPU {}, but the GPUs here are 0 to {}.", gpu,
+                count - 1);
+  return gpu;
+}
+
+// Memory and streams belong to one GPU, so the first choice that works is final.
+int Gpu() {
+  static const int gpu = ChooseGpu();
+  return gpu;
 }
 
 // Never destroyed.
@@ -52,13 +61,13 @@ void Check(cublasStatus_t status, const char* action) {
 }
 
 Context::Context() {
-  [[maybe_unused]] static const bool has_gpu = RequireGpu();
+  const int gpu = Gpu();
   Check(cudaGetDevice(&previous_gpu_), "choosing the GPU");
-  if (previous_gpu_ != kGpu) Check(cudaSetDevice(kGpu), "choosing the GPU");
+  if (previous_gpu_ != gpu) Check(cudaSetDevice(gpu), "choosing the GPU");
 }
 
 Context::~Context() {
-  if (previous_gpu_ != kGpu) cudaSetDevice(previous_gpu_);
+  if (previous_gpu_ != Gpu()) cudaSetDevice(previous_gpu_);
 }
 
 cudaStream_t Context::stream() const { return GetHandles().stream; }

@@ -68,6 +68,7 @@ from lodrt._neural import (
 )
 from lodrt._padding import sequence_mask, sequence_pad, sequence_unpad, sequence_window
 from lodrt._parameters import ParamAttr, parameter
+from lodrt._profiler import Profiler
 from lodrt._program import Program
 from lodrt._reductions import all, any, argmin, logsumexp, max, min
 from lodrt._rows import concat, cumsum, matmul, mean, reshape, split, stack, sum, transpose
@@ -112,6 +113,7 @@ __all__ = [
     "LoDTensor",
     "Model",
     "ParamAttr",
+    "Profiler",
     "Program",
     "RankTable",
     "Variable",

@@ -1,7 +1,7 @@
 """Runs programs, and holds their weights."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy.typing as npt
 
@@ -61,12 +61,15 @@ class Executor:
         program: Program,
         fetch: Sequence[Variable | str] | Variable | str,
         training: bool | None = None,
+        *,
+        form: Literal["words", "program", "dot"] = "words",
     ) -> str:
         """The plan that `run` would follow under the current flags, in words. Nothing runs.
 
         For each loop it shows what runs before the steps, at each step and after them, with the
         source lines. Whatever is on a slow path has a note with the reason and the mend. The text
-        is for people, and its form may change.
+        is for people, and its form may change. With `form="program"` it is the program after the
+        passes, as `print` would show it, and with `form="dot"` that program as a Graphviz graph.
 
         >>> with lr.Program() as program:
         ...     y = lr.tanh(lr.data("x", dtype="float64"))
@@ -80,7 +83,7 @@ class Executor:
         if training is not None:
             training = as_bool(training, "explain: training")
         numbers = [*map(program._number, _as_fetches(fetch, "explain"))]
-        return self._native.explain(program._native, numbers, training)
+        return self._native.explain(program._native, numbers, training, as_text(form, "explain: form"))
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the weights, optimizer state and random state, by name.

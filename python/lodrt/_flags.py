@@ -8,7 +8,7 @@ from lodrt import _core
 from lodrt._arguments import as_dict, as_list, as_text, wrong_type
 
 
-def set_flags(flags: Mapping[str, bool | int | str]) -> None:
+def set_flags(flags: Mapping[str, bool | int | float | str]) -> None:
     """Sets all of `flags`, or none if one is refused. Names work with or without "FLAGS_".
 
     >>> before = lr.get_flags()
@@ -20,13 +20,13 @@ def set_flags(flags: Mapping[str, bool | int | str]) -> None:
     texts = {}
     for name, value in as_dict(flags, "set_flags: flags").items():
         what = f"The value of the flag {as_text(name, 'The name of a flag')}"
-        if not isinstance(value, int | str | np.bool_ | np.integer):
-            raise wrong_type(value, what, "a bool, an integer or a string")
+        if not isinstance(value, int | float | str | np.bool_ | np.integer | np.floating):
+            raise wrong_type(value, what, "a bool, a number or a string")
         texts[name] = as_text(str(value), what)
     _core.set_flags(texts)
 
 
-def get_flags(names: str | Sequence[str] | None = None) -> dict[str, bool | int | str]:
+def get_flags(names: str | Sequence[str] | None = None) -> dict[str, bool | int | float | str]:
     """The values of one flag, of several or of all, under the names that were asked for."""
     if names is None:
         names = _core.flag_names()

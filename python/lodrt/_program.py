@@ -62,6 +62,17 @@ class Program:
             )
         return Variable(self, number)
 
+    def to_dot(self) -> str:
+        """The program as a Graphviz graph. `Executor.explain` gives the same after the passes.
+
+        >>> with lr.Program() as program:
+        ...     y = lr.tanh(lr.data("x"))
+        >>> program.to_dot().splitlines()[0]
+        'digraph program {'
+        """
+        self._require_no_step("Program.to_dot")
+        return self._native.to_dot()
+
     def serialize(self) -> bytes:
         """The program as a protobuf message. It holds how weights start, but no trained values."""
         self._require_no_step("Program.serialize")

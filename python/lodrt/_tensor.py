@@ -11,6 +11,7 @@ import numpy.typing as npt
 from lodrt import _core
 from lodrt._arguments import as_int, as_list
 from lodrt._arrays import Array, as_array, as_dtype, convert
+from lodrt._display import abridged_rows, html_table, sample_text
 from lodrt._errors import InvalidValueError, OutOfRangeError
 
 
@@ -26,6 +27,11 @@ class LoDTensor(_core.Tensor):
     [[0, 2, 2, 3], [0, 2, 3, 4]]
     >>> t.tolist()
     [[[1, 2], [3]], [], [[4]]]
+    >>> print(t)
+    LoDTensor: 3 samples, 2 levels, int64 values of shape (4,)
+    0: [[1, 2], [3]]
+    1: []
+    2: [[4]]
     """
 
     __slots__ = ()
@@ -83,6 +89,33 @@ class LoDTensor(_core.Tensor):
 
     def __repr__(self) -> str:
         return f"LoDTensor({self._values!r}, lengths={self._lod})"
+
+    def __str__(self) -> str:
+        lines = (f"{row[0]}: {row[-1]}" if row[1:] else "..." for row in self._shown_samples())
+        return "\n".join([self._summary(), *lines])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._summary(), ("sample", "length", "values"), self._shown_samples())
+
+    def _summary(self) -> str:
+        samples, levels = len(self), self.lod_level
+        return (
+            f"LoDTensor: {samples} sample{'s' * (samples != 1)}, {levels} level{'s' * (levels != 1)}, "
+            f"{self._values.dtype} values of shape {self._values.shape}"
+        )
+
+    def _shown_samples(self) -> list[tuple[object, ...]]:
+        offsets, symbols = self.offsets, self._symbols
+
+        def row(i: int) -> Array:
+            values = self._values[i, ...]
+            return values if symbols is None else _spell(values, symbols)
+
+        def describe(i: int) -> tuple[object, ...]:
+            length = offsets[0][i + 1] - offsets[0][i] if offsets else ""
+            return length, sample_text(offsets, i, row)
+
+        return abridged_rows(len(self), describe)
 
     def __reduce__(self) -> tuple[Any, ...]:
         symbols = None if self._symbols is None else self._symbols.symbols()
@@ -142,6 +175,10 @@ class RankTable:
         if len(shown) < len(self):
             shown.append("...")
         return f"RankTable([{', '.join(shown)}])"
+
+    def _repr_html_(self) -> str:
+        rows = abridged_rows(len(self), self.__getitem__)
+        return html_table(f"RankTable of {len(self)}", ("rank", "index", "length"), rows)
 
 
 def as_strings(ids: Array, symbols: _core.Vocabulary) -> Array:

@@ -42,6 +42,7 @@ void BindPrograms(nb::module_& module);
 void BindBlocks(nb::module_& module);
 void BindExecutors(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
+void BindProfiles(nb::module_& module);
 void BindFluid(nb::module_& module);
 
 }  // namespace lodrt::python

@@ -8,9 +8,11 @@
 
 #include "api/model.h"
 #include "framework/builder.h"
+#include "framework/debug/program_dot.h"
 #include "framework/executor.h"
 #include "framework/model_file.h"
 #include "framework/passes/prune.h"
+#include "framework/text.h"
 #include "operators/explain.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
@@ -38,8 +40,13 @@ std::shared_ptr<BoundPlan> Prepare(Executor& self, const ProgramHandle& handle, 
 }
 
 std::string ExplainRun(Executor& self, const ProgramHandle& handle, const Vars& fetches,
-                       std::optional<bool> training) {
-  return Explain(Prepare(self, handle, fetches, training)->plan());
+                       std::optional<bool> training, std::string_view form) {
+  const std::shared_ptr<BoundPlan> bound = Prepare(self, handle, fetches, training);
+  if (form == "program") return bound->plan().program().ToString();
+  if (form == "dot") return ToDot(bound->plan().program());
+  LODRT_REQUIRE(form == "words",
+                "explain: form is {}, but must be \"words\", \"program\" or \"dot\".", Quote(form));
+  return Explain(bound->plan());
 }
 
 nb::list Run(Executor& self, const ProgramHandle& handle, const nb::dict& feed, const Vars& fetches,
@@ -139,7 +146,7 @@ void BindExecutors(nb::module_& module) {
   nb::class_<Executor>(module, "Executor")
       .def(nb::init<std::string_view, int64_t>())
       .def("run", Run, "program"_a, "feed"_a, "fetches"_a, "training"_a.none())
-      .def("explain", ExplainRun, "program"_a, "fetches"_a, "training"_a.none())
+      .def("explain", ExplainRun, "program"_a, "fetches"_a, "training"_a.none(), "form"_a)
       .def("read_state", ReadState)
       .def("load_state", LoadState)
       .def("save", Save);

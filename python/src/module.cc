@@ -90,5 +90,6 @@ NB_MODULE(_core, module) {
   python::BindBlocks(module);
   python::BindExecutors(module);
   python::BindCheckpoints(module);
+  python::BindProfiles(module);
   python::BindFluid(module);
 }

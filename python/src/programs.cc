@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "framework/debug/program_dot.h"
 #include "framework/program_proto.h"
 #include "python/src/bindings.h"
 
@@ -104,6 +105,7 @@ void BindPrograms(nb::module_& module) {
              return nb::bytes(data.data(), data.size());
            })
       .def("__str__", [](const ProgramHandle& self) { return self.program->ToString(); })
+      .def("to_dot", [](const ProgramHandle& self) { return ToDot(*self.program); })
       .def_prop_ro("num_vars", [](const ProgramHandle& self) { return self.program->vars.size(); })
       .def("name", [](const ProgramHandle& self, Var var) { return self.program->Name(var); })
       .def("type", [](const ProgramHandle& self, Var var) { return self.program->Type(var); })

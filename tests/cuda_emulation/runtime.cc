@@ -15,10 +15,13 @@ using lodrt::emulation::Queue;
 struct EmulatedStream {
 } only_stream;
 
-// There are two GPUs, but only the first works.
+// There are two GPUs, but only one works: the first, or with LODRT_EMULATE_GPU_1 the second.
+const int kWorkingDevice = std::getenv("LODRT_EMULATE_GPU_1") != nullptr ? 1 : 0;
 thread_local int current_device = 0;
 
-bool IsUsable(cudaStream_t stream) { return stream == &only_stream && current_device == 0; }
+bool IsUsable(cudaStream_t stream) {
+  return stream == &only_stream && current_device == kWorkingDevice;
+}
 
 cudaError_t cudaGetDevice(int* device) {
   *device = current_device;
@@ -64,7 +67,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
   ++lodrt_emulation_counters.allocations;
-  *block = current_device == 0 ? lodrt::emulation::Allocate(Memory::kDevice, bytes) : nullptr;
+  *block = current_device == kWorkingDevice ? lodrt::emulation::Allocate(Memory::kDevice, bytes)
+                                            : nullptr;
   if (*block == nullptr) return cudaErrorMemoryAllocation;
   Queue([out = *block, bytes] { std::memset(out, 0xFF, bytes); });
   return cudaSuccess;
