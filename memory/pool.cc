@@ -68,6 +68,9 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
                   statistics_.used_bytes -= size;
                   statistics_.cached_bytes += size;
                 }};
+  if (InitsAllocatedMemory() && source_.fill != nullptr) [[unlikely]]
+    source_.fill(buffer.get(), kPoison, size);
+  return buffer;
 }
 
 void* MemoryPool::Take(int64_t size) {

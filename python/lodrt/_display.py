@@ -16,7 +16,9 @@ def abridged_rows(
     count: int, describe: Callable[[int], tuple[object, ...]]
 ) -> list[tuple[object, ...]]:
     """`(i, *describe(i))` for the first and the last few of `count`, with "..." between them."""
-    return [("...",) if i is None else (i, *describe(i)) for i in _ends(0, count, _SAMPLES_AT_EACH_END)]
+    return [
+        ("...",) if i is None else (i, *describe(i)) for i in _ends(0, count, _SAMPLES_AT_EACH_END)
+    ]
 
 
 def sample_text(offsets: Sequence[Sequence[int]], sample: int, row: Callable[[int], Array]) -> str:
@@ -32,7 +34,9 @@ def sample_text(offsets: Sequence[Sequence[int]], sample: int, row: Callable[[in
 def html_table(caption: str, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
         texts = (html.escape(str(cell)) for cell in cells)
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{t}</{tag}>' for t in texts) + "</tr>"
+        return (
+            "<tr>" + "".join(f'<{tag} style="text-align:left">{t}</{tag}>' for t in texts) + "</tr>"
+        )
 
     body = "".join(line("td", row) for row in rows)
     return f"<table><caption>{html.escape(caption)}</caption>{line('th', heads)}{body}</table>"

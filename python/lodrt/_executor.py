@@ -83,7 +83,9 @@ class Executor:
         if training is not None:
             training = as_bool(training, "explain: training")
         numbers = [*map(program._number, _as_fetches(fetch, "explain"))]
-        return self._native.explain(program._native, numbers, training, as_text(form, "explain: form"))
+        return self._native.explain(
+            program._native, numbers, training, as_text(form, "explain: form")
+        )
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the weights, optimizer state and random state, by name.

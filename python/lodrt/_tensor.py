@@ -100,7 +100,8 @@ class LoDTensor(_core.Tensor):
     def _summary(self) -> str:
         samples, levels = len(self), self.lod_level
         return (
-            f"LoDTensor: {samples} sample{'s' * (samples != 1)}, {levels} level{'s' * (levels != 1)}, "
+            f"LoDTensor: {samples} sample{'s' * (samples != 1)}, "
+            f"{levels} level{'s' * (levels != 1)}, "
             f"{self._values.dtype} values of shape {self._values.shape}"
         )
 
