@@ -33,7 +33,7 @@ void Gradient(const GradContext& g) {
   g.Add(0, [&] {
     const Expr wins = In(g).Apply("is_equal", {Out(g)});
     const Expr flat = wins.Apply("sum_rows").Apply("reshape", {}, {{"shape", Shape{-1}}});
-    return wins * (Grad(g) / flat.Sum(0).Apply("reshape", {}, {{"shape", Shape{}}}));
+    return wins * Grad(g) / flat.Sum(0).Apply("reshape", {}, {{"shape", Shape{}}});
   });
 }
 
