@@ -6,7 +6,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <memory>
 #include <span>
 #include <string_view>
 
@@ -25,9 +24,10 @@ std::string DescribeFrame(void* address) {
     return fmt::format("{}+{:#x}", info.dli_fname,
                        static_cast<char*>(address) - static_cast<char*>(info.dli_fbase));
   }
-  const std::unique_ptr<char, decltype(&std::free)> name(
-      abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : info.dli_sname;
+  char* const demangled = abi::__cxa_demangle(info.dli_sname, nullptr, nullptr, nullptr);
+  std::string name = demangled != nullptr ? demangled : info.dli_sname;
+  std::free(demangled);
+  return name;
 }
 
 std::string WithStack(const std::string& message) {

@@ -27,12 +27,6 @@ int ChooseGpu() {
   return gpu;
 }
 
-// Memory and streams belong to one GPU, so the first choice that works is final.
-int Gpu() {
-  static const int gpu = ChooseGpu();
-  return gpu;
-}
-
 // Never destroyed.
 const Handles& GetHandles() {
   static const Handles handles = [] {
@@ -61,13 +55,15 @@ void Check(cublasStatus_t status, const char* action) {
 }
 
 Context::Context() {
-  const int gpu = Gpu();
+  // Memory and streams belong to one GPU, so the first choice that is not refused is final.
+  static const int gpu = ChooseGpu();
+  gpu_ = gpu;
   Check(cudaGetDevice(&previous_gpu_), "choosing the GPU");
   if (previous_gpu_ != gpu) Check(cudaSetDevice(gpu), "choosing the GPU");
 }
 
 Context::~Context() {
-  if (previous_gpu_ != Gpu()) cudaSetDevice(previous_gpu_);
+  if (previous_gpu_ != gpu_) cudaSetDevice(previous_gpu_);
 }
 
 cudaStream_t Context::stream() const { return GetHandles().stream; }

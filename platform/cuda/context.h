@@ -9,7 +9,7 @@ namespace lodrt::cuda {
 void Check(cudaError_t status, const char* action);
 void Check(cublasStatus_t status, const char* action);
 
-// While it lives, the first visible GPU is this thread's current one; another library, such as
+// While it lives, the selected GPU is this thread's current one; another library, such as
 // PyTorch, may have chosen a different one, and gets it back afterwards. Every call to CUDA is made
 // under one. The first throws if there is no usable GPU.
 class Context {
@@ -27,6 +27,7 @@ class Context {
   cublasHandle_t blas() const;
 
  private:
+  int gpu_ = 0;
   int previous_gpu_ = 0;
 };
 

@@ -17,11 +17,17 @@ try:
 except lr.Error as error:
     print(error)
 """
+PRINT_WAITS = """
+import ctypes
+print((ctypes.c_int64 * 4).in_dll(ctypes.CDLL("liblodrt_cuda.so"), "lodrt_emulation_counters")[2])
+"""
 
 
-def double_with(**variables):
+def double_with(then="", **variables):
     environment = os.environ | variables
-    return subprocess.check_output([sys.executable, "-c", DOUBLE], env=environment, text=True)
+    return subprocess.check_output(
+        [sys.executable, "-c", DOUBLE + then], env=environment, text=True
+    )
 
 
 @pytest.mark.usefixtures("counters")
@@ -34,24 +40,19 @@ def test_a_gpu_that_is_not_there_is_an_error():
     assert "selected_gpus asks for GPU 999" in double_with(FLAGS_selected_gpus="999")
 
 
-def growth(counters, name, flags, **values):
-    """How much more of one counter a run of ten operators takes under the flags."""
-    with lr.Program() as program:
-        y = lr.data("x")
-        for _ in range(10):
-            y = lr.tanh(y)
-    executor, counts = lr.Executor("cuda"), []
-    for settings in ({"optimize": False}, values):
-        flags(**settings)
-        before = getattr(counters, name)
-        executor.run(program, {"x": [1]}, y)
-        counts.append(getattr(counters, name) - before)
-    return counts[1] - counts[0]
-
-
-def test_benchmark_waits_after_each_operator(counters, flags):
-    assert growth(counters, "waits", flags, benchmark=True) == 10
+@pytest.mark.usefixtures("counters")
+def test_benchmark_waits_after_each_operator():
+    waits = [double_with(PRINT_WAITS, FLAGS_optimize="0", FLAGS_benchmark=on) for on in "01"]
+    assert int(waits[1].split()[-1]) == int(waits[0].split()[-1]) + 2  # The constant, the product.
 
 
 def test_init_allocated_mem_fills_the_feed_and_each_output(counters, flags):
-    assert growth(counters, "copies", flags, init_allocated_mem=True) == 11
+    with lr.Program() as program:
+        y = lr.tanh(lr.tanh(lr.data("x")))
+    executor, copies = lr.Executor("cuda"), []
+    for fills in (False, True):
+        flags(optimize=False, init_allocated_mem=fills)
+        before = counters.copies
+        executor.run(program, {"x": [1]}, y)
+        copies.append(counters.copies - before)
+    assert copies[1] == copies[0] + 3
