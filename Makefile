@@ -21,7 +21,7 @@ PACKAGES := build-essential cmake ninja-build ccache pkg-config python3-dev pyth
 FOLDERS := proto platform memory framework operators fluid api runner python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt pyproject.toml $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
-CXX_FILES = $(shell find $(FOLDERS) tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.cuh')
+CXX_FILES = $(shell find $(FOLDERS) tests benchmarks examples -regextype egrep -regex '.*\.(c|cc|cuh|h|hpp)')
 
 # Several makes may run in one tree. Whatever writes to .venv or the build folder takes turns.
 LOCKED := flock Makefile
@@ -61,9 +61,11 @@ lint: build
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
-	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/%,$(CXX_FILES))) | \
+	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/% examples/%,$(CXX_FILES))) | \
 	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
 	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*.cc -- -std=c++20 -I. -Ibenchmarks
+	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
+	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 
 clean:
 	rm -rf build .venv

@@ -40,8 +40,8 @@ def beam_search(
 
     `step(ids, state) -> (logits, state)` takes each hypothesis's last id, and scores the next.
     It is written as the step of a DynamicRNN is, and may read outer variables, such as an
-    encoder's outputs. Those, and `state`, follow their hypotheses. Its layers must have been made
-    outside it: share them with training, or call the `step` method of a trained recurrent layer.
+    encoder's outputs. Those, and `state`, follow their hypotheses. Its layers must have been called
+    before: share them with training, or call the `step` method of a trained recurrent layer.
 
     `state` is a variable with a row for each sample, or nested tuples of such. `start` is the
     first id, and `max_length` the most steps to take; either may be a variable with one for each

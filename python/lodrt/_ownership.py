@@ -43,8 +43,6 @@ class Owner:
         self._name = name
         self._types: dict[str, str] = {}
         self._adopted: dict[tuple[_Site, int], Owner] = {}
-        # Whether only a decoding step can reach it, so that nothing could train it.
-        self._untrainable = False
 
     @staticmethod
     def create(kind: str, name: str | None) -> Owner:
@@ -52,10 +50,8 @@ class Owner:
         owner = Owner(kind, None if name is None else as_name(name, f"{kind}: name"))
         cell = _cell.get()
         if cell is None:
-            owner._untrainable = _decoding.get()
             return owner
         parent, made = cell
-        owner._untrainable = parent._untrainable
         site = (kind, user_location() if name is None else name)
         made[site] += 1
         return parent._adopted.setdefault((site, made[site]), owner)
@@ -81,11 +77,11 @@ class Owner:
 
     def declare(self, program: Program, spec: _core.StateSpec) -> Variable:
         """Adds the state to `program`, or finds it there."""
-        if self._untrainable:
+        if _decoding.get() and spec.name not in self._types:
             raise InvalidValueError(
-                f'"{spec.name}" is first made in a decoding step, so it would be untrained. Make '
-                "its layer outside the step, and use that one in training too. For a cell that "
-                "makes its own layers, call the step method of the lr.nn.RNN that trained it."
+                f'"{spec.name}" is first built in a decoding step, so it would be untrained. Make '
+                "its layer outside the step, and call it for training before you decode. For a cell "
+                "that makes its own layers, call the step method of the lr.nn.RNN that trained it."
             )
         wanted = f"{spec.type.dtype} of shape {spec.type.shape}"
         held = self._types.get(spec.name, wanted)

@@ -229,8 +229,10 @@ def test_the_trained_cell_decodes_in_python_and_in_the_runner(device, runner, tm
     np.testing.assert_allclose(got, logs.tolist(), 0 if device == "cpu" else 1e-4)
 
 
-def test_a_layer_first_made_in_the_step_is_refused():
+def test_a_layer_first_built_in_the_step_is_refused():
+    never_called = lr.nn.Linear(3)
     steps = [
+        lambda ids, h: (never_called(h), h),
         lambda ids, h: (lr.nn.Linear(3)(h), h),
         lambda ids, h: lr.nn.GRU(3).step(h, h),
         lambda ids, h: (h * lr.parameter("new", 1.0), h),
@@ -239,10 +241,10 @@ def test_a_layer_first_made_in_the_step_is_refused():
         h = lr.data("h", [3])
         for step in steps:
             with pytest.raises(
-                ValueError, match="first made in a decoding step, so it would be untrained"
+                ValueError, match="first built in a decoding step, so it would be untrained"
             ):
                 lr.beam_search(step, h, start=0, end=1, beam_size=2, max_length=3)
-        assert lr.nn.Linear(3)(h).shape == (3,)
+        assert never_called(h).shape == (3,)
 
 
 @pytest.mark.parametrize(
