@@ -41,13 +41,7 @@ class Worker {
     for (const auto& item : sequences) group_.push_back(item.index);
     const DeviceIndex group(device_, group_);
     StartGroup(group);
-    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) {
-      for (const auto& [slot, outer] : plan_.tapes) {
-        places_[slot].view.data =
-            outer_.Tensor(outer).data() + (rows_before + schedule_.rows_before()) * RowBytes(slot);
-      }
-      RunChunk();
-    }
+    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) RunChunk(rows_before);
     FinishGroup(group);
   }
 
@@ -57,6 +51,7 @@ class Worker {
   struct Place {
     View view;
     int64_t advance;  // Bytes from a row of the chunk to the next. 0 unless it spans the chunk.
+    std::byte* home;  // In the workspace.
   };
 
   std::byte* At(int slot, int64_t chunk_row = 0) const {
@@ -88,7 +83,7 @@ class Worker {
         view = View::Of(result_.totals[slot.var] = device_.Zeros(type.dtype, type.shape, kRowless));
       }
       const bool spans_chunk = slot.storage == Storage::kChunk || slot.storage == Storage::kTape;
-      places_.push_back({view, spans_chunk ? slot.row_bytes : 0});
+      places_.push_back({view, spans_chunk ? slot.row_bytes : 0, view.data});
     }
   }
 
@@ -136,19 +131,41 @@ class Worker {
       Scatter(context_, outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
   }
 
-  void MoveEntries(int slot, Var outer, const DeviceIndex& entries, bool loads) const {
-    if (plan_.IsTape(outer)) return;
-    if (slot == kNoSlot || !schedule_.is_contiguous())
-      return loads ? Load(slot, outer, entries) : Store(outer, slot, entries);
-    std::byte* rows = outer_.Tensor(outer).data() + schedule_.entries().front() * RowBytes(slot);
-    device_.Copy(loads ? At(slot) : rows, loads ? rows : At(slot), entries.size() * RowBytes(slot));
+  // Where the chunk has the rows of `outer` if they need no reordering, and otherwise null.
+  std::byte* InOrder(Var outer, int slot, int64_t rows_before) const {
+    if (slot == kNoSlot || (!plan_.IsTape(outer) && !schedule_.is_contiguous())) return nullptr;
+    const int64_t row =
+        plan_.IsTape(outer) ? rows_before + schedule_.rows_before() : schedule_.entries().front();
+    return outer_.Tensor(outer).data() + row * RowBytes(slot);
   }
 
-  void RunChunk() {
+  // The chunk works straight on such rows. A slot that has several owners lies in one of them.
+  void PlaceSlots(int64_t rows_before) {
+    const auto place = [&](const std::vector<Loop::Binding>& bindings,
+                           const std::vector<int>& slots) {
+      for (size_t i = 0; i < slots.size(); ++i) {
+        if (slots[i] == kNoSlot) continue;
+        const Var outer = bindings[i].outer;
+        std::byte* rows = InOrder(outer, slots[i], rows_before);
+        if (plan_.slots[slots[i]].storage != Storage::kTape || plan_.IsTape(outer))
+          places_[slots[i]].view.data = rows != nullptr ? rows : places_[slots[i]].home;
+      }
+    };
+    place(loop_.stacked, plan_.stacked);
+    place(loop_.step_inputs, plan_.step_inputs);
+  }
+
+  void RunChunk(int64_t rows_before) {
     CheckInterrupt();
+    PlaceSlots(rows_before);
     const DeviceIndex entries(device_, schedule_.entries());
-    for (size_t i = 0; i < loop_.step_inputs.size(); ++i)
-      MoveEntries(plan_.step_inputs[i], loop_.step_inputs[i].outer, entries, /*loads=*/true);
+    const auto in_place = [&](Var outer, int slot) {
+      return slot == kNoSlot || At(slot) == InOrder(outer, slot, rows_before);
+    };
+    for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
+      const Var outer = loop_.step_inputs[i].outer;
+      if (!in_place(outer, plan_.step_inputs[i])) Load(plan_.step_inputs[i], outer, entries);
+    }
     if (!loop_.static_inputs.empty()) {
       const DeviceIndex sequences(device_, schedule_.sequences());
       for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
@@ -163,8 +180,10 @@ class Worker {
       CarryMemories();
     }
     for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
-    for (size_t i = 0; i < loop_.stacked.size(); ++i)
-      MoveEntries(plan_.stacked[i], loop_.stacked[i].outer, entries, /*loads=*/false);
+    for (size_t i = 0; i < loop_.stacked.size(); ++i) {
+      const Var outer = loop_.stacked[i].outer;
+      if (!in_place(outer, plan_.stacked[i])) Store(outer, plan_.stacked[i], entries);
+    }
     for (const auto& sum : plan_.sums) {
       if (sum.term != sum.total) AddSteps(sum);
     }

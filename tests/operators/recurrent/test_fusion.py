@@ -20,7 +20,7 @@ def test_masks_and_activations_fuse_into_one_row_program_each_way(cell):
     ).stderr
     # The operators inside a loop are indented, and those outside its steps start with a bracket.
     forward, backward = (
-        re.findall(r"^  \w[^=\n]* = (\w+)\(", loop, re.MULTILINE)
+        re.findall(r"^  \w[^=\n]* = (\w+)[({]", loop, re.MULTILINE)
         for loop in plan.split("= dynamic_rnn(")[1:]
     )
     assert forward == ["packed_linear", "row_program"]
