@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-project(lodrt VERSION 0.1.0 LANGUAGES CXX)
+project(lodrt VERSION 0.1.0 LANGUAGES NONE)
 
 option(LODRT_BUILD_TESTS "Build the C++ tests" ON)
 option(LODRT_BUILD_PYTHON "Build the Python bindings" OFF)
+
+include(dependencies.cmake)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -19,18 +21,6 @@ find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
-
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
-find_package(gflags REQUIRED)
-find_package(hwy 1.0 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-find_package(PkgConfig REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(Threads REQUIRED)
-find_package(utf8cpp REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(glog REQUIRED IMPORTED_TARGET libglog)
 
 # One shared library holds the whole core: gflags ends a process that defines a flag twice, and
 # operators register themselves from static objects, which a static library would drop.

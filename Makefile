@@ -3,6 +3,7 @@
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make bench   the speed beside PyTorch and ONNX Runtime
 # make figures puts the last run of make bench into docs/performance.md
+# make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
@@ -12,22 +13,23 @@ CMAKE_DIR := build/cmake
 EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
 STAMPS := .venv/stamps
 PIP := .venv/bin/python -m pip --disable-pip-version-check
+# The package is built in the folder that the C++ tests use, so the core is compiled once.
+THIS_PACKAGE := --no-build-isolation . \
+  --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
 
-PACKAGES := build-essential cmake ninja-build ccache pkg-config python3-dev python3-venv \
-  libprotobuf-dev protobuf-compiler libeigen3-dev libhwy-dev libgoogle-glog-dev libgflags-dev \
-  nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev libgtest-dev libgmock-dev \
-  libboost-context-dev
+PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
 FOLDERS := proto platform memory framework operators fluid api runner python
 # The folders are listed too, so that deleting a file counts as a change.
-SOURCES = CMakeLists.txt pyproject.toml $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
+SOURCES = CMakeLists.txt dependencies.cmake pyproject.toml \
+  $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
 CXX_FILES = $(shell find $(FOLDERS) tests benchmarks examples -regextype egrep -regex '.*\.(c|cc|cuh|h|hpp)')
 
 # Several makes may run in one tree. Whatever writes to .venv or the build folder takes turns.
 LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
-.PHONY: build demo test bench figures lint clean
+.PHONY: build demo test bench figures wheel lint clean
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
@@ -53,6 +55,15 @@ bench: build
 figures:
 	@$(UPDATE) $(STAMPS)/group-chart
 	.venv/bin/python benchmarks/publish.py
+
+# liblodrt.so is in the package already, and a second copy would define every flag twice. cuBLAS
+# must match the user's GPU and driver, so it stays theirs.
+wheel: build
+	@$(UPDATE) $(STAMPS)/group-wheel
+	rm -rf build/wheel build/bare-wheel
+	$(LOCKED) $(PIP) wheel --quiet --no-deps --wheel-dir build/bare-wheel $(THIS_PACKAGE)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir build/wheel \
+	  --exclude liblodrt.so --exclude 'libcublas*' build/bare-wheel/*.whl
 
 lint: build
 	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy
@@ -88,11 +99,9 @@ $(STAMPS)/lac: $(STAMPS)/venv
 	$(PIP) install --quiet --no-deps --build-constraint $@.constraints lac==2.1.2
 	touch $@
 
-# The wheel is built in the folder that the C++ tests use, so the core is compiled once. The stamp
-# has the time of the start, so a file that is edited during the build is built again.
+# The stamp has the time of the start, so a file that is edited during the build is built again.
 $(CMAKE_DIR)/installed: $(SOURCES) $(STAMPS)/group-build
 	echo "Building lodrt. The first time takes a few minutes."
 	mkdir -p $(CMAKE_DIR) && touch $@.started
-	$(PIP) install --verbose --no-build-isolation . \
-	  --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
+	$(PIP) install --verbose $(THIS_PACKAGE)
 	mv $@.started $@

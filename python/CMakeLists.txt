@@ -1,6 +1,10 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+require_package(Python 3.10 COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT nanobind_ROOT)
+  message(FATAL_ERROR "The bindings need nanobind, which was not found. With pip 25.1 or later, run:\n"
+    "  ${Python_EXECUTABLE} -m pip install --group ${PROJECT_SOURCE_DIR}/pyproject.toml:build")
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
@@ -9,14 +13,16 @@ target_link_libraries(_core PRIVATE lodrt)
 target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 
 # The wheel holds one liblodrt.so, beside the extension. The runner goes to the environment's bin
-# folder, and reaches the library by the path from there to the packages. Only a build of the
-# wheel asks for this component.
+# folder, and reaches the library by the path from there to the packages. auditwheel moves it to
+# a folder beside the package, hence its second path. Only a build of the wheel asks for this
+# component.
 if(SKBUILD)
   execute_process(COMMAND ${Python_EXECUTABLE} -c
     "import os, sysconfig as s; print(os.path.relpath(s.get_path('platlib'), s.get_path('scripts')))"
     OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
-  set_target_properties(lodrt-run PROPERTIES INSTALL_RPATH "$ORIGIN/${packages}/lodrt")
+  set_target_properties(lodrt-run PROPERTIES
+    INSTALL_RPATH "$ORIGIN/${packages}/lodrt;$ORIGIN/../lodrt")
   install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   if(TARGET lodrt_cuda)
     add_dependencies(_core lodrt_cuda)

@@ -3,8 +3,8 @@
 # packages in DIR/usr, and wheels in DIR/wheels. Needs apt and pip, but not root.
 set -euo pipefail
 
-PACKAGES=(libprotobuf-dev protobuf-compiler libeigen3-dev libhwy-dev libgoogle-glog-dev
-  libgflags-dev nlohmann-json3-dev libfmt-dev libutfcpp-dev zlib1g-dev pkgconf)
+root=$(realpath "$(dirname "$0")/..")
+read -ra PACKAGES <<<"pkgconf $(sed -n 's/^libraries://p' "$root/debian-packages.txt" | xargs)"
 # These, and whatever they depend on, must be the other machine's own.
 TOOLCHAIN=(libc6-dev libstdc++6)
 PYTHON_VERSION=3.12
@@ -19,7 +19,6 @@ if [ -e "$1" ] && [ -n "$(ls -A "$1")" ]; then
   exit 2
 fi
 destination=$1
-root=$(realpath "$(dirname "$0")/..")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 tree=$work/tree

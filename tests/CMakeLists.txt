@@ -1,4 +1,7 @@
-find_package(GTest REQUIRED)
+require_package(GTest)
+if(NOT TARGET GTest::gmock)
+  stop_for_lack_of(GoogleMock)
+endif()
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(lodrt_tests ${test_sources})

@@ -1,7 +1,7 @@
 # The CUDA library's own sources, built by the host compiler on an emulated GPU. It has that
 # library's file name, and a test puts this folder on LD_LIBRARY_PATH. It is never installed.
 
-find_package(Boost CONFIG REQUIRED COMPONENTS context)
+require_package(Boost CONFIG COMPONENTS context)
 
 # Kernels take their device branches, and must not be merged with the core's copies of them.
 file(CONFIGURE OUTPUT kernels.cc
