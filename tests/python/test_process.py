@@ -8,6 +8,7 @@ import pytest
 PRELUDE = """
 import os, signal, threading, time, numpy as np, lodrt as lr
 lr.set_flags({"num_threads": 2})
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 
 def press_ctrl_c_in_the_run():
     start = time.process_time()
