@@ -3,6 +3,7 @@ project(lodrt VERSION 0.1.0 LANGUAGES NONE)
 
 option(LODRT_BUILD_TESTS "Build the C++ tests" ON)
 option(LODRT_BUILD_PYTHON "Build the Python bindings" OFF)
+set(LODRT_SANITIZER "" CACHE STRING "Build with clang's sanitizers: address (with UBSan) or thread")
 
 include(dependencies.cmake)
 
@@ -16,6 +17,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+
+if(LODRT_SANITIZER)
+  include(tests/sanitizers.cmake)
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
@@ -36,12 +41,26 @@ target_link_libraries(lodrt
 
 # The core looks for the CUDA library beside itself.
 set_target_properties(lodrt PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
-target_link_options(lodrt PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_options(lodrt PRIVATE LINKER:-Bsymbolic-functions)
+
+# A sanitizer's runtime is linked into the program, and not into its libraries.
+if(NOT LODRT_SANITIZER)
+  target_link_options(lodrt PRIVATE LINKER:--no-undefined)
+endif()
 
 # Results must not depend on which loop a compiler chose to contract into fused multiply-adds.
 target_compile_options(lodrt PRIVATE
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition
   -ftree-vectorize)
+
+if(LODRT_SANITIZER STREQUAL "address")
+  target_compile_options(lodrt PRIVATE -fsanitize=fuzzer-no-link)
+  set_source_files_properties(memory/pool.cc PROPERTIES COMPILE_DEFINITIONS LODRT_ADDRESS_SANITIZER)
+
+  # With all the checks and -O1, clang 14 spends over ten minutes on this file.
+  set_source_files_properties(operators/row_program/vector_instructions.cc PROPERTIES
+    COMPILE_OPTIONS "-O0;-fno-sanitize=undefined,fuzzer-no-link")
+endif()
 
 # Where the compiler happens to put the product's inner loop is otherwise worth 3% of its speed.
 set_source_files_properties(operators/products/packed_product.cc PROPERTIES
@@ -50,7 +69,7 @@ set_source_files_properties(operators/products/packed_product.cc PROPERTIES
 # The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets
 # left out would add build time and no speed.
 target_compile_definitions(lodrt PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)"
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV${unchecked_targets})"
   HWY_COMPILE_ALL_ATTAINABLE)
 
 include(proto/proto.cmake)

@@ -10,6 +10,10 @@
 #include "platform/error.h"
 #include "platform/flags.h"
 
+#ifdef LODRT_ADDRESS_SANITIZER
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace lodrt {
 namespace {
 
@@ -30,6 +34,18 @@ int64_t SizeClass(int64_t bytes) {
   const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
   return RoundUp(std::max<int64_t>(bytes, 1), std::max(quarter, kAlignment));
 }
+
+#ifdef LODRT_ADDRESS_SANITIZER
+// Makes ASan report any use of a host block past its first `bytes`. Rounding and caching would
+// otherwise hide overruns, and uses after a release.
+void LimitAccess(const MemoryPool& pool, std::byte* block, int64_t bytes, int64_t size) {
+  if (&pool != &HostPool()) return;
+  __asan_unpoison_memory_region(block, bytes);
+  __asan_poison_memory_region(block + bytes, size - bytes);
+}
+#else
+void LimitAccess(const MemoryPool&, std::byte*, int64_t, int64_t) {}
+#endif
 
 // A thread returns its scratch as it ends, when nobody can wait for it. A fork at that moment would
 // leave the pool locked in the child, so the two take turns.
@@ -63,13 +79,17 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
     if (cached < 2 * size) size = cached;
   }
   Buffer buffer{static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
+                  LimitAccess(*this, block, 0, size);
                   const std::lock_guard lock(mutex_);
                   free_blocks_[size].push_back(block);
                   statistics_.used_bytes -= size;
                   statistics_.cached_bytes += size;
                 }};
-  if (InitsAllocatedMemory() && source_.fill != nullptr) [[unlikely]]
+  if (InitsAllocatedMemory() && source_.fill != nullptr) [[unlikely]] {
+    LimitAccess(*this, buffer.get(), size, size);
     source_.fill(buffer.get(), kPoison, size);
+  }
+  LimitAccess(*this, buffer.get(), bytes, size);
   return buffer;
 }
 
@@ -147,6 +167,7 @@ std::byte* ThreadScratch(int64_t bytes) {
     scratch.buffer = HostPool().Allocate(bytes);
     scratch.capacity = bytes;
   }
+  LimitAccess(HostPool(), scratch.buffer.get(), bytes, scratch.capacity);
   return scratch.buffer.get();
 }
 

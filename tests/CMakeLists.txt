@@ -11,9 +11,16 @@ target_compile_definitions(lodrt_tests PRIVATE LODRT_SOURCE_DIR="${PROJECT_SOURC
 # The tests spend their time in the library, and build in half the time unoptimized.
 target_compile_options(lodrt_tests PRIVATE -O0)
 
-add_subdirectory(cuda_emulation)
+add_subdirectory(fuzz)
 
-add_test(NAME lodrt_tests COMMAND lodrt_tests --gtest_brief=1)
+if(LODRT_SANITIZER)
+  # The emulation switches stacks, which the sanitizers cannot follow.
+  set(test_filter --gtest_filter=-Emulated/*)
+else()
+  add_subdirectory(cuda_emulation)
+endif()
+
+add_test(NAME lodrt_tests COMMAND lodrt_tests --gtest_brief=1 ${test_filter})
 set_tests_properties(lodrt_tests PROPERTIES
   ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/cuda_emulation)
 

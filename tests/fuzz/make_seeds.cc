@@ -1,0 +1,80 @@
+// make_seeds FOLDER: writes each target's first inputs, made from the committed fixtures, to
+// FOLDER/<target>/.
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "api/model.h"
+#include "fluid/inference_model.h"
+#include "framework/passes/prune.h"
+#include "tests/fuzz/support.h"
+
+namespace lodrt::fuzz {
+namespace {
+
+void Add(const fs::path& folder, std::string_view seed) {
+  fs::create_directories(folder);
+  WriteFile(folder / fmt::format("seed-{:x}", std::hash<std::string_view>()(seed)), seed);
+}
+
+// A program for each output: a small one runs faster, and more of its mutants are valid.
+void AddPrograms(const fs::path& folder, const ModelFile& model) {
+  for (const NamedOutput& output : model.outputs) {
+    const Graph graph = Prune(model.program, {output.var}, /*training=*/true);
+    Add(folder, SerializeProgram(graph.program, {{output.name, graph.results[0]}}));
+  }
+}
+
+void AddLines(const fs::path& folder, char model, const fs::path& expected) {
+  const nlohmann::json feed = nlohmann::json::parse(ReadFile(expected)).at("feed");
+  std::string lines;
+  for (size_t i = 0; i < feed.front().size(); ++i) {
+    nlohmann::json sample;
+    for (const auto& column : feed.items()) sample[column.key()] = column.value().at(i);
+    Add(folder, model + sample.dump());
+    lines += sample.dump() + "\r\n";
+  }
+  Add(folder, model + lines);
+}
+
+// Separate parameter files, joined in the order of their names, make a combined one.
+void AddFluid(const fs::path& folder, const std::vector<std::string>& files) {
+  TwoParts seed{ReadFile(files.front()), {}};
+  for (const std::string& file : std::set(files.begin() + 1, files.end()))
+    seed.second += ReadFile(file);
+  Add(folder, seed.Join());
+}
+
+void MakeSeeds(const fs::path& corpus) {
+  char number = 0;
+  for (const fs::path& path : ModelFixtures()) {
+    Add(corpus / "model", ReadFile(path));
+    AddPrograms(corpus / "program", ReadModel(path));
+    AddLines(corpus / "json_lines", number++, path.parent_path() / "expected.json");
+  }
+  for (const fs::path& folder : fs::directory_iterator(LODRT_SOURCE_DIR "/tests/fluid/fixtures")) {
+    // Some fixtures are models that must be refused, or that cannot be saved as ours.
+    Attempt([&] {
+      const fluid::InferenceModel model = fluid::ReadInferenceModel(folder, {});
+      AddFluid(corpus / "fluid", model.files);
+      AddPrograms(corpus / "program", model.content);
+      const fs::path saved = ScratchFolder() / "model.lodrt";
+      Model(folder, "cpu").Save(saved);
+      Add(corpus / "model", ReadFile(saved));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace lodrt::fuzz
+
+// NOLINTNEXTLINE(bugprone-exception-escape): its message is then the report.
+int main(int argc, char** argv) {
+  if (argc != 2) {
+    fmt::print(stderr, "Usage: make_seeds FOLDER\n");
+    return 2;
+  }
+  lodrt::fuzz::MakeSeeds(argv[1]);
+}

@@ -1,0 +1,24 @@
+# What LODRT_SANITIZER changes for every target.
+
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "LODRT_SANITIZER needs clang. Pass -DCMAKE_CXX_COMPILER=clang++.")
+endif()
+
+if(LODRT_SANITIZER STREQUAL "address")
+  set(sanitizers -fsanitize=address,undefined)
+elseif(LODRT_SANITIZER STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  message(FATAL_ERROR "LODRT_SANITIZER cannot be \"${LODRT_SANITIZER}\". Use address or thread.")
+endif()
+add_compile_options(${sanitizers} -fno-sanitize-recover=all -O1 -gline-tables-only
+  -fno-omit-frame-pointer)
+add_link_options(${sanitizers})
+
+# ASan alone misses an index that is past a vector's size but within its capacity.
+add_compile_definitions(_GLIBCXX_ASSERTIONS)
+
+set(LODRT_CUDA OFF CACHE STRING "A sanitizer build has no CUDA library" FORCE)
+
+# Each SIMD target compiles the largest kernels once more, so x86 keeps AVX2 and the portable one.
+set(unchecked_targets "|HWY_SSE4|HWY_AVX3")
