@@ -80,8 +80,8 @@ class Owner:
         if _decoding.get() and spec.name not in self._types:
             raise InvalidValueError(
                 f'"{spec.name}" is first built in a decoding step, so it would be untrained. Make '
-                "its layer outside the step, and call it for training before you decode. For a cell "
-                "that makes its own layers, call the step method of the lr.nn.RNN that trained it."
+                "its layer outside the step, and call it for training before you decode. For a "
+                "cell that makes its own layers, call the step method of the RNN that trained it."
             )
         wanted = f"{spec.type.dtype} of shape {spec.type.shape}"
         held = self._types.get(spec.name, wanted)
