@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "framework/op_registry.h"
 #include "operators/primitives/move.h"
@@ -32,9 +33,9 @@ VarType BeamType(int depth) { return {DType::kFloat64, {4}, depth}; }
 bool IsBetter(double a, double b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
 
 template <typename T>
-void SetRows(const KernelArgs& args, size_t i, const std::vector<T>& rows, LoD lod) {
+void SetRows(const KernelArgs& args, size_t i, const std::vector<T>& rows, const LoD& lod) {
   const VarType& type = args.program.Type(args.op.outputs[i]);
-  LoDTensor tensor = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(rows), std::move(lod));
+  LoDTensor tensor = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(rows), lod);
   std::ranges::copy(rows, tensor.data<T>());
   args.Set(args.context.device.FromHost(std::move(tensor)), i);
 }
@@ -139,7 +140,7 @@ class BeamStep {
         const double score = VisitFloat(
             scores_.dtype(), [&]<typename T>() -> double { return scores_.data<T>()[i]; });
         const bool ends = tokens_[i] == end_;
-        if (score != -INFINITY)
+        if (score != -std::numeric_limits<double>::infinity())
           offer(beam[place].score + score, ends ? -1 : tokens_[i], ends || room == 1);
       }
       ++going;

@@ -81,7 +81,7 @@ const bool kRegistered =
 class Distinct {
  public:
   Distinct(Ids ids, int64_t rows) : slots_(rows) {
-    const int bits = std::bit_width(static_cast<uint64_t>(rows)) + 1;
+    const int bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(rows))) + 1;
     std::vector<int32_t> table(size_t{1} << bits, -1);
     firsts_.reserve(rows);
     for (int64_t row = 0; row < rows; ++row) {
