@@ -311,10 +311,15 @@ void GradContext::AddRows(size_t i, Var ids, Var rows) const {
 }
 
 Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& options) {
+  return Gradients(builder, {y}, {kNoVar}, xs, options);
+}
+
+Vars Gradients(Builder& builder, const Vars& ys, const Vars& given, const Vars& xs,
+               const GradientOptions& options) {
   LODRT_REQUIRE(builder.is_root(), "gradients: take them outside any loop or conditional.");
   const Program& program = builder.program();
   Vars ends = xs;
-  ends.push_back(y);
+  ends.insert(ends.end(), ys.begin(), ys.end());
   for (const Var var : ends) {
     const VarType& type = builder.Type(builder.Import(var));
     if (!type.is_tensor() || !IsFloat(type.dtype)) {
@@ -333,7 +338,10 @@ Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& o
   builder.origin().is_gradient = true;
 
   Backward backward(builder, active);
-  backward.TermsOf(y).dense.push_back(FillLike(builder, y, 1));
+  for (size_t i = 0; i < ys.size(); ++i) {
+    const Var seed = given[i] != kNoVar ? given[i] : FillLike(builder, ys[i], 1);
+    backward.TermsOf(ys[i]).dense.push_back(seed);
+  }
   backward.Sweep(program.ops);
 
   builder.origin() = {restore.origin.location, true};

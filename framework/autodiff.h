@@ -15,6 +15,10 @@ struct GradientOptions {
 // Emits the gradient of the sum of `y` on each of `xs` into the root block.
 Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& options = {});
 
+// The same from a given gradient on each of `ys`, which has its type and its rows. kNoVar is ones.
+Vars Gradients(Builder& builder, const Vars& ys, const Vars& given, const Vars& xs,
+               const GradientOptions& options = {});
+
 class Backward;
 
 // What an operator's gradient rule works with. The rule emits ordinary operators, so a gradient

@@ -40,8 +40,8 @@ void CheckInitializer(const StateSpec& spec) {
 
 }  // namespace
 
-Builder::Builder(Program& program, bool optimizing)
-    : program_(program), root_(*this), ops_(program.ops), optimizing_(optimizing) {}
+Builder::Builder(Program& program, Mode mode)
+    : program_(program), root_(*this), ops_(program.ops), mode_(mode) {}
 
 Builder::Builder(Builder& parent, Ops& ops, BlockKind kind)
     : program_(parent.program_),
@@ -49,7 +49,7 @@ Builder::Builder(Builder& parent, Ops& ops, BlockKind kind)
       parent_(&parent),
       ops_(ops),
       block_(static_cast<int>(program_.is_step.size())),
-      optimizing_(parent.optimizing_),
+      mode_(parent.mode_),
       per_sample_(parent.per_sample_ || kind != BlockKind::kPerBatch) {
   program_.is_step.push_back(kind == BlockKind::kStep);
   int nesting = 0;
@@ -153,7 +153,7 @@ Var Builder::BlockKeys(bool per_sequence) {
 
 Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   const OpDef& def = FindOp(type);
-  LODRT_REQUIRE(!def.internal || optimizing_, "Only the planner may emit {}.", type);
+  LODRT_REQUIRE(!def.internal || mode_ != Mode::kUser, "Only the planner may emit {}.", type);
   const auto is_own = [&](Var var) { return Info(var).block == block_; };
   if (std::ranges::none_of(inputs, is_own) && Hoists(inputs)) {
     Vars outputs = parent_->EmitAll(type, std::move(inputs), std::move(attrs));
@@ -200,7 +200,7 @@ Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   RefuseMixing(*op, types);
 
   Vars* outputs = &op->outputs;
-  if (optimizing_) {
+  if (mode_ == Mode::kOptimizing) {
     outputs = &emitted_[{&def, op->inputs, op->attrs}];
     if (!outputs->empty()) return *outputs;
   }

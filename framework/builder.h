@@ -15,9 +15,12 @@ inline constexpr int kMaxBlockNesting = 8;
 // throws leaves the program valid.
 class Builder {
  public:
-  // Builds the root block. A pass builds with `optimizing`: it may emit internal operators, and
-  // emitting one that the block already has returns the earlier outputs.
-  explicit Builder(Program& program, bool optimizing = false);
+  // The runtime's own builders may emit internal operators. With kOptimizing, emitting an operator
+  // that the block already has returns the earlier outputs.
+  enum class Mode { kUser, kRuntime, kOptimizing };
+
+  // Builds the root block.
+  explicit Builder(Program& program, Mode mode = Mode::kUser);
   virtual ~Builder() = default;
 
   Builder(const Builder&) = delete;
@@ -90,7 +93,7 @@ class Builder {
   Builder* const parent_ = nullptr;
   Ops& ops_;
   const int block_ = kRootBlock;
-  const bool optimizing_;
+  const Mode mode_;
   const bool per_sample_ = false;  // Whether it, or a block around it, runs on part of the batch.
   Origin origin_;
   std::map<std::tuple<const OpDef*, Vars, Attrs>, Vars> emitted_;

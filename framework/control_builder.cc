@@ -22,7 +22,7 @@ class ControlBuilder::BlockBuilder final : public Builder {
     return std::ranges::all_of(outer_inputs, [&](Var var) {
       const VarType& type = Type(var);
       if (type.kind == VarKind::kArray) return false;
-      return repeats_ || (optimizing_ && !type.has_rows() && IsFloat(type.dtype));
+      return repeats_ || (mode_ == Mode::kOptimizing && !type.has_rows() && IsFloat(type.dtype));
     });
   }
 

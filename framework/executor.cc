@@ -4,9 +4,8 @@
 #include <shared_mutex>
 
 #include "framework/debug/bad_values.h"
-#include "framework/debug/watcher.h"
 #include "framework/passes/prune.h"
-#include "framework/plan.h"
+#include "framework/plan_run.h"
 #include "platform/error.h"
 #include "platform/interrupt.h"
 
@@ -32,19 +31,6 @@ void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTenso
   }
 }
 
-// A sum's order depends on how the work is cut, and not on which threads take the parts. So
-// cpu_deterministic cuts it as for this many threads, however many there are.
-constexpr int kDeterministicParts = 8;
-
-RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watcher) {
-  const Device& device = plan.device();
-  // One thread feeds a GPU's queue. And only on one thread is there a first bad value.
-  const bool on_cpu = device.kind() == DeviceKind::kCpu;
-  const int threads = on_cpu && !plan.settings().check_nan_inf ? settings.threads : 1;
-  const int parts = on_cpu && settings.cpu_deterministic ? kDeterministicParts : threads;
-  return {device, parts, threads, watcher};
-}
-
 }  // namespace
 
 const std::vector<InputSpec>& BoundPlan::inputs() const { return plan_->program().inputs; }
@@ -54,11 +40,8 @@ Executor::Executor(std::string_view device, int64_t seed)
 
 std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program>& program,
                                              const Vars& fetches, std::optional<bool> training) {
-  Settings settings = CurrentSettings();
-  if (settings.check_nan_inf) settings.optimize = false;  // The passes hide the user's operators.
-  const PlanKey key{fetches,           training,
-                    settings.optimize, settings.allow_tf32,
-                    settings.simd,     settings.check_nan_inf};
+  const Settings settings = PlanningSettings();
+  const PlanKey key{fetches, training, VariantOf(settings)};
   const std::lock_guard lock(plans_mutex_);
   Plans& plans = plans_[program];
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
@@ -86,7 +69,7 @@ void Executor::Bind(BoundPlan& bound) {
 }
 
 std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound,
-                                                           const RunContext& context) const {
+                                                           const PlanRun& run) const {
   const std::lock_guard lock(bound.derived_mutex_);
   if (bound.derived_ && std::ranges::equal(bound.derived_->versions, bound.states_, {}, {},
                                            &StateStore::Entry::version)) {
@@ -101,22 +84,16 @@ std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound,
     frame.Refer(plan.program().states[i].var, bound.states_[i]->value);
     derived->versions.push_back(bound.states_[i]->version);
   }
-  plan.RunDerived(context, frame);
-  if (!plan.derived_vars().empty()) RaiseDeviceFault(device_);
-  for (const Var var : plan.derived_vars()) derived->values.push_back(frame.Get(var));
+  derived->values = run.Derive(frame);
   return bound.derived_ = std::move(derived);
 }
 
-std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) try {
-  CheckFeeds(bound.inputs(), feeds);
-  Bind(bound);
-  return RunBound(bound, std::move(feeds));
-} catch (const BadValue& bad) {
-  bad.Raise();
-} catch (const Error& error) {
-  // What the failed run took is now cached, and would keep others, such as a GPU's driver, short.
-  if (error.kind() == ErrorKind::kMemory) device_.pool().Trim();
-  throw;
+std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) {
+  return Guarded(device_, [&] {
+    CheckFeeds(bound.inputs(), feeds);
+    Bind(bound);
+    return RunBound(bound, std::move(feeds));
+  });
 }
 
 std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds) {
@@ -129,13 +106,9 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   std::unique_lock writing(state_.mutex(), std::defer_lock);
   updates ? writing.lock() : reading.lock();
 
-  const auto device_lock = device_.BeginRun();
-
-  const Settings settings = CurrentSettings();
+  const PlanRun run(plan, CurrentSettings());
+  const RunContext& context = run.context();
   const bool checks = plan.settings().check_nan_inf;
-  const auto watcher =
-      Watcher::IsWanted(plan, settings) ? std::make_unique<Watcher>(plan, settings) : nullptr;
-  const RunContext context = ContextFor(plan, settings, watcher.get());
   Frame frame(program.vars.size());
   for (size_t i = 0; i < bound.states_.size(); ++i) {
     frame.Refer(program.states[i].var, bound.states_[i]->value);
@@ -144,7 +117,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
     frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
   }
   if (checks) CheckGivenValues(plan, frame);
-  const auto derived = Derive(bound, context);
+  const auto derived = Derive(bound, run);
   for (size_t i = 0; i < derived->values.size(); ++i) {
     frame.Refer(plan.derived_vars()[i], derived->values[i]);
   }
@@ -171,7 +144,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
     for (StateStore::Entry* entry : bound.updated_) ++entry->version;
     plan.RunUpdates(context, frame);
   }
-  if (watcher) watcher->Finish();
+  run.Finish();
   return results;
 }
 

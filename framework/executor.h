@@ -8,14 +8,14 @@
 #include <tuple>
 #include <vector>
 
+#include "framework/plan.h"
 #include "framework/program.h"
 #include "framework/state_store.h"
 #include "framework/value.h"
 
 namespace lodrt {
 
-class Plan;
-struct RunContext;
+class PlanRun;
 
 // A plan, bound to the state of one executor. It needs its source program no longer.
 class BoundPlan {
@@ -67,13 +67,12 @@ class Executor {
   StateStore& state() { return state_; }
 
  private:
-  using PlanKey = std::tuple<Vars, std::optional<bool>, bool, bool, int64_t, bool>;
+  using PlanKey = std::tuple<Vars, std::optional<bool>, PlanVariant>;
   using Plans = std::map<PlanKey, std::shared_ptr<BoundPlan>>;
 
   void Bind(BoundPlan& bound);
   std::vector<Value> RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds);
-  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound,
-                                                   const RunContext& context) const;
+  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, const PlanRun& run) const;
 
   const Device& device_;
   StateStore state_;

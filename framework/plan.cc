@@ -12,6 +12,16 @@
 
 namespace lodrt {
 
+Settings PlanningSettings() {
+  Settings settings = CurrentSettings();
+  if (settings.check_nan_inf) settings.optimize = false;  // The passes hide the user's operators.
+  return settings;
+}
+
+PlanVariant VariantOf(const Settings& settings) {
+  return {settings.optimize, settings.allow_tf32, settings.simd, settings.check_nan_inf};
+}
+
 Plan::Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
            const Settings& settings)
     : device_(device),

@@ -1,12 +1,18 @@
 #pragma once
 
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "framework/compiled_block.h"
 #include "framework/program.h"
 
 namespace lodrt {
+
+// The current flags as a new plan takes them. Settings of one variant give the same plan.
+Settings PlanningSettings();
+using PlanVariant = std::tuple<bool, bool, int64_t, bool>;
+PlanVariant VariantOf(const Settings& settings);
 
 // How to compute some variables of a program: the passes have run, the kernels are chosen, and
 // each value's last use is known. It is made once, fits any lengths, and never changes, so threads

@@ -11,7 +11,8 @@ Rewriter::Rewriter(const Program& program, const Vars& results, bool optimizing)
 
 Graph Rewriter::Run() {
   Graph graph;
-  Builder builder(graph.program, optimizing_);
+  Builder builder(graph.program,
+                  optimizing_ ? Builder::Mode::kOptimizing : Builder::Mode::kRuntime);
   for (const InputSpec& input : old_.inputs) {
     if (usage_.IsLive(input.var)) Bind(input.var, builder.AddInput(input));
   }

@@ -86,7 +86,7 @@ class SequenceFuser {
   std::unique_ptr<Op> Join() {
     auto joined = std::make_unique<Op>();
     auto sequence = std::make_shared<SequenceProgram>();
-    Builder builder(sequence->graph.program, /*optimizing=*/true);
+    Builder builder(sequence->graph.program, Builder::Mode::kOptimizing);
     std::map<Var, Var> inner;
     const auto read = [&](Var var) {
       if (!inner.contains(var)) {
