@@ -9,6 +9,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "platform/float_mode.h"
@@ -44,9 +45,10 @@ struct Job {
 
 class Pool {
  public:
-  void Run(Job& job, int threads) {
+  // `workers` is how many threads of its own the pool should have.
+  void Run(Job& job, int workers) {
     std::unique_lock lock(mutex_);
-    Grow(threads - 1);
+    Grow(workers);
     open_jobs_.push_back(&job);
     has_work_ = true;
     for (int i = 1; i < job.count; ++i) work_arrived_.notify_one();
@@ -58,6 +60,23 @@ class Pool {
       lock.lock();
       job_finished_.wait(lock, done);
     }
+  }
+
+  // Runs tasks until the pool is closed.
+  void Work() {
+    const auto is_called = [&] { return has_work_ || is_closed_; };
+    while (!is_closed_) {
+      const bool seen = Watch(is_called);
+      std::unique_lock lock(mutex_);
+      if (!seen) work_arrived_.wait(lock, is_called);
+      if (has_work_) RunNextTask(*open_jobs_.front(), lock);
+    }
+  }
+
+  void Close() {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    work_arrived_.notify_all();
   }
 
  private:
@@ -93,20 +112,12 @@ class Pool {
     if (++job.finished == count) job_finished_.notify_all();
   }
 
-  [[noreturn]] void Work() {
-    for (;;) {
-      const bool seen = Watch([&] { return has_work_.load(); });
-      std::unique_lock lock(mutex_);
-      if (!seen) work_arrived_.wait(lock, [&] { return has_work_.load(); });
-      if (has_work_) RunNextTask(*open_jobs_.front(), lock);
-    }
-  }
-
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable job_finished_;
   std::vector<Job*> open_jobs_;
   std::atomic<bool> has_work_ = false;
+  std::atomic<bool> is_closed_ = false;
   int workers_ = 0;
 };
 
@@ -119,7 +130,35 @@ Pool& SharedPool() {
   return *pool;
 }
 
+thread_local BorrowedThreads::StartTeam start_team = nullptr;
+thread_local Pool* team_pool = nullptr;  // While this thread is a member of a team.
+
+// The team is the workers of a pool that lasts for one job, and for the jobs that its tasks start.
+void RunOnTeam(Job& job, int threads) {
+  struct Team {
+    Job& job;
+    Pool pool = {};
+    std::thread::id leader = std::this_thread::get_id();
+  } team{job};
+  const auto member = [](void* data) noexcept {
+    Team& team = *static_cast<Team*>(data);
+    team_pool = &team.pool;
+    if (std::this_thread::get_id() == team.leader) {
+      team.pool.Run(team.job, 0);
+      team.pool.Close();
+    } else {
+      team.pool.Work();
+    }
+    team_pool = nullptr;
+  };
+  start_team(member, &team, threads, 0);
+}
+
 }  // namespace
+
+BorrowedThreads::BorrowedThreads(StartTeam start) : outer_(std::exchange(start_team, start)) {}
+
+BorrowedThreads::~BorrowedThreads() { start_team = outer_; }
 
 void RunTasks(int count, int threads, const std::function<void(int)>& task) {
   if (count <= 1 || threads <= 1) {
@@ -127,7 +166,13 @@ void RunTasks(int count, int threads, const std::function<void(int)>& task) {
     return;
   }
   Job job{task, count};
-  SharedPool().Run(job, threads);
+  if (team_pool != nullptr) {
+    team_pool->Run(job, 0);
+  } else if (start_team != nullptr) {
+    RunOnTeam(job, threads);
+  } else {
+    SharedPool().Run(job, threads - 1);
+  }
   if (job.error) std::rethrow_exception(job.error);
 }
 
