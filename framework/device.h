@@ -50,12 +50,16 @@ class Device {
   virtual void Zero(std::byte* out, int64_t bytes) const = 0;
   virtual void Copy(std::byte* out, const std::byte* in, int64_t bytes) const = 0;
 
-  // The CPU needs none of the next four: its kernels are called directly, and throw.
+  // The CPU needs none of the next five: its kernels are called directly, and throw.
   virtual void Enqueue(const Launch& /*launch*/) const {}
   virtual FaultRecord* fault_record() const { return nullptr; }
 
-  // Keeps other threads' runs off the device while the lock lives, and clears the fault record.
+  // Keeps other threads' work off the device while the lock lives, and clears the fault record.
   virtual std::unique_lock<std::mutex> BeginRun() const { return {}; }
+
+  // Moves the rest of a run to another library's stream on that GPU, behind all work so far. The
+  // next run starts behind all that the stream holds by then. Throws if the GPU is not this one.
+  virtual void UseStream(int /*gpu*/, uintptr_t /*stream*/) const {}
 
   // The first fault since BeginRun.
   virtual std::optional<Fault> TakeFault() const { return std::nullopt; }

@@ -75,6 +75,7 @@ LoDTensor StateStore::RandomTensor(int64_t updates) const {
 
 std::vector<StateStore::Entry*> StateStore::Bind(const std::vector<StateSpec>& specs) {
   const std::unique_lock lock(mutex_);
+  const auto device_lock = device_.BeginRun();
   std::vector<Entry*> bound;
   for (const StateSpec& spec : specs) {
     bound.push_back(&entries_.at(spec.name));
@@ -86,6 +87,7 @@ std::vector<StateStore::Entry*> StateStore::Bind(const std::vector<StateSpec>& s
 StateDict StateStore::Read(const std::vector<StateSpec>& specs) {
   Declare(specs);
   const std::unique_lock lock(mutex_);
+  const auto device_lock = device_.BeginRun();
   StateDict values;
   for (const StateSpec& spec : specs) {
     values[spec.name] = Cpu().Own(device_.ToHost(Initialised(entries_.at(spec.name))));
@@ -95,6 +97,7 @@ StateDict StateStore::Read(const std::vector<StateSpec>& specs) {
 
 StateDict StateStore::ReadAll() {
   const std::unique_lock lock(mutex_);
+  const auto device_lock = device_.BeginRun();
   StateDict values;
   for (auto& [name, entry] : entries_) values[name] = Cpu().Own(device_.ToHost(Initialised(entry)));
   return values;
@@ -116,6 +119,7 @@ void StateStore::CheckNames(const StateDict& values) const {
 void StateStore::Load(StateDict values, bool strict) {
   const std::unique_lock lock(mutex_);
   if (strict && has_met_program_) CheckNames(values);
+  const auto device_lock = device_.BeginRun();
   int64_t seed = seed_;
   int64_t updates = updates_;
   for (auto& [name, value] : values) {

@@ -1,7 +1,10 @@
+#include <bit>
+
 #include "framework/device.h"
 #include "memory/cuda/device_memory.h"
 #include "operators/primitives/cuda/enqueue.h"
 #include "platform/cuda/context.h"
+#include "platform/error.h"
 
 namespace lodrt::cuda {
 namespace {
@@ -52,8 +55,18 @@ class CudaDevice final : public Device {
 
   std::unique_lock<std::mutex> BeginRun() const override {
     std::unique_lock lock(run_mutex_);
+    Context().UseOwnStream();
     Zero(faults_.get(), sizeof(FaultRecord));
     return lock;
+  }
+
+  void UseStream(int gpu, uintptr_t stream) const override {
+    const Context context;
+    LODRT_REQUIRE(gpu == context.gpu(),
+                  "The tensors are on GPU {}, but lodrt works on GPU {} in this process. Set the "
+                  "flag selected_gpus to {} before lodrt first uses a GPU.",
+                  gpu, context.gpu(), gpu);
+    context.UseStream(std::bit_cast<cudaStream_t>(stream));
   }
 
   std::optional<Fault> TakeFault() const override {

@@ -1,5 +1,7 @@
 #include "platform/cuda/context.h"
 
+#include <atomic>
+
 #include "platform/error.h"
 #include "platform/flags.h"
 
@@ -7,8 +9,18 @@ namespace lodrt::cuda {
 namespace {
 
 struct Handles {
-  cudaStream_t stream;
-  cublasHandle_t blas;
+  Handles() {
+    Check(cudaStreamCreateWithFlags(&own_stream, cudaStreamNonBlocking), "making a stream");
+    Check(cudaEventCreateWithFlags(&hand_over, cudaEventDisableTiming), "making a stream");
+    Check(cublasCreate(&blas), "starting cuBLAS");
+    Check(cublasSetStream(blas, own_stream), "starting cuBLAS");
+    stream = own_stream;
+  }
+
+  cudaStream_t own_stream = nullptr;
+  std::atomic<cudaStream_t> stream = nullptr;
+  cudaEvent_t hand_over = nullptr;
+  cublasHandle_t blas = nullptr;
 };
 
 int ChooseGpu() {
@@ -28,14 +40,8 @@ int ChooseGpu() {
 }
 
 // Never destroyed.
-const Handles& GetHandles() {
-  static const Handles handles = [] {
-    Handles made{};
-    Check(cudaStreamCreateWithFlags(&made.stream, cudaStreamNonBlocking), "making a stream");
-    Check(cublasCreate(&made.blas), "starting cuBLAS");
-    Check(cublasSetStream(made.blas, made.stream), "starting cuBLAS");
-    return made;
-  }();
+Handles& GetHandles() {
+  static Handles handles;
   return handles;
 }
 
@@ -68,5 +74,16 @@ Context::~Context() {
 
 cudaStream_t Context::stream() const { return GetHandles().stream; }
 cublasHandle_t Context::blas() const { return GetHandles().blas; }
+
+void Context::UseStream(cudaStream_t stream) const {
+  Handles& handles = GetHandles();
+  if (stream == handles.stream) return;
+  Check(cudaEventRecord(handles.hand_over, handles.stream), "changing streams");
+  Check(cudaStreamWaitEvent(stream, handles.hand_over, 0), "changing streams");
+  Check(cublasSetStream(handles.blas, stream), "changing streams");
+  handles.stream = stream;
+}
+
+void Context::UseOwnStream() const { UseStream(GetHandles().own_stream); }
 
 }  // namespace lodrt::cuda

@@ -20,10 +20,15 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  // All work goes to this one stream, so memory can be reused as soon as the host is done with it.
+  int gpu() const { return gpu_; }
+
+  // All work goes to one stream at a time, and each waits for the one before it. So memory can be
+  // reused as soon as the host is done with it.
   cudaStream_t stream() const;
 
-  // Only for the thread that holds the device's run lock.
+  // The rest is only for the thread that holds the device's run lock.
+  void UseStream(cudaStream_t stream) const;
+  void UseOwnStream() const;
   cublasHandle_t blas() const;
 
  private:

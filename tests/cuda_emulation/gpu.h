@@ -64,5 +64,6 @@ struct EmulationCounters {
   int64_t copies;
   int64_t waits;
   int64_t allocations;
+  int64_t on_default_stream;  // Launches, copies and waits.
 };
 extern "C" EmulationCounters lodrt_emulation_counters;

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
@@ -10,17 +11,33 @@ using lodrt::emulation::Holds;
 using lodrt::emulation::Memory;
 using lodrt::emulation::Queue;
 
-// There is one, which must be made before use. Work on the default stream would not be ordered
-// with it, so that is refused.
+// There is one queue, so work is refused on a stream that is not ordered behind all earlier work.
+// A stream and an event hold how much of that work they are behind.
 struct EmulatedStream {
-} only_stream;
+  int64_t behind = 0;
+} made_stream, default_stream;
+
+struct EmulatedEvent {
+  int64_t behind = 0;
+} only_event;
+
+int64_t work_so_far = 0;
+
+EmulatedStream* Find(cudaStream_t stream) {
+  return stream == nullptr ? &default_stream : stream == &made_stream ? stream : nullptr;
+}
 
 // There are two GPUs, but only one works: the first, or with LODRT_EMULATE_GPU_1 the second.
 const int kWorkingDevice = std::getenv("LODRT_EMULATE_GPU_1") != nullptr ? 1 : 0;
 thread_local int current_device = 0;
 
 bool IsUsable(cudaStream_t stream) {
-  return stream == &only_stream && current_device == kWorkingDevice;
+  EmulatedStream* found = Find(stream);
+  if (found == nullptr || found->behind != work_so_far || current_device != kWorkingDevice)
+    return false;
+  found->behind = ++work_so_far;
+  if (found == &default_stream) ++lodrt_emulation_counters.on_default_stream;
+  return true;
 }
 
 cudaError_t cudaGetDevice(int* device) {
@@ -55,7 +72,26 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
-  *stream = &only_stream;
+  *stream = &made_stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  if (flags != cudaEventDisableTiming) return cudaErrorInvalidValue;
+  *event = &only_event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (event != &only_event || Find(stream) == nullptr) return cudaErrorInvalidResourceHandle;
+  event->behind = Find(stream)->behind;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
+  if (event != &only_event || Find(stream) == nullptr) return cudaErrorInvalidResourceHandle;
+  if (flags != 0) return cudaErrorInvalidValue;
+  Find(stream)->behind = std::max(Find(stream)->behind, event->behind);
   return cudaSuccess;
 }
 
