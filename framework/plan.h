@@ -25,8 +25,9 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  // The program after the passes, whose variables number the frame.
+  // The program after the passes, whose variables number the frame, and the fetches in it.
   const Program& program() const { return graph_.program; }
+  const Vars& results() const { return graph_.results; }
 
   // Work on state alone, such as packing weights. The values of derived_vars() stay good until
   // that state changes.
