@@ -13,6 +13,7 @@ enum class PassId {
   kKeepMasksAsNumbers,
   kRecomputeSaved,
   kSkipBroadcasts,
+  kPlaceFp8,  // Before any pass joins operands that have different scales.
   kMergeProductSums,
   kSplitProducts,
   kMergeSplitProductSums,  // The first again, as splitting can leave new sums of products.
