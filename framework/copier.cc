@@ -21,18 +21,20 @@ void Copier::Bind(const Vars& old_vars, const Vars& new_vars) {
 }
 
 void Copier::Copy(const Ops& ops, Builder& builder) {
-  for (const auto& op : ops) {
-    if (std::ranges::none_of(op->outputs, [&](Var var) { return Keeps(var); }) ||
-        Map(op->outputs.front()) != kNoVar)
-      continue;
-    builder.origin() = op->origin;
-    if (op->loop) {
-      CopyLoop(*op->loop, builder);
-    } else if (op->control) {
-      CopyControl(*op, builder);
-    } else if (!Visit(*op, builder)) {
-      Bind(op->outputs, builder.EmitAll(op->type(), Map(op->inputs), op->attrs));
-    }
+  for (const auto& op : ops) CopyOp(*op, builder);
+}
+
+void Copier::CopyOp(const Op& op, Builder& builder) {
+  if (std::ranges::none_of(op.outputs, [&](Var var) { return Keeps(var); }) ||
+      Map(op.outputs.front()) != kNoVar)
+    return;
+  builder.origin() = op.origin;
+  if (op.loop) {
+    CopyLoop(*op.loop, builder);
+  } else if (op.control) {
+    CopyControl(op, builder);
+  } else if (!Visit(op, builder)) {
+    Bind(op.outputs, builder.EmitAll(op.type(), Map(op.inputs), op.attrs));
   }
 }
 

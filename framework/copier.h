@@ -16,9 +16,12 @@ class Copier {
   void Bind(Var old_var, Var new_var) { mapped_[old_var] = new_var; }
   void Bind(const Vars& old_vars, const Vars& new_vars);
 
-  void Copy(const Ops& ops, Builder& builder);
+  // It is called again for each block within.
+  virtual void Copy(const Ops& ops, Builder& builder);
 
  protected:
+  void CopyOp(const Op& op, Builder& builder);
+
   // Whether the copy needs `var`.
   virtual bool Keeps(Var var) const;
 

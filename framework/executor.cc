@@ -47,12 +47,16 @@ std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
 
   std::erase_if(plans_, [](const auto& entry) { return entry.first.expired(); });
-  auto bound = std::make_shared<BoundPlan>();
-  bound->plan_ = std::make_shared<const Plan>(
-      *program, fetches, training ? *training : NeedsTraining(*program, fetches), device_,
-      settings);
+  std::shared_ptr<BoundPlan> bound = MakePlan(
+      *program, fetches, training ? *training : NeedsTraining(*program, fetches), settings);
   bound->declared_ = program->states;
   return plans[key] = std::move(bound);
+}
+
+std::shared_ptr<BoundPlan> Executor::MakePlan(const Program& program, const Vars& fetches,
+                                              bool training, const Settings& settings) {
+  return std::make_shared<BoundPlan>(
+      std::make_unique<const Plan>(program, fetches, training, device_, settings));
 }
 
 void Executor::Bind(BoundPlan& bound) {
@@ -99,7 +103,7 @@ std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds)
 std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds) {
   const Plan& plan = bound.plan();
   const Program& program = plan.program();
-  const bool has_samples = feeds.empty() || feeds[0].NumEntries(0) > 0;
+  const bool has_samples = bound.BeginBatch(feeds.empty() || feeds[0].NumEntries(0) > 0);
   const bool updates = has_samples && !plan.updated_state().empty();
 
   std::shared_lock reading(state_.mutex(), std::defer_lock);
@@ -137,8 +141,9 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
     }
   }
 
+  if (updates && checks) RehearseUpdates(plan, frame);
+  bound.EndBatch();
   if (updates) {
-    if (checks) RehearseUpdates(plan, frame);
     const Interruptible interruptible(false);  // Half an update would spoil the state.
     state_.CountUpdate();
     for (StateStore::Entry* entry : bound.updated_) ++entry->version;

@@ -20,6 +20,9 @@ class PlanRun;
 // A plan, bound to the state of one executor. It needs its source program no longer.
 class BoundPlan {
  public:
+  explicit BoundPlan(std::unique_ptr<const Plan> plan) : plan_(std::move(plan)) {}
+  virtual ~BoundPlan() = default;
+
   // The feeds that the fetches need, in the order that Executor::Run takes them.
   const std::vector<InputSpec>& inputs() const;
 
@@ -28,13 +31,18 @@ class BoundPlan {
  private:
   friend class Executor;
 
+  // For a plan whose feeds are only a part of the batch. The first is called before a run reads any
+  // state, and says whether the whole batch has samples. The second may still stop its updates.
+  virtual bool BeginBatch(bool has_samples) { return has_samples; }
+  virtual void EndBatch() {}
+
   // Values that depend on state alone, such as packed weights, with the versions they came from.
   struct Derived {
     std::vector<uint64_t> versions;
     std::vector<Value> values;
   };
 
-  std::shared_ptr<const Plan> plan_;
+  const std::unique_ptr<const Plan> plan_;
   std::vector<StateSpec> declared_;  // All state of the source program.
 
   // The first run fills the next two.
@@ -52,6 +60,7 @@ class BoundPlan {
 class Executor {
  public:
   Executor(std::string_view device, int64_t seed);
+  virtual ~Executor() = default;
 
   // Plans the work that `fetches` need under the current flags, or finds the earlier plan. Unless
   // `training` says otherwise, dropout is on when a gradient or an update is among that work. No
@@ -65,6 +74,12 @@ class Executor {
   std::vector<Value> Run(BoundPlan& bound, std::vector<LoDTensor> feeds);
 
   StateStore& state() { return state_; }
+
+ protected:
+  virtual std::shared_ptr<BoundPlan> MakePlan(const Program& program, const Vars& fetches,
+                                              bool training, const Settings& settings);
+
+  const Device& device() const { return device_; }
 
  private:
   using PlanKey = std::tuple<Vars, std::optional<bool>, PlanVariant>;

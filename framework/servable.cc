@@ -1,5 +1,6 @@
 #include "framework/servable.h"
 
+#include <algorithm>
 #include <set>
 #include <tuple>
 
@@ -133,6 +134,11 @@ class MixingSearch {
 };
 
 }  // namespace
+
+bool MixesSamples(const Program& program, const Vars& vars) {
+  MixingSearch search(program);
+  return std::ranges::any_of(vars, [&](Var var) { return search.Find(var) != nullptr; });
+}
 
 void CheckServable(const Program& program, const NamedOutputs& outputs) {
   LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");

@@ -8,4 +8,7 @@ namespace lodrt {
 // the operator, for an output that does not.
 void CheckServable(const Program& program, const NamedOutputs& outputs);
 
+// Whether what any of `vars` holds for one sample depends on the other samples.
+bool MixesSamples(const Program& program, const Vars& vars);
+
 }  // namespace lodrt

@@ -28,8 +28,11 @@ DEFINE_bool(allow_tf32, false,
 DEFINE_string(selected_gpus, "",
               "CUDA's numbers for the GPUs of this process, with commas between them. The first "
               "is used, from when \"cuda\" is first opened. Empty means GPU 0.");
+DEFINE_bool(sync_nccl_allreduce, true,
+            "Wait for the GPU after each all-reduce between ranks, and check that it succeeded.");
 DEFINE_bool(cpu_deterministic, false,
-            "Make training on the CPU give the same bits on any number of threads.");
+            "Make training on the CPU give the same bits on any number of threads, and add across "
+            "ranks in their order.");
 DEFINE_bool(check_nan_inf, false,
             "Run operator by operator, and fail at the first NaN or infinity that one makes.");
 DEFINE_bool(benchmark, false,
@@ -145,6 +148,11 @@ int CallStackLevel() { return stack_level; }
 int SelectedGpu() {
   const std::lock_guard lock(flags_mutex);
   return FirstGpu(FLAGS_selected_gpus).value_or(0);
+}
+
+bool SyncsNcclAllReduce() {
+  const std::lock_guard lock(flags_mutex);
+  return FLAGS_sync_nccl_allreduce;
 }
 
 std::string TraceFileName() {

@@ -33,6 +33,7 @@ int64_t GpuMemoryLimit();
 bool InitsAllocatedMemory();
 int CallStackLevel();
 int SelectedGpu();
+bool SyncsNcclAllReduce();
 std::string TraceFileName();
 
 struct FlagInfo {
