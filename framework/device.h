@@ -40,6 +40,9 @@ class Device {
   virtual LoopLimits loop_limits() const = 0;
   virtual MemoryPool& pool() const = 0;
 
+  // Whether it multiplies FP8 numbers as they are. Other devices round, and multiply in float32.
+  virtual bool has_fp8_units() const { return false; }
+
   // Host bytes, where kernels can read them. The CPU borrows them.
   virtual Buffer Upload(std::span<const std::byte> bytes) const = 0;
 
