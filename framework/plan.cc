@@ -23,10 +23,10 @@ PlanVariant VariantOf(const Settings& settings) {
 }
 
 Plan::Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
-           const Settings& settings)
+           const Settings& settings, const std::function<void(Graph&)>& rewrite)
     : device_(device),
       settings_(settings),
-      graph_(RunPasses(Prune(source, fetches, training), device, settings)) {
+      graph_(RunPasses(Prune(source, fetches, training), device, settings, rewrite)) {
   VLOG(1) << "Planned:\n" << program().ToString();
 
   std::set<Var> from_feeds;

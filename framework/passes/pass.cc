@@ -28,8 +28,10 @@ bool RegisterPass(PassId id, Pass pass) { return Passes().emplace(id, std::move(
 
 void RunPass(PassId id, Graph& graph, const Device& device) { Passes().at(id)(graph, device); }
 
-Graph RunPasses(const Graph& source, const Device& device, const Settings& settings) {
+Graph RunPasses(const Graph& source, const Device& device, const Settings& settings,
+                const std::function<void(Graph&)>& rewrite) {
   Graph graph = Expand(source.program, source.results, settings.optimize).Run();
+  if (rewrite) rewrite(graph);
   if (!settings.optimize) return graph;
   for (const auto& [id, pass] : Passes()) pass(graph, device);
   return graph;

@@ -35,8 +35,9 @@ bool RegisterPass(PassId id, Pass pass);
 
 void RunPass(PassId id, Graph& graph, const Device& device);
 
-// Expands the operators that stand for others and, unless `settings` turn them off, runs the
-// passes.
-Graph RunPasses(const Graph& source, const Device& device, const Settings& settings);
+// Expands the operators that stand for others, applies `rewrite` if there is one and, unless
+// `settings` turn them off, runs the passes.
+Graph RunPasses(const Graph& source, const Device& device, const Settings& settings,
+                const std::function<void(Graph&)>& rewrite = nullptr);
 
 }  // namespace lodrt
