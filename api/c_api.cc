@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <set>
 #include <span>
 
 #include "api/json_lines.h"
@@ -167,7 +168,8 @@ using namespace lodrt;  // NOLINT(google-build-using-namespace)
 
 struct lodrt_model {
   lodrt_model(const char* path, const char* device, const char* parameters)
-      : model(path, device, parameters) {
+      : model(path, device, parameters),
+        state_keys_(model.state_keys().begin(), model.state_keys().end()) {
     for (const InputSpec& input : model.inputs()) {
       inputs.push_back(Describe(input.source, input.name, input.type, input.symbols));
     }
@@ -197,7 +199,7 @@ struct lodrt_model {
                        .lod_level = static_cast<size_t>(std::max(type.depth, 0)),
                        .symbols = symbols.data(),
                        .symbol_count = symbols.size(),
-                       .is_state = std::ranges::count(model.state_keys(), key) > 0 ? 1 : 0};
+                       .is_state = state_keys_.contains(key) ? 1 : 0};
     if (type.kind == VarKind::kArray) spec.kind = LODRT_KIND_TENSOR_ARRAY;
     if (type.kind == VarKind::kRankTable) {
       spec.kind = LODRT_KIND_RANK_TABLE;
@@ -209,6 +211,7 @@ struct lodrt_model {
     return spec;
   }
 
+  const std::set<std::string_view> state_keys_;
   std::map<const Vocabulary*, std::vector<lodrt_symbol>> symbols_;
 };
 

@@ -1,6 +1,5 @@
 #include "api/model.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "fluid/inference_model.h"
@@ -41,13 +40,17 @@ Model::Model(const std::string& path, std::string_view device, const std::string
   program_ = std::make_shared<const Program>(std::move(file.program));
   executor_.state().Declare(program_->states);
   executor_.state().Load(std::move(file.weights), /*strict=*/true);
+  std::unordered_map<std::string_view, VocabularyPtr> symbols_of_key;
+  for (size_t i = 0; i < inputs().size(); ++i) {
+    input_positions_.emplace(inputs()[i].name, i);
+    symbols_of_key.emplace(inputs()[i].source, inputs()[i].symbols);
+  }
   for (const auto& [name, var, is_state] : file.outputs) {
-    outputs_.push_back({name, program_->Type(var), program_->vars[var].symbols});
+    // A state has its input's symbols, so that whatever comes back can be fed again.
+    const VocabularyPtr& symbols = is_state ? symbols_of_key.at(name) : program_->vars[var].symbols;
+    outputs_.push_back({name, program_->Type(var), symbols, is_state});
     fetches_.push_back(var);
-    if (!is_state) continue;
-    state_keys_.push_back(name);
-    // So that whatever comes back can be fed again.
-    outputs_.back().symbols = std::ranges::find(inputs(), name, &InputSpec::source)->symbols;
+    if (is_state) state_keys_.push_back(name);
   }
 }
 
@@ -57,8 +60,7 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
   const auto bound = executor_.Prepare(program_, fetches_, /*training=*/false);
   std::vector<LoDTensor> needed;
   for (const InputSpec& input : bound->inputs()) {
-    const auto position = std::ranges::find(inputs(), input.name, &InputSpec::name);
-    needed.push_back(std::move(feeds[position - inputs().begin()]));
+    needed.push_back(std::move(feeds[input_positions_.at(input.name)]));
   }
   return executor_.Run(*bound, std::move(needed));
 }
@@ -76,8 +78,7 @@ void Model::Save(const std::string& path) const {
                 batch_dependence_);
   NamedOutputs named;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    const std::string& name = outputs_[i].name;
-    named.push_back({name, fetches_[i], std::ranges::count(state_keys_, name) > 0});
+    named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state});
   }
   SaveModel(path, *program_, named, executor_.state());
 }

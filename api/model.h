@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "framework/executor.h"
@@ -13,6 +14,7 @@ struct OutputSpec {
   std::string name;
   VarType type;  // A tensor or a rank table.
   VocabularyPtr symbols = nullptr;
+  bool is_state = false;
 };
 
 // A saved model, ready to run. It keeps nothing between runs, and any number of threads may run it
@@ -50,6 +52,7 @@ class Model {
  private:
   mutable Executor executor_;
   std::shared_ptr<const Program> program_;
+  std::unordered_map<std::string_view, size_t> input_positions_;  // By name.
   std::vector<OutputSpec> outputs_;
   std::vector<std::string> state_keys_;
   Vars fetches_;

@@ -10,6 +10,12 @@ Feed::Feed(std::string key) : key_(std::move(key)) {}
 Feed::Feed(Feed&&) noexcept = default;
 Feed::~Feed() = default;
 
+bool Feed::HasOtherSymbols(const VocabularyPtr& symbols) const {
+  return std::ranges::any_of(columns_, [&](const InputColumn& column) {
+    return column.spec().symbols && column.spec().symbols != symbols;
+  });
+}
+
 void Feed::BeginList() {
   for (InputColumn& column : columns_) column.BeginList();
 }
@@ -58,16 +64,18 @@ Feeds::Feeds(const std::vector<InputSpec>& inputs, Unit unit,
              std::span<const std::string> optional_keys)
     : inputs_(inputs) {
   for (const InputSpec& input : inputs) {
-    Feed* feed = Find(input.source);
-    if (feed == nullptr) feed = &feeds_.emplace_back(input.source);
-    feed->columns_.emplace_back(input, unit == Unit::kSample);
-    feed->is_optional_ = std::ranges::find(optional_keys, input.source) != optional_keys.end();
+    const auto [position, is_new] = positions_.try_emplace(input.source, feeds_.size());
+    if (is_new) feeds_.emplace_back(input.source);
+    feeds_[position->second].columns_.emplace_back(input, unit == Unit::kSample);
+  }
+  for (const std::string& key : optional_keys) {
+    if (Feed* feed = Find(key)) feed->is_optional_ = true;
   }
 }
 
 Feed* Feeds::Find(std::string_view key) {
-  const auto found = std::ranges::find(feeds_, key, &Feed::key);
-  return found == feeds_.end() ? nullptr : &*found;
+  const auto found = positions_.find(key);
+  return found == positions_.end() ? nullptr : &feeds_[found->second];
 }
 
 void Feeds::EndSample() {

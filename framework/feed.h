@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "framework/program.h"
@@ -24,6 +25,9 @@ class Feed {
   ~Feed();
 
   const std::string& key() const { return key_; }
+
+  // Whether an input that reads the key has symbols, and not these.
+  bool HasOtherSymbols(const VocabularyPtr& symbols) const;
 
   void BeginList();
   void EndList();
@@ -90,6 +94,7 @@ class Feeds {
 
   const std::vector<InputSpec>& inputs_;
   std::vector<Feed> feeds_;
+  std::unordered_map<std::string_view, size_t> positions_;  // In `feeds_`, by key.
   int64_t samples_ = 0;
 };
 

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 #include <set>
 #include <string_view>
@@ -45,14 +44,19 @@ nb::object Simplify(nb::handle value) {
   return nb::module_::import_("lodrt._arrays").attr("simplify")(value);
 }
 
-void RequireKnown(nb::handle key, std::optional<std::string_view> name,
-                  const std::vector<InputSpec>& known) {
-  if (name && std::ranges::find(known, *name, &InputSpec::source) != known.end()) return;
-  std::set<std::string> sources;
-  for (const InputSpec& input : known) sources.insert(fmt::format("\"{}\"", input.source));
-  Fail(name ? ErrorKind::kKey : ErrorKind::kType,
-       "The feed has the key {}, which no input reads. The keys are these strings: [{}].",
-       nb::repr(key).c_str(), fmt::join(sources, ", "));
+using Keys = std::set<std::string, std::less<>>;
+
+[[noreturn]] void FailUnknown(nb::handle key, ErrorKind kind, const Keys& known) {
+  std::string keys;
+  for (const std::string& name : known)
+    keys += fmt::format("{}\"{}\"", keys.empty() ? "" : ", ", name);
+  Fail(kind, "The feed has the key {}, which no input reads. The keys are these strings: [{}].",
+       nb::repr(key).c_str(), keys);
+}
+
+// Ids mean nothing to an input that has other symbols, but the strings do.
+bool NeedsSpelling(const TensorHandle& tensor, const Feed& feed) {
+  return tensor.symbols && feed.HasOtherSymbols(tensor.symbols);
 }
 
 }  // namespace
@@ -72,6 +76,7 @@ ArrayView::ArrayView(nb::handle object) {
 
 std::vector<LoDTensor> FeedReader::Read(const nb::dict& values,
                                         const std::vector<InputSpec>& known) {
+  Keys known_keys;  // Most runs need all their keys, and so never fill it.
   for (const auto& [borrowed_key, borrowed_value] : values) {
     // Walking may run Python code, during which another thread could empty the dict.
     const nb::object key = nb::borrow(borrowed_key);
@@ -79,9 +84,13 @@ std::vector<LoDTensor> FeedReader::Read(const nb::dict& values,
     const auto name = PyUnicode_Check(key.ptr()) ? Utf8(key) : std::nullopt;
     if (Feed* feed = name ? feeds_.Find(*name) : nullptr) {
       Walk(value, *feed, /*whole=*/true);
-    } else {
-      RequireKnown(key, name, known);
+      continue;
     }
+    if (known_keys.empty()) {
+      for (const InputSpec& input : known) known_keys.insert(input.source);
+    }
+    if (!name) FailUnknown(key, ErrorKind::kType, known_keys);
+    if (!known_keys.contains(*name)) FailUnknown(key, ErrorKind::kKey, known_keys);
   }
   return feeds_.Finish();
 }
@@ -127,13 +136,6 @@ void FeedReader::WalkTensor(nb::handle value, Feed& feed) {
     return Walk(value.attr("tolist")(), feed, /*whole=*/false);
   }
   feed.Tensor({*dtype, Shape(sizes.begin() + 1, sizes.end()), sizes[0], tensor.lod, view->data()});
-}
-
-// Ids mean nothing to an input that has other symbols, but the strings do.
-bool FeedReader::NeedsSpelling(const TensorHandle& tensor, const Feed& feed) const {
-  return tensor.symbols && std::ranges::any_of(inputs_, [&](const InputSpec& input) {
-           return input.source == feed.key() && input.symbols && input.symbols != tensor.symbols;
-         });
 }
 
 }  // namespace lodrt::python

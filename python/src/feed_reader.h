@@ -36,7 +36,7 @@ class FeedReader {
   // `inputs` must outlive it.
   explicit FeedReader(const std::vector<InputSpec>& inputs,
                       std::span<const std::string> optional_keys = {})
-      : inputs_(inputs), feeds_(inputs, Feeds::Unit::kBatch, optional_keys) {}
+      : feeds_(inputs, Feeds::Unit::kBatch, optional_keys) {}
 
   // Reads the keys that the inputs need. Any other key must be the source of one of `known`.
   std::vector<LoDTensor> Read(const nb::dict& values, const std::vector<InputSpec>& known);
@@ -44,9 +44,7 @@ class FeedReader {
  private:
   void Walk(nb::handle value, Feed& feed, bool whole);
   void WalkTensor(nb::handle value, Feed& feed);
-  bool NeedsSpelling(const TensorHandle& tensor, const Feed& feed) const;
 
-  const std::vector<InputSpec>& inputs_;
   Feeds feeds_;
   std::forward_list<ArrayView> borrowed_;
 };
