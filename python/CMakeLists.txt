@@ -12,17 +12,20 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lodrt ${bindi
 target_link_libraries(_core PRIVATE lodrt)
 target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 
-# The wheel holds one liblodrt.so, beside the extension. The runner goes to the environment's bin
-# folder, and reaches the library by the path from there to the packages. auditwheel moves it to
-# a folder beside the package, hence its second path. Only a build of the wheel asks for this
-# component.
+# The wheel holds one liblodrt.so, beside the extension. The runner goes to a bin folder, and reaches
+# the library by the path from there to the packages. That is this Python's or, as a wheel goes
+# elsewhere, that of pip's --target, of a virtual environment or --user, of Fedora, or of Debian.
+# Only a build of the wheel asks for this component.
 if(SKBUILD)
   execute_process(COMMAND ${Python_EXECUTABLE} -c
     "import os, sysconfig as s; print(os.path.relpath(s.get_path('platlib'), s.get_path('scripts')))"
     OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
-  set_target_properties(lodrt-run PROPERTIES
-    INSTALL_RPATH "$ORIGIN/${packages}/lodrt;$ORIGIN/../lodrt")
+  set(python python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+  list(APPEND packages
+    .. ../lib/${python}/site-packages ../lib64/${python}/site-packages ../lib/${python}/dist-packages)
+  list(TRANSFORM packages REPLACE ".+" "$ORIGIN/\\0/lodrt")
+  set_target_properties(lodrt-run PROPERTIES INSTALL_RPATH "${packages}")
   install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   if(TARGET lodrt_cuda)
     add_dependencies(_core lodrt_cuda)
