@@ -14,15 +14,15 @@ namespace {
 
 using Integers = std::vector<int64_t>;
 
-std::vector<double> ScoresOnHost(const Device& device, const LoDTensor& scores) {
+CappedVector<double> ScoresOnHost(const Device& device, const LoDTensor& scores) {
   const LoDTensor host = device.ToHost(scores);
   return VisitFloat(host.dtype(), [&]<typename T>() {
-    return std::vector<double>(host.data<T>(), host.data<T>() + host.size());
+    return CappedVector<double>(host.data<T>(), host.data<T>() + host.size());
   });
 }
 
 template <typename Number>
-void SetOutput(const KernelArgs& args, size_t i, const std::vector<Number>& values,
+void SetOutput(const KernelArgs& args, size_t i, const CappedVector<Number>& values,
                const LoD& lod) {
   const VarType& type = args.program.Type(args.op.outputs[i]);
   LoDTensor out = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(values), lod);
@@ -67,9 +67,9 @@ void Step(const KernelArgs& args) {
                   "\"{}\" and \"{}\" do not have the same prefixes.", args.InputName(0),
                   args.InputName(i));
   }
-  const std::vector<double> scores = ScoresOnHost(device, all);
+  const CappedVector<double> scores = ScoresOnHost(device, all);
   const Integers last_ids = IdsOnHost(device, args.In(1));
-  const std::vector<double> last_scores = ScoresOnHost(device, args.In(2));
+  const CappedVector<double> last_scores = ScoresOnHost(device, args.In(2));
   const Integers ids = args.op.inputs.size() > 3 ? IdsOnHost(device, args.In(3)) : Integers();
   const int64_t end_id = args.op.Int("end_id");
   const bool accumulated = args.op.Int("accumulated") != 0;
@@ -77,11 +77,11 @@ void Step(const KernelArgs& args) {
   const Offsets sources = all.lod().RowOffsets(level);
 
   Offsets prefixes(all.rows() + 1);
-  Integers kept_ids;
-  Integers parents;
-  std::vector<double> kept_scores;
+  Indices kept_ids;
+  Indices parents;
+  CappedVector<double> kept_scores;
   for (size_t source = 0; source + 1 < sources.size(); ++source) {
-    std::vector<Candidate> beam;
+    CappedVector<Candidate> beam;
     // Of equal scores the later row wins, so rows go in backwards and the sort is stable.
     for (int64_t row = sources[source + 1]; row-- > sources[source];) {
       if (last_ids[row] == end_id) {
@@ -128,7 +128,7 @@ struct Kept {
   LoD lod;
   Offsets sources;  // In rows.
   Integers ids;
-  std::vector<double> scores;
+  CappedVector<double> scores;
 };
 
 std::vector<Kept> ReadSteps(const KernelArgs& args) {
@@ -153,12 +153,12 @@ void Decode(const KernelArgs& args) {
   const int64_t end_id = args.op.Int("end_id");
   Offsets hypotheses = {0};
   Offsets tokens = {0};
-  Integers ids;
-  std::vector<double> scores;
+  Indices ids;
+  CappedVector<double> scores;
   for (size_t source = 0; source + 1 < steps[0].sources.size(); ++source) {
     size_t last = steps.size() - 1;
     while (last > 0 && steps[last].sources[source] == steps[last].sources[source + 1]) --last;
-    Integers ends;
+    Indices ends;
     for (int64_t row = steps[last].sources[source]; row < steps[last].sources[source + 1]; ++row)
       ends.push_back(row);
     std::ranges::stable_sort(ends, {}, [&](int64_t row) { return Rank(steps[last].scores[row]); });

@@ -59,7 +59,7 @@ class InputColumn {
   bool by_sample_;
   std::vector<int64_t> open_;  // The items so far in each open list, which is the next part's path.
   std::vector<Offsets> offsets_;
-  std::vector<std::byte> elements_;
+  CappedVector<std::byte> elements_;
   std::optional<LoDTensor> shared_;  // A whole value that needed no copy.
   int64_t samples_ = 0;
   bool complete_ = false;

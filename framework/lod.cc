@@ -48,7 +48,7 @@ LoD LoD::FromOffsets(std::vector<Offsets> levels, int64_t rows) {
   return lod;
 }
 
-LoD LoD::FromLengths(const std::vector<std::vector<int64_t>>& lengths, int64_t rows) {
+LoD LoD::FromLengths(const std::vector<Offsets>& lengths, int64_t rows) {
   CheckDepth(lengths.size());
   std::vector<Offsets> levels(lengths.size(), Offsets{0});
   for (size_t level = 0; level < lengths.size(); ++level) {

@@ -5,9 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "memory/capped_vector.h"
+
 namespace lodrt {
 
-using Offsets = std::vector<int64_t>;
+using Offsets = CappedVector<int64_t>;
+using Indices = CappedVector<int64_t>;  // Of rows, or of the entries of a level.
 
 inline constexpr int kMaxLoDDepth = 32;
 
@@ -22,7 +25,7 @@ class LoD {
 
   // Both check their input against `rows`, and name the level and position of a fault.
   static LoD FromOffsets(std::vector<Offsets> levels, int64_t rows);
-  static LoD FromLengths(const std::vector<std::vector<int64_t>>& lengths, int64_t rows);
+  static LoD FromLengths(const std::vector<Offsets>& lengths, int64_t rows);
 
   int depth() const { return static_cast<int>(levels_.size()); }
   const Offsets& operator[](int level) const { return *levels_[level]; }

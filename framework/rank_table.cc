@@ -32,7 +32,7 @@ RankTable::RankTable(const LoD& lod, int level)
   int64_t top = 0;
   for (int64_t i = 0; i < count; ++i) top = std::max(top, std::min(length(i), count + 1));
   const auto bucket = [&](int64_t i) { return top - std::min(length(i), top); };
-  std::vector<int64_t> next(top + 2);
+  Indices next(top + 2);
   for (int64_t i = 0; i < count; ++i) ++next[bucket(i) + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());
   for (int64_t i = 0; i < count; ++i) items_[next[bucket(i)]++] = {i, length(i)};

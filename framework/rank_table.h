@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "framework/lod.h"
 
@@ -27,7 +26,7 @@ class RankTable {
   // `level` is one that ResolveLevel has returned.
   RankTable(const LoD& lod, int level);
 
-  const std::vector<Item>& items() const { return items_; }
+  const CappedVector<Item>& items() const { return items_; }
   int level() const { return lod_.depth() - 1; }
 
   // The source's levels, down to the ranked one.
@@ -36,7 +35,7 @@ class RankTable {
 
  private:
   LoD lod_;
-  std::vector<Item> items_;
+  CappedVector<Item> items_;
 };
 
 }  // namespace lodrt

@@ -4,6 +4,15 @@
 #include <array>
 
 namespace lodrt {
+namespace {
+
+// Elements may share one buffer, and then these are all that an array's length costs.
+template <typename T>
+std::shared_ptr<T> MakeCapped(T value) {
+  return std::allocate_shared<T>(CappedAllocator<T>(), std::move(value));
+}
+
+}  // namespace
 
 // A Braun tree: a node holds element 0, and its two subtrees take the others in turn.
 struct TensorArray::Node {
@@ -21,10 +30,10 @@ TensorArray TensorArray::With(int64_t index, LoDTensor tensor) const {
   TensorArray result = *this;
   result.size_ = std::max(size_, index + 1);
   for (auto* link = &result.root_;; index = (index - 1) / 2) {
-    const auto copy = std::make_shared<Node>(*link ? **link : Node());
+    const auto copy = MakeCapped<Node>(*link ? **link : Node());
     *link = copy;
     if (index == 0) {
-      copy->tensor = std::make_shared<const LoDTensor>(std::move(tensor));
+      copy->tensor = MakeCapped<LoDTensor>(std::move(tensor));
       return result;
     }
     link = &copy->subtrees[(index - 1) % 2];

@@ -93,24 +93,44 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
   return buffer;
 }
 
+void MemoryPool::RequireRoom(int64_t size, int64_t limit) const {
+  if (limit <= 0) return;
+  const int64_t in_use = statistics_.used_bytes + reserved_bytes_;
+  if (size <= limit - in_use) return;
+  Fail(ErrorKind::kMemory,
+       "Out of memory: {} bytes are in use, and {} more would pass the cap of {} MiB. Use a "
+       "smaller batch, or raise {}.",
+       in_use, size, limit >> 20, source_.limit_flag);
+}
+
+bool MemoryPool::CacheTakesRoom(int64_t size, int64_t limit) const {
+  return limit > 0 &&
+         size > limit - statistics_.used_bytes - statistics_.cached_bytes - reserved_bytes_;
+}
+
+void MemoryPool::Reserve(int64_t bytes) {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (const int64_t limit = source_.limit(); limit > 0) {
+    lock.lock();
+    RequireRoom(bytes, limit);
+    if (CacheTakesRoom(bytes, limit)) ReleaseCache();
+  }
+  reserved_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+}
+
 void* MemoryPool::Take(int64_t size) {
   const int64_t limit = source_.limit();
   const std::lock_guard lock(mutex_);
   Statistics& stats = statistics_;
-  if (limit > 0 && stats.used_bytes + size > limit) {
-    Fail(ErrorKind::kMemory,
-         "Out of memory: {} bytes are in use, and {} more would pass the cap of {} MiB. Use a "
-         "smaller batch, or raise {}.",
-         stats.used_bytes, size, limit >> 20, source_.limit_flag);
-  }
+  RequireRoom(size, limit);
   void* block = nullptr;
   if (auto& blocks = free_blocks_[size]; !blocks.empty()) {
     block = blocks.back();
     blocks.pop_back();
     stats.cached_bytes -= size;
   } else {
-    const bool over_cap = limit > 0 && stats.used_bytes + stats.cached_bytes + size > limit;
-    if (over_cap || stats.cached_bytes > std::max(kCacheAllowance, 2 * stats.peak_used_bytes)) {
+    if (CacheTakesRoom(size, limit) ||
+        stats.cached_bytes > std::max(kCacheAllowance, 2 * stats.peak_used_bytes)) {
       ReleaseCache();
     }
     block = source_.allocate(size);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,7 +30,7 @@ class MemoryPool {
   struct Source {
     void* (*allocate)(int64_t bytes);  // Returns null when there is no memory.
     void (*release)(void* block);
-    int64_t (*limit)();  // The cap on used and cached bytes together, or 0.
+    int64_t (*limit)();  // The cap on used, cached and reserved bytes together, or 0.
     const char* limit_flag;
     void (*fill)(void* block, int byte, int64_t bytes) = nullptr;  // For init_allocated_mem.
   };
@@ -48,6 +49,10 @@ class MemoryPool {
   // The content is undefined. Throws a memory error, after which the pool still works.
   Buffer Allocate(int64_t bytes);
 
+  // Counts memory from elsewhere against the cap, though not in the statistics. Throws as above.
+  void Reserve(int64_t bytes);
+  void Unreserve(int64_t bytes) { reserved_bytes_.fetch_sub(bytes, std::memory_order_relaxed); }
+
   // Gives all cached blocks back.
   void Trim();
 
@@ -55,12 +60,15 @@ class MemoryPool {
 
  private:
   void* Take(int64_t size);
+  void RequireRoom(int64_t size, int64_t limit) const;
+  bool CacheTakesRoom(int64_t size, int64_t limit) const;
   void ReleaseCache();
 
   const Source source_;
   mutable std::mutex mutex_;
   std::unordered_map<int64_t, std::vector<void*>> free_blocks_;
   Statistics statistics_;
+  std::atomic<int64_t> reserved_bytes_ = 0;  // Not under the mutex, which only a cap needs.
 };
 
 MemoryPool& HostPool();

@@ -73,7 +73,7 @@ Buffer JoinedRows(const KernelArgs& args) {
 void SumRowsById(const KernelArgs& args) {
   const Device& device = args.context.device;
   const VarType& type = args.program.Type(args.op.outputs[0]);
-  std::vector<int64_t> ids;
+  Indices ids;
   for (size_t i = 0; i < args.op.inputs.size(); i += 2) {
     LODRT_REQUIRE(args.In(i).rows() == args.In(i + 1).rows(),
                   "the ids and their rows differ in number.");

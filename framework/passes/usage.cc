@@ -21,8 +21,12 @@ Usage::Usage(const Program& program, const Vars& results) : facts_(program.vars.
   for (Vars pending = results; !pending.empty();) {
     Facts& facts = facts_[pending.back()];
     pending.pop_back();
-    if (!std::exchange(facts.live, true))
-      pending.insert(pending.end(), facts.needs.begin(), facts.needs.end());
+    if (std::exchange(facts.live, true)) continue;
+    pending.insert(pending.end(), facts.needs.begin(), facts.needs.end());
+    if (const Op* op = facts.needs_inputs_of) {
+      pending.insert(pending.end(), op->inputs.begin(), op->inputs.end());
+      for (const Var output : op->outputs) facts_[output].needs_inputs_of = nullptr;
+    }
   }
 
   ForEachOp(program.ops, [&](const Op& op) {
@@ -50,7 +54,7 @@ void Usage::NoteNeeds(const Op& op) {
     return;
   }
   if (!op.loop) {
-    for (const Var output : op.outputs) facts_[output].needs = op.inputs;
+    for (const Var output : op.outputs) facts_[output].needs_inputs_of = &op;
     return;
   }
   // Each output of a loop needs only its own part of the step.

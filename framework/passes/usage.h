@@ -38,6 +38,7 @@ class Usage {
  private:
   struct Facts {
     Vars needs;
+    const Op* needs_inputs_of = nullptr;  // Not copied, as there may be many for many outputs.
     std::vector<const Op*> readers;
     Pace pace = Pace::kFixed;
     bool live = false;

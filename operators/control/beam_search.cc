@@ -33,7 +33,7 @@ VarType BeamType(int depth) { return {DType::kFloat64, {4}, depth}; }
 bool IsBetter(double a, double b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
 
 template <typename T>
-void SetRows(const KernelArgs& args, size_t i, const std::vector<T>& rows, const LoD& lod) {
+void SetRows(const KernelArgs& args, size_t i, const CappedVector<T>& rows, const LoD& lod) {
   const VarType& type = args.program.Type(args.op.outputs[i]);
   LoDTensor tensor = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(rows), lod);
   std::ranges::copy(rows, tensor.data<T>());
@@ -74,9 +74,9 @@ class BeamStep {
     LODRT_REQUIRE(scores_.lod().StartsWith(outer) && scores_.lod() == args_.In(1).lod() &&
                       (shared_room || args_.In(3).lod() == outer),
                   "its inputs belong to different sources.");
-    std::vector<Hypothesis> next;
-    std::vector<int64_t> tokens;
-    std::vector<int64_t> continued;
+    CappedVector<Hypothesis> next;
+    Indices tokens;
+    Indices continued;
     Offsets next_offsets = {0};
     Offsets going_offsets = {0};
     for (int64_t source = 0; source < beam_.NumEntries(level_); ++source) {
@@ -154,7 +154,7 @@ class BeamStep {
   const std::vector<int64_t> room_;
   const int level_;
   const int64_t end_;
-  std::vector<Candidate> candidates_;
+  CappedVector<Candidate> candidates_;
 };
 
 void InferResults(InferContext& ctx) {
@@ -169,12 +169,12 @@ void InferResults(InferContext& ctx) {
 
 struct Result {
   double score;
-  std::vector<int64_t> tokens;
+  Indices tokens;
 };
 
 // The tokens of the hypothesis at `place` in the source's beam of the last of `beams`.
-std::vector<int64_t> Trace(std::span<const LoDTensor> beams, int64_t source, double place) {
-  std::vector<int64_t> tokens;
+Indices Trace(std::span<const LoDTensor> beams, int64_t source, double place) {
+  Indices tokens;
   for (auto beam = beams.rbegin(); beam != beams.rend(); ++beam) {
     const Offsets& offsets = beam->lod()[beam->depth() - 1];
     LODRT_REQUIRE(place >= 0 && place < static_cast<double>(offsets[source + 1] - offsets[source]),
@@ -204,12 +204,12 @@ void Results(const KernelArgs& args) {
     }
   }
 
-  std::vector<int64_t> tokens;
-  std::vector<double> scores;
+  Indices tokens;
+  CappedVector<double> scores;
   Offsets lists = {0};
   Offsets sentences = {0};
   for (int64_t source = 0; source < sources; ++source) {
-    std::vector<Result> results;
+    CappedVector<Result> results;
     if (const auto trail = std::span(beams).first(steps[source]); !trail.empty()) {
       const Offsets& offsets = trail.back().lod()[level];
       for (int64_t row = offsets[source]; row < offsets[source + 1]; ++row) {

@@ -15,8 +15,6 @@
 namespace lodrt {
 namespace {
 
-using Indices = std::vector<int64_t>;
-
 // The samples for which a predicate is true, and then the others. A rowless one has one sample.
 std::array<Indices, 2> Partition(const Device& device, const Value& predicate) {
   const LoDTensor mask = device.ToHost(std::get<LoDTensor>(predicate));

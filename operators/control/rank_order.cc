@@ -15,8 +15,6 @@
 namespace lodrt {
 namespace {
 
-using Indices = std::vector<int64_t>;
-
 // It is the last input of each operator.
 const RankTable& TableOf(const KernelArgs& args) {
   return *std::get<RankTablePtr>(args.frame.Get(args.op.inputs.back()));

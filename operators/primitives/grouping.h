@@ -1,7 +1,6 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "framework/lod.h"
 
@@ -13,8 +12,8 @@ namespace lodrt {
 struct Grouping {
   explicit Grouping(std::span<const int64_t> keys);
 
-  std::vector<int64_t> order;
-  std::vector<int64_t> distinct;
+  Indices order;
+  Indices distinct;
   Offsets offsets;  // Into `order`, for each distinct key.
 };
 

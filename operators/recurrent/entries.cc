@@ -6,12 +6,12 @@ namespace lodrt {
 
 LoDTensor TakeEntries(const RunContext& context, const LoDTensor& tensor, int level,
                       std::span<const int64_t> entries) {
-  std::vector<int64_t> taken(entries.begin(), entries.end());
+  Indices taken(entries.begin(), entries.end());
   LoD lod;
   for (; level < tensor.depth(); ++level) {
     const Offsets& source = tensor.lod()[level];
     Offsets offsets = {0};
-    std::vector<int64_t> finer;
+    Indices finer;
     for (const int64_t entry : taken) {
       for (int64_t at = source[entry]; at < source[entry + 1]; ++at) finer.push_back(at);
       offsets.push_back(std::ssize(finer));
@@ -49,7 +49,7 @@ LoDTensor Assemble(const RunContext& context, const VarType& type, const LoD& ou
       context.device.pool().Allocate(LoDTensor::BytesFor(type.dtype, type.shape, rows));
   std::byte* next = buffer.get();
   std::vector<Offsets> levels(type.depth, Offsets{0});
-  std::vector<int64_t> places(count);
+  Indices places(count);
   int64_t place = 0;
   for (Piece& piece : pieces) {
     for (const int64_t entry : piece.entries) places[entry] = place++;

@@ -19,7 +19,7 @@ LoDTensor FirstSamples(const LoDTensor& tensor, int64_t count);
 // Some samples, and the entry of a larger tensor that each is to become.
 struct Piece {
   LoDTensor samples;
-  std::vector<int64_t> entries;
+  Indices entries;
 };
 
 // Puts every piece's samples in their places, under the levels `outer`. The pieces have the type

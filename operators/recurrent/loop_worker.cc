@@ -374,7 +374,7 @@ class Worker {
   Buffer workspace_;
   std::vector<Place> places_;
   std::vector<View> views_;
-  std::vector<int64_t> group_;  // The sequences that step together now.
+  Indices group_;  // The sequences that step together now.
   std::vector<LoDTensor> deep_statics_;
   LoopPartial result_;
 };

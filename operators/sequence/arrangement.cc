@@ -29,8 +29,8 @@ void MovePieces(const KernelArgs& args, const Arrangement& plan) {
   if (plan.has_zeros) device.Zero(out.data(), out.bytes());
   const int64_t bytes = plan.piece_width * SizeOf(out.dtype());
   for (size_t input = 0; input < plan.runs.size(); ++input) {
-    std::vector<int64_t> targets;
-    std::vector<int64_t> sources;
+    Indices targets;
+    Indices sources;
     ForEachPiece(plan, input, [&](int64_t to, int64_t from) {
       targets.push_back(to);
       sources.push_back(from);
@@ -50,7 +50,7 @@ void SumPieces(const RunContext& context, const LoDTensor& out, const LoDTensor&
   Offsets offsets(out.size() / plan.piece_width + 1);
   ForEachPiece(plan, input, [&](int64_t /*to*/, int64_t from) { ++offsets[from + 1]; });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-  std::vector<int64_t> places(offsets.back());
+  Indices places(offsets.back());
   Offsets next = offsets;
   ForEachPiece(plan, input, [&](int64_t to, int64_t from) { places[next[from]++] = to; });
   const DeviceIndex order(context.device, places);

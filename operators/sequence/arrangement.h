@@ -22,7 +22,7 @@ struct Arrangement {
   int64_t piece_width = 0;  // In elements.
   int64_t pieces = 0;
   bool has_zeros = false;
-  std::vector<std::vector<Run>> runs = {};  // For each input.
+  std::vector<CappedVector<Run>> runs = {};  // For each input.
 
   // Each appends `count` pieces.
   void Move(size_t input, int64_t from, int64_t count, int64_t step = 1);

@@ -86,7 +86,7 @@ void Collapse(const KernelArgs& args) {
   const std::vector<int64_t> ids = IdsOnHost(device, args.In(0));
   const Offsets& frames = args.In(0).lod()[args.In(0).depth() - 1];
   const int64_t blank = args.op.Int("blank");
-  std::vector<int64_t> kept;
+  Indices kept;
   Offsets offsets = {0};
   for (size_t i = 0; i + 1 < frames.size(); ++i) {
     int64_t previous = blank;

@@ -16,7 +16,7 @@ namespace lodrt {
 namespace {
 
 // Numbers each way to group an item's rows, which is the lengths of all sequences within it.
-using Forms = std::map<std::vector<int64_t>, int64_t>;
+using Forms = std::map<Indices, int64_t>;
 
 // The items of one input, on the device.
 class Items {
@@ -25,7 +25,7 @@ class Items {
       : ids_(ids), offsets_(device, ids.lod()[level]) {
     if (level + 1 == ids.depth() && ids.width() == 1) return;
     for (int64_t item = 0; item < ids.NumEntries(level + 1); ++item) {
-      std::vector<int64_t> lengths;
+      Indices lengths;
       int64_t begin = item;
       int64_t end = item + 1;
       for (int finer = level + 1; finer < ids.depth(); ++finer) {
@@ -51,7 +51,7 @@ class Items {
  private:
   const LoDTensor& ids_;
   Offsets host_starts_ = {0};  // The CPU's kernel reads these two in place.
-  std::vector<int64_t> host_forms_;
+  Indices host_forms_;
   DeviceIndex offsets_;
   std::optional<DeviceIndex> starts_;
   std::optional<DeviceIndex> forms_;

@@ -26,7 +26,7 @@ void Expand(const KernelArgs& args) {
                 "\"{}\" and \"{}\" have different outer sequences, {}.", args.InputName(0),
                 args.InputName(1), x.lod().DescribeDifference(like.lod()));
   const Offsets offsets = like.lod().RowOffsets(x.depth());
-  std::vector<int64_t> sources(like.rows());
+  Indices sources(like.rows());
   for (int64_t i = 0; i < x.rows(); ++i) {
     std::fill(sources.begin() + offsets[i], sources.begin() + offsets[i + 1], i);
   }

@@ -28,8 +28,8 @@ Kind KindOf(const Op& op) {
 
 void TakeEnds(const RunContext& context, const LoDTensor& out, const LoDTensor& x,
               const Offsets& offsets, bool last) {
-  std::vector<int64_t> sequences;
-  std::vector<int64_t> rows;
+  Indices sequences;
+  Indices rows;
   for (int64_t i = 0; i < out.rows(); ++i) {
     if (offsets[i] == offsets[i + 1]) continue;
     sequences.push_back(i);

@@ -15,7 +15,7 @@ namespace lodrt {
 namespace {
 
 struct Regrouping {
-  std::vector<int64_t> order;  // The source of each row.
+  Indices order;  // The source of each row.
   LoD lod;
 };
 

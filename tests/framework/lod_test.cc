@@ -41,8 +41,8 @@ TEST(RankTable, RanksAnyLevel) {
 TEST(RankTable, EqualsAStableSortForShortAndLongSequences) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
-    std::vector<int64_t> lengths(random() % 12);
-    std::vector<Item> want;
+    Offsets lengths(random() % 12);
+    CappedVector<Item> want;
     int64_t rows = 0;
     for (int64_t& length : lengths) {
       length = static_cast<int64_t>(random() % (round % 2 == 0 ? 4 : 20));

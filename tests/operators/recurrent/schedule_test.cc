@@ -9,7 +9,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-RankTable Rank(const std::vector<int64_t>& lengths) {
+RankTable Rank(const Offsets& lengths) {
   return {LoD::FromLengths({lengths}, std::reduce(lengths.begin(), lengths.end())), 0};
 }
 
