@@ -10,6 +10,13 @@ Feed::Feed(std::string key) : key_(std::move(key)) {}
 Feed::Feed(Feed&&) noexcept = default;
 Feed::~Feed() = default;
 
+std::vector<const InputSpec*> Feed::inputs() const {
+  std::vector<const InputSpec*> specs;
+  specs.reserve(columns_.size());
+  for (const InputColumn& column : columns_) specs.push_back(&column.spec());
+  return specs;
+}
+
 bool Feed::HasOtherSymbols(const VocabularyPtr& symbols) const {
   return std::ranges::any_of(columns_, [&](const InputColumn& column) {
     return column.spec().symbols && column.spec().symbols != symbols;

@@ -26,6 +26,9 @@ class Feed {
 
   const std::string& key() const { return key_; }
 
+  // Those that read the key.
+  std::vector<const InputSpec*> inputs() const;
+
   // Whether an input that reads the key has symbols, and not these.
   bool HasOtherSymbols(const VocabularyPtr& symbols) const;
 

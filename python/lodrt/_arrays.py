@@ -1,5 +1,6 @@
 """The rules by which outside numbers take one of the five dtypes."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,10 +83,12 @@ def simplify(value: object) -> Array | list[Any] | None:
 
     The extension calls this for whatever it does not read itself.
     """
-    if isinstance(value, range):
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
         return list(value)
     if not hasattr(value, "__array__"):
         return None
+    if hasattr(value, "to_pylist") and getattr(value, "null_count", None):
+        return list(value.to_pylist())  # NumPy would make a NaN of each of Arrow's nulls.
     array = np.asarray(value)
     if array.dtype.name in _NAMES.values():
         return convert(array, array.dtype.name, "The feed")

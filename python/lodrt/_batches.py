@@ -1,28 +1,30 @@
 """Cuts a data set into feeds."""
 
+import functools
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping, Sequence, Sized
-from typing import Any, NoReturn, TypeAlias
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_list, as_text, wrong_type
 from lodrt._arrays import Array
+from lodrt._batch_columns import Column, as_column, count_tokens, take
 from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
-from lodrt._tensor import LoDTensor
-
-# One entry for each sample.
-_Column: TypeAlias = list[Any] | Array
+from lodrt._tables import AnyTable, Table, as_table
 
 
 class Batches:
     """A data set, and a rule that cuts it into feeds anew for each epoch.
 
-    `data` is a dict from feed keys to columns, each of which is anything that a run can be fed, or
-    a list with one dict for each sample. A batch has at most `size` samples and `max_tokens`
-    tokens; give either or both. A sample's tokens are the length of its entry in the column `by`,
-    the first by default, and at least 1. A sample over the budget is a batch of its own.
+    `data` is a dict from feed keys to columns, each of which is anything that a run can be fed, a
+    list with one dict for each sample, or a table of Arrow, pandas or Polars. A table may have
+    columns that no input reads, and those are never touched.
+
+    A batch has at most `size` samples and `max_tokens` tokens; give either or both. A sample's
+    tokens are the length of its entry in the column `by`, the first by default, and at least 1. A
+    sample over the budget is a batch of its own.
 
     Each epoch has every sample once, in an order that depends on `seed` and the epoch's number
     alone. As nothing is padded, samples are not grouped by length.
@@ -40,7 +42,7 @@ class Batches:
 
     def __init__(
         self,
-        data: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        data: Mapping[str, Any] | Sequence[Mapping[str, Any]] | AnyTable,
         *,
         size: int | None = None,
         max_tokens: int | None = None,
@@ -48,8 +50,13 @@ class Batches:
         shuffle: bool = True,
         seed: int = 0,
     ) -> None:
-        self._columns = _as_columns(data)
-        self._samples = len(next(iter(self._columns.values()), ()))
+        self._table: Table | None = None
+        self._columns: dict[str, Column] = {}  # Of a table, those that have been read.
+        if not isinstance(data, Mapping) and (found := as_table(data, "Batches: data")):
+            self._table, self._samples = found
+        else:
+            self._columns = _as_columns(data)
+            self._samples = len(next(iter(self._columns.values()), ()))
         if size is None and max_tokens is None:
             raise InvalidValueError("Batches: give size=, max_tokens= or both.")
         if by is not None and max_tokens is None:
@@ -61,11 +68,11 @@ class Batches:
             self._max_tokens, self._tokens = self._samples, np.ones(self._samples, np.int64)
         else:
             self._max_tokens = as_int(max_tokens, "Batches: max_tokens", 1)
-            self._tokens = _count_tokens(self._columns, by)
+            self._tokens = self._count_tokens(by)
         seed = as_int(seed, "Batches: seed")
         self._seed = seed if as_bool(shuffle, "Batches: shuffle") else None
 
-    def epoch(self, number: int) -> Iterator[dict[str, Any]]:
+    def epoch(self, number: int) -> Iterator[MutableMapping[str, Any]]:
         """The feeds of one epoch. Epochs count from 0."""
         return map(self._feed, self._cut(as_int(number, "Batches.epoch: number", 0)))
 
@@ -94,12 +101,27 @@ class Batches:
             cuts.append(max(start + 1, min(ends[start], start + self._size)))
         return [order[start:end] for start, end in itertools.pairwise(cuts)]
 
-    def _feed(self, samples: Array) -> dict[str, Any]:
-        places = samples.tolist()
-        return {
-            key: [column[i] for i in places] if isinstance(column, list) else column[samples]
-            for key, column in self._columns.items()
-        }
+    def _feed(self, samples: Array) -> MutableMapping[str, Any]:
+        if self._table is None:
+            return {key: take(column, samples) for key, column in self._columns.items()}
+        return Table.of(self._table, functools.partial(self._take, samples))
+
+    def _take(self, samples: Array, key: str) -> object:
+        return take(self._column(key), samples)
+
+    def _column(self, key: str) -> Column:
+        if self._table is not None and key not in self._columns:
+            self._columns[key] = as_column(self._table[key], f'Batches: data["{key}"]')
+        return self._columns[key]
+
+    def _count_tokens(self, by: str | None) -> Array:
+        keys = list(self._columns if self._table is None else self._table)
+        if not keys:
+            return np.ones(self._samples, np.int64)
+        key = keys[0] if by is None else as_text(by, "Batches: by")
+        if key not in keys:
+            raise MissingKeyError(f'Batches: by is "{key}", but the columns are {keys}.')
+        return count_tokens(self._column(key), f'Batches: data["{key}"]')
 
     def _identity(self) -> dict[str, int | None]:
         """All that decides which samples make up each batch."""
@@ -112,11 +134,12 @@ class Batches:
         }
 
 
-def _as_columns(data: object) -> dict[str, _Column]:
+def _as_columns(data: object) -> dict[str, Column]:
     if not isinstance(data, Mapping):
-        data = _transpose(as_list(data, "Batches: data", "a dict of columns or a list of dicts"))
+        expected = "a dict of columns, a list of dicts or a table"
+        data = _transpose(as_list(data, "Batches: data", expected))
     columns = {
-        as_text(key, "Batches: a key of data"): _as_column(column, f'Batches: data["{key}"]')
+        as_text(key, "Batches: a key of data"): as_column(column, f'Batches: data["{key}"]')
         for key, column in data.items()
     }
     for (key, column), (next_key, next_column) in itertools.pairwise(columns.items()):
@@ -138,31 +161,3 @@ def _transpose(samples: list[Any]) -> dict[Any, list[Any]]:
                 f"{list(samples[0])}. All samples need the same ones."
             )
     return {key: [sample[key] for sample in samples] for key in (samples[0] if samples else ())}
-
-
-def _as_column(column: object, what: str) -> _Column:
-    if isinstance(column, np.ndarray) and column.ndim:
-        return column
-    if not isinstance(column, LoDTensor):
-        return as_list(
-            column, what, "a list, an array or a LoDTensor, with an entry for each sample"
-        )
-    if column._symbols is not None:
-        return column.tolist()
-    entries: _Column = column.values
-    for offsets in reversed(column.offsets):
-        entries = [entries[start:end] for start, end in itertools.pairwise(offsets)]
-    return entries
-
-
-def _count_tokens(columns: dict[str, _Column], by: str | None) -> Array:
-    if not columns:
-        return np.zeros(0, np.int64)
-    key = next(iter(columns)) if by is None else as_text(by, "Batches: by")
-    if key not in columns:
-        raise MissingKeyError(f'Batches: by is "{key}", but the columns are {list(columns)}.')
-    for i, entry in enumerate(columns[key]):
-        if not isinstance(entry, Sized) or getattr(entry, "ndim", 1) == 0:
-            what = f'Batches: data["{key}"][{i}]'
-            raise wrong_type(entry, what, "a sequence (by= names the column whose tokens count)")
-    return np.array([max(len(entry), 1) for entry in columns[key]], np.int64)

@@ -38,6 +38,10 @@ class MissingFileError(FileError, FileNotFoundError):
     pass
 
 
+class MissingPackageError(Error, ModuleNotFoundError):
+    pass
+
+
 class OutOfMemoryError(Error, MemoryError):
     pass
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lodrt import _core
-from lodrt._arguments import as_int, as_list
-from lodrt._arrays import Array, as_array, as_dtype, convert
+from lodrt import _arrow, _core, _padded, _ragged
+from lodrt._arguments import as_bool, as_int, as_list, wrong_type
+from lodrt._arrays import Array, as_array, as_dtype, as_numbers, convert
 from lodrt._display import abridged_rows, html_table, sample_text
-from lodrt._errors import InvalidValueError, OutOfRangeError
+from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
 
 
 class LoDTensor(_core.Tensor):
@@ -32,6 +32,18 @@ class LoDTensor(_core.Tensor):
     0: [[1, 2], [3]]
     1: []
     2: [[4]]
+
+    An index picks samples. A slice, a list of integers or a mask gives a LoDTensor. An integer
+    gives one sample, with an array for each innermost sequence. An integer or a slice of step 1
+    copies no rows.
+
+    >>> t[[2, 0]].tolist()
+    [[[4]], [[1, 2], [3]]]
+    >>> list(t)
+    [[array([1, 2]), array([3])], [], [array([4])]]
+
+    Where the sequences of each level have one length, `np.asarray(t)` is a view with an axis for
+    each level. A tensor can be pickled, with its symbols.
     """
 
     __slots__ = ()
@@ -52,6 +64,57 @@ class LoDTensor(_core.Tensor):
         else:
             raise InvalidValueError("LoDTensor: give lengths or offsets, not both.")
         _core.Tensor.__init__(self, array.view(), lod, None)
+
+    @staticmethod
+    def from_arrow(column: object, *, lod_level: int | None = None) -> LoDTensor:
+        """Reads an Arrow array, chunked or not, or a column of pandas or Polars. Needs pyarrow.
+
+        Each depth of lists is a level, but fixed-size lists and fixed-shape tensors at the bottom
+        are the shape of a row. With `lod_level`, all that lies below so many levels is a row.
+        Strings become ids, with symbols. A null is an error that names its row.
+
+        The tensor shares the values, read-only, if they lie in one chunk and are float32, float64,
+        int32 or int64. Other integers become int64, and float16 becomes float32.
+
+        >>> import pyarrow as pa
+        >>> points = pa.array([[[1, 2], [3, 4]], [], [[5, 6]]])
+        >>> lr.LoDTensor.from_arrow(points).lengths
+        [[2, 0, 1], [2, 2, 2]]
+        >>> t = lr.LoDTensor.from_arrow(points[1:], lod_level=1)
+        >>> t.lengths, t.values
+        ([[0, 1]], array([[5, 6]]))
+        """
+        parts = _arrow.unnest(column, "from_arrow: column")
+        depth = parts.ragged_depth
+        if lod_level is not None:
+            depth = as_int(lod_level, "from_arrow: lod_level", 0)
+        if depth > len(parts.lengths):
+            raise InvalidValueError(
+                f"from_arrow: lod_level is {depth}, but the column's lists are nested only "
+                f"{len(parts.lengths)} deep."
+            )
+        shape = (parts.rows(depth), *parts.row_shape(depth))
+        values, symbols = parts.ids() if parts.has_strings else (parts.numbers(), [])
+        lod = _core.LoD.read(parts.lengths[:depth], shape[0], False)
+        return _assemble(values.reshape(shape), lod, _core.Vocabulary(symbols) if symbols else None)
+
+    @staticmethod
+    def from_padded(padded: npt.ArrayLike, lengths: npt.ArrayLike) -> LoDTensor:
+        """Takes the start of each sequence from an array of the shape (samples, length, *row).
+
+        `lengths` has an integer for each sample. For nested sequences it has a list for each
+        level, as `LoDTensor.lengths` does, and `padded` has an axis for each. The rows are copied,
+        unless `padded` is contiguous and has no padding.
+
+        >>> lr.LoDTensor.from_padded([[1, 2, 0], [0, 0, 0], [3, 0, 0]], [2, 0, 1]).tolist()
+        [[1, 2], [], [3]]
+        """
+        array = as_array(padded, "from_padded: padded", "from_padded: the dtype of padded")
+        if lengths is None:
+            raise wrong_type(lengths, "from_padded: lengths", "a list of integers")
+        levels = _as_levels(lengths, "lengths") or [np.zeros(0, np.int64)]
+        lod = _core.LoD.read(levels, max(int(levels[-1].sum()), 0), False)
+        return _assemble(_padded.unpad(array, levels), lod, None)
 
     @property
     def values(self) -> Array:
@@ -83,6 +146,82 @@ class LoDTensor(_core.Tensor):
             symbols.spell(values.tolist()) if flat else _spell(values, symbols).tolist()
         )
 
+    def to_arrow(self, *, large: bool = True) -> Any:
+        """A pyarrow array with a large list for each level, or without `large` a plain list.
+
+        Each axis of a row is a fixed-size list, and ids with symbols are a dictionary. The array
+        shares the tensor's values, unless they are bools or not contiguous.
+
+        >>> t = lr.lod_tensor([[[1, 2]], []])
+        >>> print(t.to_arrow().type)
+        large_list<item: fixed_size_list<item: float>[2]>
+        >>> t.to_arrow().to_pylist()
+        [[[1.0, 2.0]], []]
+        """
+        large = as_bool(large, "to_arrow: large")
+        if self._symbols is None:
+            return _arrow.nest(self._values, self._levels(), None, large)
+        if self._values.size:  # A result's ids can be changed, and this checks them.
+            self._symbols.spell([int(self._values.min()), int(self._values.max())])
+        return _arrow.nest(self._values, self._levels(), self._symbols.symbols(), large)
+
+    def to_padded(
+        self, *, length: int | Sequence[int] | None = None, fill: float | str = 0
+    ) -> Array:
+        """An array with an axis for the samples, one for each level, and then those of a row.
+
+        Each level is as long as its longest sequence, or as `length` says; a longer sequence is an
+        error. `fill` takes the places past the ends, and may be one of the tensor's symbols.
+        Symbols appear as their ids. If nothing needs filling, the array is a view of the tensor.
+
+        >>> t = lr.lod_tensor([[1, 2], [], [3]], 1, "int64")
+        >>> t.to_padded(fill=-1).tolist()
+        [[1, 2], [-1, -1], [3, -1]]
+        >>> lr.LoDTensor.from_padded(t.to_padded(length=8), t.lengths).tolist()
+        [[1, 2], [], [3]]
+        """
+        if isinstance(fill, str) and self._symbols is not None:
+            symbols = self._symbols.symbols()
+            if fill not in symbols:
+                raise InvalidValueError(f"to_padded: fill is {fill!r}, which is not a symbol.")
+            fill = symbols.index(fill)
+        if as_numbers(fill, "to_padded: fill", "a number").ndim:
+            raise wrong_type(fill, "to_padded: fill", "a number")
+        filler = convert(fill, self._values.dtype.name, "to_padded: fill")
+        return _padded.pad(self._values, [*map(np.diff, self._levels())], length, filler)
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if any(_ragged.common_length(np.diff(level)) is None for level in self._levels()):
+            raise InvalidValueError(
+                f"The sequences of a LoDTensor with the lengths {self._lod} do not make one array. "
+                "Use its values, its to_padded(), or list() for an array of each sequence."
+            )
+        array = self._shown(self.to_padded())
+        converted = np.asarray(array, dtype)
+        if copy is False and (converted is not array or self._symbols is not None):
+            raise InvalidValueError("The LoDTensor cannot become this array without a copy.")
+        return converted.copy() if copy else converted
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> Any:
+        """Lets pyarrow, Polars and others take the tensor as a column."""
+        return self.to_arrow().__arrow_c_array__(requested_schema)
+
+    def __getitem__(self, index: int | slice | Sequence[int] | Array) -> Any:
+        samples = _as_samples(index, len(self))
+        if isinstance(samples, int):
+            return self._sample(self._levels(), samples)
+        levels, rows = (
+            _ragged.cut(self._levels(), samples.start, samples.start + len(samples))
+            if isinstance(samples, range)
+            else _ragged.gather(self._levels(), samples)
+        )
+        values = self._values[rows]
+        return _assemble(values, _core.LoD.read(levels, len(values), True), self._symbols)
+
+    def __iter__(self) -> Iterator[Any]:
+        levels = self._levels()
+        return (self._sample(levels, i) for i in range(len(self)))
+
     def __len__(self) -> int:
         """The number of samples."""
         return self._lod.samples if self.lod_level else len(self._values)
@@ -96,6 +235,23 @@ class LoDTensor(_core.Tensor):
 
     def _repr_html_(self) -> str:
         return html_table(self._summary(), ("sample", "length", "values"), self._shown_samples())
+
+    def _levels(self) -> list[Array]:
+        """The offsets, as views."""
+        return [self._lod.offset_array(level) for level in range(self.lod_level)]
+
+    def _sample(self, levels: list[Array], entry: int) -> Any:
+        """An entry of the first of `levels`, which are the finest ones."""
+        if not levels:
+            return self._shown(self._values[entry, ...])[()]
+        start, stop = levels[0][entry], levels[0][entry + 1]
+        if len(levels) == 1:
+            return self._shown(self._values[start:stop])
+        return [self._sample(levels[1:], i) for i in range(start, stop)]
+
+    def _shown(self, values: Array) -> Array:
+        """Some of the values as a result without levels has them: as strings, given symbols."""
+        return values if self._symbols is None else as_strings(values, self._symbols)
 
     def _summary(self) -> str:
         samples, levels = len(self), self.lod_level
@@ -120,7 +276,7 @@ class LoDTensor(_core.Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         symbols = None if self._symbols is None else self._symbols.symbols()
-        return _unpickle, (self._values, self.offsets, symbols)
+        return _unpickle, (self._values, self._levels(), symbols)
 
 
 _core.set_tensor_class(LoDTensor)
@@ -171,6 +327,9 @@ class RankTable:
         index, length = self._items[rank].tolist()
         return index, length
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RankTable, (self._items,)
+
     def __repr__(self) -> str:
         shown = [str(item) for item in RankTable(self._items[:16])]
         if len(shown) < len(self):
@@ -204,6 +363,8 @@ def _row_shape(value: object, lists: int) -> tuple[int, ...] | None:
 def _as_levels(value: object, what: str) -> list[Array]:
     """The extension calls this for the levels that it does not read itself."""
     expected = "one list of integers for each level, such as [[2, 0, 1]]"
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
     levels = [] if value is None else as_list(value, f"LoDTensor: {what}", expected)
     if levels and isinstance(levels[0], int | np.integer):
         levels = [levels]
@@ -213,13 +374,40 @@ def _as_levels(value: object, what: str) -> list[Array]:
     return arrays
 
 
+def _as_samples(index: object, count: int) -> int | range | Array:
+    """The places that an index picks, none of them negative. A range has the step 1."""
+    what, expected = (
+        "The index into a LoDTensor",
+        "an integer, a slice, a list of integers or a mask",
+    )
+    if isinstance(index, slice):
+        try:
+            places = range(count)[index]
+        except (TypeError, ValueError):
+            raise wrong_type(index, what, "a slice of integers, with a step other than 0") from None
+        return places if places.step == 1 else np.fromiter(places, np.int64, len(places))
+    if isinstance(index, tuple):
+        raise WrongTypeError(f"{what} picks samples alone. Write t[i][j] for t[i, j].")
+    picks = as_numbers(index, what, expected)
+    if picks.dtype == bool and picks.ndim == 1:
+        if len(picks) != count:
+            raise OutOfRangeError(f"The mask has {len(picks)} entries, for {count} samples.")
+        return np.flatnonzero(picks)
+    if picks.ndim > 1 or (picks.size and picks.dtype.kind not in "iu"):
+        raise wrong_type(index, what, expected)
+    if (misfits := (picks < -count) | (picks >= count)).any():
+        raise OutOfRangeError(f"There is no sample {picks[misfits][0]} in a LoDTensor of {count}.")
+    return picks.astype(np.int64) % max(count, 1) if picks.ndim else int(picks) % count
+
+
 def _assemble(values: Array, lod: _core.LoD, symbols: _core.Vocabulary | None) -> LoDTensor:
     tensor = LoDTensor.__new__(LoDTensor)
     _core.Tensor.__init__(tensor, values, lod, symbols)
     return tensor
 
 
-def _unpickle(values: Array, offsets: list[list[int]], symbols: list[str] | None) -> LoDTensor:
+def _unpickle(values: Array, offsets: list[npt.ArrayLike], symbols: list[str] | None) -> LoDTensor:
+    """Pickles name this function, so it keeps its module, its name and its arguments for good."""
     lod = LoDTensor(values, offsets=offsets)._lod
     return _assemble(values, lod, None if symbols is None else _core.Vocabulary(symbols))
 

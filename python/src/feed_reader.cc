@@ -1,6 +1,8 @@
 #include "python/src/feed_reader.h"
 
 #include <fmt/format.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <bit>
 #include <set>
@@ -42,6 +44,19 @@ void WalkInteger(nb::handle value, Feed& feed) {
 // Whatever is not common enough to be read here, NumPy turns into something that is.
 nb::object Simplify(nb::handle value) {
   return nb::module_::import_("lodrt._arrays").attr("simplify")(value);
+}
+
+// The same for the whole value of a key. It may be an Arrow column, whose lists do not say where
+// the levels end and a row begins.
+nb::object SimplifyColumn(nb::handle value, const Feed& feed) {
+  nb::list layouts;
+  for (const InputSpec* input : feed.inputs())
+    layouts.append(nb::make_tuple(input->type.depth, input->type.shape));
+  return nb::module_::import_("lodrt._columns").attr("simplify_column")(value, feed.key(), layouts);
+}
+
+bool IsTableColumn(nb::handle value) {
+  return nb::isinstance(value, nb::module_::import_("lodrt._tables").attr("TableColumn"));
 }
 
 using Keys = std::set<std::string, std::less<>>;
@@ -90,7 +105,8 @@ std::vector<LoDTensor> FeedReader::Read(const nb::dict& values,
       for (const InputSpec& input : known) known_keys.insert(input.source);
     }
     if (!name) FailUnknown(key, ErrorKind::kType, known_keys);
-    if (!known_keys.contains(*name)) FailUnknown(key, ErrorKind::kKey, known_keys);
+    if (!known_keys.contains(*name) && !IsTableColumn(value))
+      FailUnknown(key, ErrorKind::kKey, known_keys);
   }
   return feeds_.Finish();
 }
@@ -118,8 +134,9 @@ void FeedReader::Walk(nb::handle value, Feed& feed, bool whole) {
   if (const auto dtype = view.dtype()) return feed.Array(*dtype, view.sizes(), view.data());
   if (nb::isinstance<TensorHandle>(value)) return WalkTensor(value, feed);
 
-  const nb::object simpler = Simplify(value);
-  if (!PyList_Check(simpler.ptr()) && !ArrayView(simpler).dtype()) {
+  const nb::object simpler = whole ? SimplifyColumn(value, feed) : Simplify(value);
+  if (!PyList_Check(simpler.ptr()) && !ArrayView(simpler).dtype() &&
+      !nb::isinstance<TensorHandle>(simpler)) {
     feed.Reject(fmt::format("a value of type {}", Py_TYPE(object)->tp_name));
   }
   Walk(simpler, feed, whole);

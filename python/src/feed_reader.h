@@ -38,7 +38,8 @@ class FeedReader {
                       std::span<const std::string> optional_keys = {})
       : feeds_(inputs, Feeds::Unit::kBatch, optional_keys) {}
 
-  // Reads the keys that the inputs need. Any other key must be the source of one of `known`.
+  // Reads the keys that the inputs need. Any other key must be the source of one of `known`, or
+  // have come with a table.
   std::vector<LoDTensor> Read(const nb::dict& values, const std::vector<InputSpec>& known);
 
  private:

@@ -1,3 +1,4 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -48,6 +49,10 @@ LoD ReadLoD(nb::handle given, int64_t rows, bool as_offsets) {
     read(simplify(given, as_offsets ? "offsets" : "lengths"));
   }
   return as_offsets ? LoD::FromOffsets(std::move(levels), rows) : LoD::FromLengths(levels, rows);
+}
+
+nb::ndarray<nb::numpy, const int64_t> OffsetArray(const LoD& lod, int level) {
+  return {lod[level].data(), {lod[level].size()}};
 }
 
 // Groups the entries of the last level into lists, level by level.
@@ -102,6 +107,7 @@ void BindTensors(nb::module_& module) {
       .def_prop_ro("depth", &LoD::depth)
       .def_prop_ro("samples", [](const LoD& self) { return self.NumSequences(0); })
       .def("offsets", &LoD::operator[])
+      .def("offset_array", OffsetArray, nb::rv_policy::reference_internal)
       .def("lengths", &LoD::Lengths)
       .def("nest", Nest)
       .def("rank", Rank)

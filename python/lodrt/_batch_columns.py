@@ -1,0 +1,60 @@
+"""The columns of a data set, each held so that a batch costs only what is in it."""
+
+from collections.abc import Sized
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from lodrt import _arrow
+from lodrt._arguments import as_list, wrong_type
+from lodrt._arrays import Array
+from lodrt._tensor import LoDTensor
+
+
+class _ArrowArray(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...
+    def take(self, indices: Array, /) -> object: ...
+
+
+# One entry for each sample.
+Column: TypeAlias = list[Any] | Array | LoDTensor | _ArrowArray
+
+_SEQUENCE = "a sequence (by= names the column whose tokens count)"
+
+
+def as_column(value: object, what: str) -> Column:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value
+    if isinstance(value, LoDTensor):
+        if value.lod_level:
+            return value
+        return value.values if value._symbols is None else value.tolist()
+    if _arrow.is_arrow(value):
+        column: _ArrowArray = _arrow.unnest(value, what).contiguous()
+        return column
+    return as_list(value, what, "a list, an array or a LoDTensor, with an entry for each sample")
+
+
+def take(column: Column, samples: Array) -> object:
+    if isinstance(column, list):
+        return [column[i] for i in samples.tolist()]
+    return column[samples] if isinstance(column, np.ndarray | LoDTensor) else column.take(samples)
+
+
+def count_tokens(column: Column, what: str) -> Array:
+    """The length of each entry, and at least 1."""
+    lengths: Array | None
+    if isinstance(column, LoDTensor):
+        lengths = np.diff(column._levels()[0])
+    elif isinstance(column, list | np.ndarray) or not len(column):
+        lengths = np.array([_length(column[i], what, i) for i in range(len(column))], np.int64)
+    elif (lengths := _arrow.entry_lengths(column)) is None:
+        raise wrong_type(column[0].as_py(), f"{what}[0]", _SEQUENCE)
+    return np.maximum(lengths, 1)
+
+
+def _length(entry: object, what: str, sample: int) -> int:
+    if not isinstance(entry, Sized) or getattr(entry, "ndim", 1) == 0:
+        raise wrong_type(entry, f"{what}[{sample}]", _SEQUENCE)
+    return len(entry)
