@@ -49,7 +49,7 @@ TEST(ShareOut, GivesALongSequenceAThreadOfItsOwn) {
 }
 
 TEST(ShareOut, SplitsEqualSequencesEvenly) {
-  const RankTable table = Rank(std::vector<int64_t>(32, 10));
+  const RankTable table = Rank(Offsets(32, 10));
   for (const RankRange& range : ShareOut(table, 2)) EXPECT_EQ(range.size(), 16);
 }
 
