@@ -13,7 +13,10 @@ target_compile_options(lodrt_tests PRIVATE -O0)
 
 add_subdirectory(fuzz)
 
-if(LODRT_SANITIZER)
+if(LODRT_SANITIZER STREQUAL "thread")
+  # A test that starts threads has the word in its name.
+  set(test_filter --gtest_filter=*Thread*-Emulated/*)
+elseif(LODRT_SANITIZER)
   # The emulation switches stacks, which the sanitizers cannot follow.
   set(test_filter --gtest_filter=-Emulated/*)
 else()
