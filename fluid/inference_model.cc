@@ -5,6 +5,7 @@
 
 #include "fluid/files.h"
 #include "fluid/translate.h"
+#include "framework/limits.h"
 #include "framework/text.h"
 #include "platform/error.h"
 
@@ -78,6 +79,7 @@ void TranslateInto(const ProgramDesc& source, ModelFile& model) {
   LODRT_REQUIRE(!fetches.empty(),
                 "it has no fetch operators, so it is cut short or not an inference model. Export "
                 "it with save_inference_model.");
+  CheckLimit(fetches.size(), kMaxListed, "it", "outputs");
   const Translation result = Translate(source, Columns(source, "feed"), fetches, model.program);
   std::set<std::string> named;
   for (size_t i = 0; i < fetches.size(); ++i) {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "framework/capped_arena.h"
+#include "framework/limits.h"
 #include "framework/text.h"
 #include "platform/error.h"
 #include "proto/fluid.pb.h"
@@ -25,6 +27,7 @@ constexpr std::string_view kAbsent = "@EMPTY@";
 using SlotList = google::protobuf::RepeatedPtrField<pb::Slot>;
 
 const std::string& Name(const std::string& name) {
+  CheckLimit(name.size(), kMaxNameBytes, "a name", "bytes");
   RequireUtf8(name, "the name");
   return name;
 }
@@ -181,7 +184,8 @@ bool Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
 }  // namespace
 
 ProgramDesc Decode(std::string_view bytes) {
-  pb::Program message;
+  google::protobuf::Arena arena(CappedArena());
+  auto& message = *google::protobuf::Arena::CreateMessage<pb::Program>(&arena);
   LODRT_REQUIRE(Parse(bytes, message), "it is cut short, damaged, or not a Fluid program.");
   ProgramDesc program;
   for (const pb::Block& in : message.blocks()) {

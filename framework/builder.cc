@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "framework/limits.h"
 #include "framework/op_registry.h"
 #include "platform/error.h"
 
@@ -51,6 +52,7 @@ Builder::Builder(Builder& parent, Ops& ops, BlockKind kind)
       block_(static_cast<int>(program_.is_step.size())),
       mode_(parent.mode_),
       per_sample_(parent.per_sample_ || kind != BlockKind::kPerBatch) {
+  CheckLimit(program_.is_step.size(), kMaxListed, "The program", "blocks of loops and branches");
   program_.is_step.push_back(kind == BlockKind::kStep);
   int nesting = 0;
   for (const Builder* block = this; !block->is_root(); block = block->parent_) ++nesting;
@@ -59,6 +61,7 @@ Builder::Builder(Builder& parent, Ops& ops, BlockKind kind)
 }
 
 Var Builder::NewVar(std::string_view stem, VarType type, int block) {
+  CheckLimit(program_.vars.size() + 1, kMaxVariables, "The program", "variables");
   const auto var = static_cast<Var>(program_.vars.size());
   program_.vars.push_back({fmt::format("{}#{}", stem, var), std::move(type), block});
   return var;
@@ -66,6 +69,7 @@ Var Builder::NewVar(std::string_view stem, VarType type, int block) {
 
 Var Builder::Declare(const std::string& name, const VarType& type) {
   LODRT_REQUIRE(!name.empty(), "An input or a parameter needs a name.");
+  CheckLimit(name.size(), kMaxNameBytes, "A name", "bytes");
   LODRT_REQUIRE(
       !program_.declared.contains(name),
       "The program already has an input or a parameter named \"{}\". Choose another name.", name);
@@ -78,6 +82,7 @@ Var Builder::Declare(const std::string& name, const VarType& type) {
 }
 
 Var Builder::AddInput(InputSpec spec) {
+  CheckLimit(program_.inputs.size() + 1, kMaxListed, "The program", "inputs");
   LODRT_REQUIRE(spec.type.depth >= 0 && spec.type.depth <= kMaxLoDDepth,
                 "The input \"{}\" has lod_level {}, but it must be from 0 to {}.", spec.name,
                 spec.type.depth, kMaxLoDDepth);
@@ -190,6 +195,10 @@ void Builder::RefuseSums(std::string_view type, const Vars& inputs) const {
 }
 
 Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
+  CheckLimit(inputs.size(), kMaxListed, def.type, "inputs");
+  // Passes may lengthen a step that was within the limit.
+  if (in_step() && mode_ == Mode::kUser)
+    CheckLimit(ops_.size() + 1, kMaxListed, "The step of a loop", "operators");
   RefuseSums(def.type, inputs);
   auto op = std::make_unique<Op>();
   op->def = &def;
@@ -198,6 +207,8 @@ Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   op->origin = origin();
   std::vector<VarType> types = InferContext::Infer(program_, *op);
   RefuseMixing(*op, types);
+  // Before the first output is made, as none may outlive its operator.
+  CheckLimit(program_.vars.size() + types.size(), kMaxVariables, "The program", "variables");
 
   Vars* outputs = &op->outputs;
   if (mode_ == Mode::kOptimizing) {

@@ -12,6 +12,9 @@ namespace {
 
 using OpList = std::vector<const Op*>;
 
+// The operators among which a loop looks for others. Many loops would otherwise take square time.
+constexpr int kLookAhead = 512;
+
 // Keeps the order, except that independent loops, such as the two directions of a layer, come
 // together in one group, after whatever the later ones were waiting for.
 std::vector<OpList> GroupLoops(const OpList& ops) {
@@ -22,7 +25,8 @@ std::vector<OpList> GroupLoops(const OpList& ops) {
     waiting.pop_front();
     std::set<Var> blocked(group[0]->outputs.begin(), group[0]->outputs.end());
     std::vector<std::list<const Op*>::iterator> free_ops;
-    for (auto next = waiting.begin(); group[0]->loop && next != waiting.end();) {
+    int left = group[0]->loop ? kLookAhead : 0;
+    for (auto next = waiting.begin(); left > 0 && next != waiting.end(); --left) {
       const Op* op = *next;
       const bool is_blocked =
           std::ranges::any_of(op->inputs, [&](Var var) { return blocked.contains(var); });

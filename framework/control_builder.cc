@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/limits.h"
 #include "framework/op_registry.h"
 #include "platform/error.h"
 
@@ -160,6 +161,8 @@ Vars ControlBuilder::Finish() {
                   program.Name(var));
   }
   LODRT_REQUIRE(!types.empty(), "{}: it needs at least one value.", type_);
+  CheckLimit(types.size(), kMaxListed, type_, "values");
+  CheckLimit(program.vars.size() + types.size(), kMaxVariables, "The program", "variables");
   for (VarType& type : types) {
     op->outputs.push_back(parent_.NewVar(type_, std::move(type), parent_.block_));
     program.vars.back().producer = op.get();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "framework/limits.h"
 #include "framework/op_registry.h"
 #include "framework/rank_table.h"
 
@@ -66,6 +67,7 @@ int InferContext::Level() {
 
 void InferContext::Output(VarType type) {
   CheckShape(type.shape);
+  CheckLimit(outputs_.size() + 1, kMaxListed, "it", "outputs");
   outputs_.push_back(std::move(type));
 }
 

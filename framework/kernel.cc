@@ -33,20 +33,24 @@ int64_t NumSamples(const Value& value) {
   return tensor != nullptr && tensor->has_rows() ? tensor->NumEntries(0) : kRowless;
 }
 
+// Far past the cost at which threads pay, and low enough for sums of costs not to overflow.
+constexpr int64_t kHighestRowCost = int64_t{1} << 40;
+
 // That of a loop is that of one row of its step.
 int64_t RowCost(const KernelSpec& spec) {
   const Op& op = spec.op;
-  if (op.def->row_cost) return op.def->row_cost(spec);
+  if (op.def->row_cost) return std::min(op.def->row_cost(spec), kHighestRowCost);
   int64_t cost = 0;
   for (const Vars* vars : {&op.inputs, &op.outputs}) {
     for (const Var var : *vars) {
       if (spec.program.Type(var).has_rows()) cost += spec.program.Type(var).width();
     }
   }
-  if (!op.loop) return cost;
-  for (const auto& inner : op.loop->ops)
-    cost += RowCost({spec.program, *inner, spec.device, spec.settings});
-  return cost;
+  if (op.loop) {
+    for (const auto& inner : op.loop->ops)
+      cost += RowCost({spec.program, *inner, spec.device, spec.settings});
+  }
+  return std::min(cost, kHighestRowCost);
 }
 
 }  // namespace

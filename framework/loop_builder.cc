@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/limits.h"
 #include "framework/op_registry.h"
 #include "platform/error.h"
 
@@ -15,6 +16,12 @@ void RequireTensor(const Program& program, Var var, std::string_view role) {
   if (program.Type(var).is_tensor()) return;
   Fail(ErrorKind::kType, "dynamic_rnn: the {} \"{}\" is {}, but must be a tensor.", role,
        program.Name(var), program.Type(var).ToString());
+}
+
+template <typename Item>
+void Add(std::vector<Item>& list, Item item, std::string_view things) {
+  CheckLimit(list.size() + 1, kMaxListed, "dynamic_rnn: it", things);
+  list.push_back(item);
 }
 
 VarType StackedType(const Program& program, const Loop& loop, Var inner) {
@@ -76,7 +83,7 @@ Var LoopBuilder::StepInput(Var outer) {
 
   const Var inner = NewVar("step", type.WithDepth(type.depth - Level() - 1), block_);
   program().vars[inner].symbols = program().vars[outer].symbols;
-  loop().step_inputs.push_back({outer, inner});
+  Add(loop().step_inputs, {outer, inner}, "step inputs");
   return step_inputs_[outer] = inner;
 }
 
@@ -95,7 +102,7 @@ Var LoopBuilder::StaticInput(Var outer) {
 
   const Var inner = NewVar("static", type.WithDepth(type.depth - Level()), block_);
   program().vars[inner].symbols = program().vars[outer].symbols;
-  loop().static_inputs.push_back({outer, inner});
+  Add(loop().static_inputs, {outer, inner}, "static inputs");
   static_outers_[inner] = outer;
   return static_inputs_[outer] = inner;
 }
@@ -123,7 +130,8 @@ Var LoopBuilder::Memory(Var initial) {
   if (!Type(initial).has_rows()) initial = Import(initial);
   const Var inner = NewVar("memory", Type(initial).WithDepth(0), block_);
   // Finish gives the final its depth, as the level may not be known yet.
-  loop().memories.push_back({initial, inner, kNoVar, NewVar("final", Type(inner), kUnfinished)});
+  Add(loop().memories, {initial, inner, kNoVar, NewVar("final", Type(inner), kUnfinished)},
+      "memories");
   return inner;
 }
 
@@ -164,7 +172,7 @@ Var LoopBuilder::Stack(Var inner) {
   RequireTensor(program(), inner, "output");
   inner = WithRows(inner);
   const Var outer = NewVar("stacked", StackedType(program(), loop(), inner), kUnfinished);
-  loop().stacked.push_back({outer, inner});
+  Add(loop().stacked, {outer, inner}, "outputs");
   return outer;
 }
 
@@ -177,7 +185,7 @@ Var LoopBuilder::Sum(Var inner, Var like) {
                 "dynamic_rnn: \"{}\" cannot be summed over the steps.", program().Name(inner));
   const Var outer =
       NewVar("summed", like == kNoVar ? type : Type(OuterOfStatic(like)), kUnfinished);
-  loop().sums.push_back({outer, inner, like});
+  Add(loop().sums, {outer, inner, like}, "sums");
   return outer;
 }
 

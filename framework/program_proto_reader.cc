@@ -1,6 +1,8 @@
 #include <limits>
 
+#include "framework/capped_arena.h"
 #include "framework/control_builder.h"
+#include "framework/limits.h"
 #include "framework/loop_builder.h"
 #include "framework/program_proto.h"
 #include "framework/text.h"
@@ -24,6 +26,7 @@ const Message& Known(const Message& message) {
 }
 
 const std::string& Text(const std::string& text) {
+  CheckLimit(text.size(), kMaxNameBytes, "A name", "bytes");
   RequireUtf8(text, "The name");
   return text;
 }
@@ -214,7 +217,8 @@ class Reader {
 }  // namespace
 
 ParsedProgram ParseProgram(std::string_view bytes) {
-  proto::Program message;
+  google::protobuf::Arena arena(CappedArena());
+  auto& message = *google::protobuf::Arena::CreateMessage<proto::Program>(&arena);
   LODRT_REQUIRE(bytes.size() <= std::numeric_limits<int32_t>::max() &&
                     message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
                     message.version() > 0,

@@ -1,6 +1,7 @@
 #include <limits>
 #include <set>
 
+#include "framework/limits.h"
 #include "framework/program_proto.h"
 #include "framework/text.h"
 #include "platform/error.h"
@@ -221,6 +222,7 @@ void CheckState(const Program& program, const std::string& key, Var next) {
 }  // namespace
 
 void CheckOutputs(const Program& program, const NamedOutputs& outputs) {
+  CheckLimit(outputs.size(), kMaxListed, "The model", "outputs");
   std::set<std::string_view> names;
   for (const auto& [name, var, is_state] : outputs) {
     RequireUtf8(name, "The output name");

@@ -62,7 +62,10 @@ class MixingSearch {
 
   void Require(Var var, Order order, bool any_length = false) {
     const VarType& type = program_.Type(var);
-    const Need need{var, type.has_rows() ? order : kOwnOrder,
+    // The outputs of an operator need the same of its inputs, so one stands for them all.
+    const Op* op = program_.vars[var].producer;
+    const Need need{op != nullptr && !op->control ? op->outputs.front() : var,
+                    type.has_rows() ? order : kOwnOrder,
                     any_length && type.kind == VarKind::kArray};
     if (seen_.insert(need).second) pending_.push_back(need);
   }

@@ -1,8 +1,8 @@
 // The pass that replaces each run of row-wise float32 operators by one `row_program` operator.
 
 #include <algorithm>
-#include <numeric>
 #include <set>
+#include <unordered_map>
 
 #include "framework/op_registry.h"
 #include "framework/passes/pass.h"
@@ -16,10 +16,7 @@ namespace {
 // have passed their checks.
 class RowDomains {
  public:
-  RowDomains(const Program& program, bool in_step)
-      : program_(program), in_step_(in_step), parents_(program.vars.size()) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-  }
+  RowDomains(const Program& program, bool in_step) : program_(program), in_step_(in_step) {}
 
   bool Same(Var a, Var b) {
     return (in_step_ && program_.Type(a).depth == 0 && program_.Type(b).depth == 0) ||
@@ -37,13 +34,18 @@ class RowDomains {
 
  private:
   Var Find(Var var) {
-    while (parents_[var] != var) var = parents_[var] = parents_[parents_[var]];
+    while (Parent(var) != var) var = parents_[var] = Parent(Parent(var));
     return var;
+  }
+
+  Var Parent(Var var) const {
+    const auto found = parents_.find(var);
+    return found == parents_.end() ? var : found->second;
   }
 
   const Program& program_;
   const bool in_step_;
-  Vars parents_;
+  std::unordered_map<Var, Var> parents_;  // A block has few of the program's variables.
 };
 
 class Fuser {
