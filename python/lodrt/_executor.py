@@ -9,6 +9,7 @@ from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
 from lodrt._arrays import Array, as_dtype, as_numbers, convert
 from lodrt._program import Program
+from lodrt._tables import AnyTable, as_feed
 from lodrt._variable import Variable
 
 
@@ -27,14 +28,16 @@ class Executor:
     def run(
         self,
         program: Program,
-        feed: Mapping[str, Any] | None = None,
+        feed: Mapping[str, Any] | AnyTable | None = None,
         fetch: Sequence[Variable | str] | Variable | str = (),
         training: bool | None = None,
     ) -> list[Any]:
         """Computes `fetch`, and needs only the feeds that it depends on. Releases the GIL.
 
-        A feed is a LoDTensor, an array or nested lists, and is only borrowed. A result is a
-        LoDTensor where there is a LoD, a RankTable, None for an update, and otherwise an array.
+        `feed` is a dict or a table, whose extra columns are ignored. Each value is a LoDTensor, an
+        array, an Arrow column or nested lists, and is only borrowed. A result is a LoDTensor where
+        there is a LoD, a RankTable, None for an update, and otherwise an array.
+
         Results show the values from before any update. Dropout is on when a gradient or an update
         is fetched, unless `training` says otherwise.
 
@@ -48,7 +51,7 @@ class Executor:
         if type(program) is not Program:
             as_instance(program, Program, "run: program")
         if type(feed) is not dict:
-            feed = {} if feed is None else as_dict(feed, "run: feed")
+            feed = {} if feed is None else as_feed(feed, "run: feed")
         if type(fetch) is not list:
             fetch = _as_fetches(fetch, "run")
         if training is not None:
