@@ -13,6 +13,7 @@ from lodrt._arguments import as_dict, as_instance, as_name, as_text, wrong_type
 from lodrt._errors import FileError, InvalidValueError, MissingFileError
 from lodrt._executor import Executor
 from lodrt._program import Program
+from lodrt._tables import AnyTable, as_feed
 from lodrt._variable import Variable
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -66,13 +67,13 @@ class Model:
         """The outputs, in the order in which they were saved, and then the states."""
         return [self._mark(_describe(*port)) for port in self._native.outputs()]
 
-    def run(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, feed: Mapping[str, Any] | AnyTable) -> dict[str, Any]:
         """All outputs by name. Feeds and results are those of `Executor.run`.
 
         A state starts at zero if its key is left out or None. In a list of states, None does the
         same for one sample. The next state comes back under the same key.
         """
-        results = self._native.run(as_dict(feed, "run: feed"))
+        results = self._native.run(as_feed(feed, "run: feed"))
         return dict(zip(self._names, results, strict=True))
 
     def explain(self) -> str:
