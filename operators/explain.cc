@@ -30,7 +30,8 @@ std::string Tally(const Words& words) {
 }
 
 bool IsProduct(const Op& op) {
-  return op.type().find("linear") != std::string::npos || op.type().starts_with("outer_sum");
+  return op.type().find("linear") != std::string::npos ||
+         op.type().find("outer_sum") != std::string::npos;
 }
 
 class Explainer {
@@ -165,13 +166,14 @@ class Explainer {
 
   std::string Product(const Op& op) const {
     const bool by_id = op.type().ends_with("_by_id");
-    const char* suffix = by_id ? ", once for each id" : "";
+    const bool of_codes = op.type().starts_with("fp8_");
+    const char* suffix = by_id ? ", once for each id" : of_codes ? ", on FP8 units" : "";
     const Shape& out = program_.Type(op.outputs[0]).shape;
     if (op.def->op_class == OpClass::kRowSum)
       return fmt::format("gradient of {} by {} weights{}", out[0], out[1], suffix);
     const auto operands = std::span(op.inputs).subspan(by_id ? 1 : 0);
     return fmt::format("product {} -> {} with {}{}{}", program_.Type(operands[0]).shape.back(),
-                       out.back(), Weights(operands[1]), operands.size() > 2 ? ", onto a sum" : "",
+                       out.back(), Weights(operands[1]), operands.size() == 3 ? ", onto a sum" : "",
                        suffix);
   }
 
@@ -189,11 +191,25 @@ class Explainer {
     const Op* op = program_.vars[var].producer;
     if (op == nullptr) return program_.Name(var);
     if (op->type() == "pack_weights") return Weights(op->inputs[0]);
+    if (op->type() == "fp8_cast") return Weights(op->inputs[0]) + " in " + op->String("format");
+    if (op->type() == "fp8_encode")
+      return Weights(Unpadded(op->inputs[0])) + " in " + op->String("format");
     if (op->type() == "split") return "part of " + Weights(op->inputs[0]);
     if (op->type() != "concat") return program_.Name(var);
     Words parts;
     for (const Var part : op->inputs) parts.push_back(Weights(part));
     return fmt::format("[{}]", fmt::join(parts, ", "));
+  }
+
+  // Weights as they were before they were laid out for FP8 units.
+  Var Unpadded(Var var) const {
+    const auto is = [&](Var made, std::string_view type) {
+      const Op* op = program_.vars[made].producer;
+      return op != nullptr && op->type() == type;
+    };
+    const auto inputs = [&]() -> const Vars& { return program_.vars[var].producer->inputs; };
+    if (is(var, "concat") && is(inputs().back(), "constant")) var = inputs().front();
+    return is(var, "transpose") ? inputs().front() : var;
   }
 
   std::string WhyPlain(const Op& op) const {

@@ -141,6 +141,15 @@ void CheckGiven(const Device& device, const Value& value, const std::string& sub
   }
 }
 
+// It makes an infinity finite, where a float32 product would have spread it.
+void CheckFp8Cast(const Device& device, const Program& program, const Op& op, const Value& x) {
+  const LoDTensor host = device.ToHost(std::get<LoDTensor>(x));
+  if (const auto i = FindBad(host, [](int64_t) { return kNan; })) {
+    Blame(fmt::format("{}: {} is", UsersName(op), Quote(program.Name(op.inputs[0]))), host, *i,
+          ", which saturates in FP8" + BuiltAt(op.origin));
+  }
+}
+
 }  // namespace
 
 BadValue::BadValue(std::string before, const std::vector<int64_t>& path, std::string after)
@@ -194,6 +203,7 @@ void CheckGivenValues(const Plan& plan, const Frame& frame) {
 
 void CheckMadeValues(const Device& device, const Program& program, const Op& op,
                      std::span<const Value> in, std::span<const Value> out) {
+  if (op.type() == "fp8_cast") CheckFp8Cast(device, program, op, in[0]);
   std::optional<Allowance> allowance;  // Most operators never need it.
   const auto allowed = [&](int64_t row) {
     if (!allowance) allowance.emplace(device, op, in);

@@ -123,7 +123,7 @@ bool Watcher::Logs(const Op& op) const {
   return settings_.verbosity >= (BlockOf(program_, op) == kRootBlock ? 1 : 2);
 }
 
-void Watcher::Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out) const {
+void Watcher::Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out) {
   if (Logs(op)) {
     const std::string lines = SourceLines(op);
     LOG(INFO) << TypeWithParts(op) << (lines.empty() ? "" : " [" + lines + "]") << " ("
@@ -133,6 +133,7 @@ void Watcher::Inspect(const Op& op, std::span<const Value> in, std::span<const V
   if (!checks_ || op.def->op_class == OpClass::kUpdate) return;
   RaiseDeviceFault(device_);  // A kernel that met a bad id has left its output undefined.
   CheckMadeValues(device_, program_, op, in, out);
+  saturations_.Note(device_, program_, op, in);
 }
 
 void Watcher::Retire(const Frame& frame, const Vars& dead) {
@@ -152,6 +153,7 @@ void Watcher::Retire(const Frame& frame, const Vars& dead) {
 }
 
 void Watcher::Finish() {
+  saturations_.Report();
   if (!times_) return;
   events_.push_back({nullptr, ThreadId(), start_, Clock::now() - start_});
   std::vector<Profile::Row> rows;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "framework/debug/profile.h"
+#include "framework/debug/saturation.h"
 #include "framework/debug/trace_file.h"
 #include "framework/plan.h"
 
@@ -45,7 +46,7 @@ class Watcher {
 
   void Time(const Op& op, const std::function<void()>& run);
   bool Logs(const Op& op) const;
-  void Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out) const;
+  void Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out);
 
   const Program& program_;
   const Device& device_;
@@ -54,6 +55,8 @@ class Watcher {
   const std::string trace_path_;
   const bool times_;
   const Clock::time_point start_ = Clock::now();
+
+  Saturations saturations_;  // A run that checks has one thread.
 
   std::mutex mutex_;
   std::map<const Op*, Total> totals_;

@@ -38,7 +38,7 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 file(CONFIGURE OUTPUT kernels.cu CONTENT "${all_kernels}")
 add_library(lodrt_cuda MODULE ${cuda_sources} ${PROJECT_BINARY_DIR}/kernels.cu)
-target_link_libraries(lodrt_cuda PRIVATE lodrt CUDA::cudart_static CUDA::cublas)
+target_link_libraries(lodrt_cuda PRIVATE lodrt CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
 target_link_options(lodrt_cuda PRIVATE LINKER:--no-undefined)
 target_compile_options(lodrt_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo -Werror=all-warnings>)

@@ -72,6 +72,15 @@ Context::~Context() {
   if (previous_gpu_ != gpu_) cudaSetDevice(previous_gpu_);
 }
 
+int Context::ComputeCapability() const {
+  const auto read = [&](cudaDeviceAttr attribute) {
+    int value = 0;
+    Check(cudaDeviceGetAttribute(&value, attribute, gpu_), "asking what the GPU can do");
+    return value;
+  };
+  return 10 * read(cudaDevAttrComputeCapabilityMajor) + read(cudaDevAttrComputeCapabilityMinor);
+}
+
 cudaStream_t Context::stream() const { return GetHandles().stream; }
 cublasHandle_t Context::blas() const { return GetHandles().blas; }
 

@@ -22,6 +22,9 @@ class Context {
 
   int gpu() const { return gpu_; }
 
+  // Such as 89 for 8.9.
+  int ComputeCapability() const;
+
   // All work goes to one stream at a time, and each waits for the one before it. So memory can be
   // reused as soon as the host is done with it.
   cudaStream_t stream() const;

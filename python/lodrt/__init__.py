@@ -6,7 +6,7 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 import importlib
 from typing import TYPE_CHECKING
 
-from lodrt import _core, initializers, nn, optim
+from lodrt import _core, fp8, initializers, nn, optim
 from lodrt._activations import (
     elu,
     gelu,
@@ -148,6 +148,7 @@ __all__ = [
     "exp",
     "fit",
     "floor",
+    "fp8",
     "full_like",
     "gelu",
     "get_flags",

@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING
 from lodrt._errors import UsageError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from lodrt._program import Program
+    from lodrt._variable import Variable
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -18,6 +21,8 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 class _Entered(threading.local):
     def __init__(self) -> None:
         self.programs: list[Program] = []
+        # Builds products in place of `linear`, from x, the weights and whether they are transposed.
+        self.product: Callable[[Variable, Variable, int], Variable] | None = None
 
 
 entered = _Entered()

@@ -291,6 +291,10 @@ def broadcast_to(x: Variable, shape: Sequence[int]) -> Variable:
     return x if x.shape == tuple(shape) else emit("broadcast_to", x, shape=shape)
 
 
+def linear(x: Variable, weights: Variable, transpose: int) -> Variable:
+    return emit("linear", x, weights, transpose=transpose)
+
+
 def product(left: Operand, right: Operand) -> Variable:
     a, b = as_operands("matmul", (left, right))
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
@@ -300,9 +304,9 @@ def product(left: Operand, right: Operand) -> Variable:
         )
     if a.dtype.kind == "f":
         if not b._type.has_rows and len(b.shape) == 2:
-            return emit("linear", a, b, transpose=0)
+            return (entered.product or linear)(a, b, 0)
         if not a._type.has_rows and len(a.shape) == 2 and len(b.shape) == 1:
-            return emit("linear", b, a, transpose=1)
+            return (entered.product or linear)(b, a, 1)
     if len(a.shape) > 1 and len(b.shape) > 1:
         return _matrix_product(a, b)
     terms, axis = (a * b, -1) if len(b.shape) == 1 else (a[..., None] * b, -2)

@@ -1,3 +1,4 @@
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -9,6 +10,7 @@
 #include "framework/autodiff.h"
 #include "framework/control_builder.h"
 #include "framework/loop_builder.h"
+#include "operators/fp8/measure.h"
 #include "python/src/bindings.h"
 
 namespace lodrt::python {
@@ -88,6 +90,14 @@ Vars EmitGradients(Block& self, Var y, const Vars& xs, bool for_optimizer) {
                    {.allow_sparse = for_optimizer, .fill_zeros = !for_optimizer});
 }
 
+// The operands and the attributes of an fp8_update for each scale that `results` need.
+nb::list MeasureFp8(Block& self, const Vars& results) {
+  nb::list updates;
+  for (const auto& [scale, amax] : MeasureFp8Casts(*self.program, results))
+    updates.append(nb::make_tuple(Vars{scale->inputs[0], scale->inputs[1], amax}, scale->attrs));
+  return updates;
+}
+
 }  // namespace
 
 void BindBlocks(nb::module_& module) {
@@ -112,6 +122,7 @@ void BindBlocks(nb::module_& module) {
       .def("random_state", [](Block& self) { return self.builder->RandomState(); })
       .def("row_keys", [](Block& self, Var like,
                           bool per_sequence) { return self.builder->RowKeys(like, per_sequence); })
+      .def("measure_fp8", MeasureFp8)
       .def("gradients", EmitGradients, "y"_a, "xs"_a, "for_optimizer"_a);
 
   nb::class_<Step, Block>(module, "Step")

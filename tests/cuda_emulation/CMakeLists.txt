@@ -7,7 +7,8 @@ require_package(Boost CONFIG COMPONENTS context)
 file(CONFIGURE OUTPUT kernels.cc
   CONTENT "#define __CUDA_ARCH__ 800\n${all_kernels}#include \"tests/operators/primitives/tuple_kernels.h\"\n")
 add_library(lodrt_cuda_emulated MODULE
-  ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc cublas.cc process.cc runtime.cc threads.cc)
+  ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc
+  cublas.cc cublas_lt.cc process.cc runtime.cc threads.cc)
 set_target_properties(lodrt_cuda_emulated PROPERTIES OUTPUT_NAME lodrt_cuda)
 target_include_directories(lodrt_cuda_emulated PRIVATE include)
 target_link_libraries(lodrt_cuda_emulated PRIVATE lodrt Boost::context)

@@ -70,6 +70,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 
+// It is 8.9, the first with FP8 units, or with LODRT_EMULATE_AMPERE 8.6.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  if (device != kWorkingDevice) return cudaErrorInvalidValue;
+  const int minor = std::getenv("LODRT_EMULATE_AMPERE") != nullptr ? 6 : 9;
+  *value = attribute == cudaDevAttrComputeCapabilityMajor ? 8 : minor;
+  return cudaSuccess;
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
   *stream = &made_stream;

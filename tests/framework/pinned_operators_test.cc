@@ -14,6 +14,8 @@ const std::set<std::string> kNeverSaved = {
     // They make or take the gradient on a weight.
     "add_held_rows", "clip_gradient", "clip_scale", "outer_sum", "sparse_rows", "sparse_to_dense",
     "squared_norm",
+    // Only the update of a scale reads it.
+    "fp8_amax",
     // A Fluid model that is converted has no gradients, and does not depend on its batch.
     "fluid_pad_grad", "fluid_rows", "fluid_whole",
     // Only the planner emits it, for an operator that it expands.

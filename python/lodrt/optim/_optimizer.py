@@ -11,6 +11,7 @@ from lodrt import _core
 from lodrt._arguments import as_float, as_int, as_list, wrong_type
 from lodrt._elementwise import cast, sign
 from lodrt._errors import InvalidValueError, MissingKeyError
+from lodrt._fp8_scales import scale_updates
 from lodrt._ownership import Owner
 from lodrt._parameters import has_regularizer
 from lodrt._program import Program
@@ -105,6 +106,7 @@ class Optimizer(abc.ABC):
                 left = decay if self._decays_in_rule else 0.0
                 step = Step(parameter, operands, due, left, self._declare(program, spec))
                 updates += self._update(step)
+            updates += scale_updates(loss, gradients.values(), due)
             return emit("group", *updates)
 
     @abc.abstractmethod

@@ -1,0 +1,172 @@
+// The blocks around a cast are finished, so this edits them in place, as autodiff does to save a
+// value. It only adds operators and outputs. So no variable changes its meaning, and a run that
+// fetches no update drops all of it.
+
+#include "operators/fp8/measure.h"
+
+#include <algorithm>
+#include <map>
+
+#include "framework/loop_builder.h"
+#include "framework/op_registry.h"
+#include "framework/passes/usage.h"
+
+namespace lodrt {
+namespace {
+
+// An operator, and the list that holds it.
+struct Place {
+  Ops* ops;
+  Op* op;
+};
+
+// From an operator of the root block down to a cast.
+using Path = std::vector<Place>;
+
+class Measurer {
+ public:
+  explicit Measurer(Program& program) : program_(program) {}
+
+  // `total` is the amax of earlier casts, or kNoVar.
+  Var Include(Var total, const Path& path) {
+    const Op& cast = *path.back().op;
+    origin_ = cast.origin;
+    Var amax = cast.inputs[0];
+    do {
+      amax = Append(path.back(), "fp8_amax", {amax});
+    } while (!program_.Type(amax).shape.empty());
+
+    for (size_t i = path.size() - 1; i-- > 0;) {
+      amax = path[i].op->loop ? LeaveLoop(*path[i].op, amax)
+                              : LeaveControl(path[i], path[i + 1], amax);
+    }
+    amax = OfBatch(path.front(), amax);
+    return total == kNoVar ? amax : Append(path.front(), "maximum", {total, amax});
+  }
+
+ private:
+  int BlockOf(const Op& op) const { return program_.vars[op.outputs.front()].block; }
+
+  Var NewVar(std::string_view stem, VarType type, int block, Op* producer) {
+    const auto var = static_cast<Var>(program_.vars.size());
+    program_.vars.push_back({fmt::format("{}#{}", stem, var), std::move(type), block, producer});
+    return var;
+  }
+
+  Var Insert(Ops& ops, Ops::iterator before, int block, std::string_view type, Vars inputs,
+             Attrs attrs = {}) {
+    auto op = std::make_unique<Op>();
+    op->def = &FindOp(type);
+    op->inputs = std::move(inputs);
+    op->attrs = std::move(attrs);
+    op->origin = origin_;
+    op->outputs = {NewVar(type, InferContext::Infer(program_, *op).front(), block, op.get())};
+    return (*ops.insert(before, std::move(op)))->outputs.front();
+  }
+
+  // At the end of the block that holds `place`.
+  Var Append(const Place& place, std::string_view type, Vars inputs, Attrs attrs = {}) {
+    return Insert(*place.ops, place.ops->end(), BlockOf(*place.op), type, std::move(inputs),
+                  std::move(attrs));
+  }
+
+  Var OfBatch(const Place& place, Var amax) {
+    return program_.Type(amax).has_rows() ? Append(place, "batch_max", {amax}) : amax;
+  }
+
+  Var OfEachSample(const Place& place, Var amax) {
+    if (program_.Type(amax).depth <= 0) return amax;
+    return Append(place, "sequence_pool", {amax}, {{"kind", "max"}, {"level", int64_t{0}}});
+  }
+
+  // One number for each row is little to stack, and the engine takes it after the steps.
+  Var LeaveLoop(Op& loop, Var amax) {
+    const int block = BlockOf(loop);
+    const Var stacked = LoopBuilder::StackLater(program_, loop, amax);
+    program_.vars[stacked].block = block;
+    return stacked;
+  }
+
+  // Zeros with the rows of the predicate, ahead of the `while` or the `cond`.
+  Var ZerosBefore(const Place& place) {
+    if (zero_ == kNoVar) {
+      zero_ = Insert(program_.ops, program_.ops.begin(), kRootBlock, "constant", {},
+                     {{"dtype", "float32"}, {"shape", Shape{}}, {"data", std::string(4, '\0')}});
+    }
+    const Var predicate = place.op->control->predicate;
+    if (!program_.Type(predicate).has_rows()) return zero_;
+    const auto before = std::ranges::find(*place.ops, place.op, &Ops::value_type::get);
+    return Insert(*place.ops, before, BlockOf(*place.op), "broadcast_rows", {zero_, predicate});
+  }
+
+  // A `while` carries the largest so far, and the other branch of a `cond` gives 0.
+  Var LeaveControl(const Place& outer, const Place& inner, Var amax) {
+    Op& op = *outer.op;
+    Control& control = *op.control;
+    const Var zeros = ZerosBefore(outer);
+    const VarType& type = program_.Type(zeros);
+    Var start = zeros;
+    if (control.is_while()) {
+      start = NewVar("carried", type, BlockOf(*inner.op), nullptr);
+      control.initial.push_back(zeros);
+      control.blocks[0].arguments.push_back(start);
+    }
+    amax = type.has_rows() ? OfEachSample(inner, amax) : OfBatch(inner, amax);
+    amax = Append(inner, "maximum", {start, amax});
+    for (Control::Block& block : control.blocks) {
+      block.results.insert(block.results.begin() + std::ssize(op.outputs),
+                           &block.ops == inner.ops ? amax : zeros);
+    }
+    op.inputs = Captures(control);
+    op.inputs.push_back(control.predicate);
+    op.inputs.insert(op.inputs.end(), control.initial.begin(), control.initial.end());
+    return op.outputs.emplace_back(NewVar(op.type(), type, BlockOf(op), &op));
+  }
+
+  Program& program_;
+  Origin origin_;
+  Var zero_ = kNoVar;
+};
+
+const Op* ScaleOf(const Program& program, const Op& op) {
+  const Op* scale = op.type() == "fp8_cast" ? program.vars[op.inputs[1]].producer : nullptr;
+  return scale != nullptr && scale->type() == "fp8_scale" ? scale : nullptr;
+}
+
+// The live casts with a delayed scale, by the state that holds it.
+std::map<Var, std::vector<Path>> FindCasts(Program& program, const Vars& results) {
+  const Usage usage(program, results);
+  std::map<Var, std::vector<Path>> casts;
+  Path path;
+  const auto search = [&](const auto& self, Ops& ops) -> void {
+    for (const auto& op : ops) {
+      if (!usage.IsLive(*op)) continue;
+      path.push_back({&ops, op.get()});
+      if (const Op* scale = ScaleOf(program, *op)) casts[scale->inputs[0]].push_back(path);
+      for (Ops* block : op->Blocks()) self(self, *block);
+      path.pop_back();
+    }
+  };
+  search(search, program.ops);
+  return casts;
+}
+
+}  // namespace
+
+std::vector<MeasuredScale> MeasureFp8Casts(Program& program, const Vars& results) {
+  Measurer measurer(program);
+  std::vector<MeasuredScale> measured;
+  for (const auto& [state, paths] : FindCasts(program, results)) {
+    const Op& first = *paths.front().back().op;
+    Var amax = kNoVar;
+    for (const Path& path : paths) {
+      // A loop's gradient casts the forward values again.
+      const bool repeats = path.back().op->origin.is_gradient && !first.origin.is_gradient;
+      if (!repeats) amax = measurer.Include(amax, path);
+    }
+    measured.push_back({ScaleOf(program, first), amax});
+  }
+  return measured;
+}
+
+}  // namespace lodrt
