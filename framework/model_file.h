@@ -17,9 +17,10 @@ struct ModelFile {
 
 // Saves what `outputs` need at inference, with the weights that `state` holds now. Refuses an
 // output that mixes samples, an update and a sparse gradient. The file at `path` is replaced whole
-// or not at all. No thread may add to the program during the call.
+// or not at all. No thread may add to the program during the call. With `fp8`, the weights that
+// EncodeWeights chooses take a byte for each element.
 void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
-               StateStore& state);
+               StateStore& state, bool fp8 = false);
 
 // Throws a file error if the file cannot be read, and a value error if it is not a whole model.
 ModelFile ReadModel(const std::string& path);

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lodrt import _core
-from lodrt._arguments import as_dict, as_instance, as_name, as_text, wrong_type
+from lodrt._arguments import as_bool, as_dict, as_instance, as_name, as_text, wrong_type
 from lodrt._errors import FileError, InvalidValueError, MissingFileError
 from lodrt._executor import Executor
 from lodrt._program import Program
@@ -91,6 +91,8 @@ def save(
     exe: Executor,
     fetch: Mapping[str, Variable | str],
     state: Mapping[Variable, Variable] | Mapping[str, Variable | str] | None = None,
+    *,
+    fp8: bool = False,
 ) -> None:
     """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
 
@@ -115,6 +117,15 @@ def save(
     >>> first = model.run({"x": [[1, 2], []]})
     >>> model.run({"x": [[4], [5]], "sum": first["sum"]})
     {'part': array([4., 5.], dtype=float32), 'sum': array([7., 5.], dtype=float32)}
+
+    With `fp8`, the float32 matrices of products and lookups are rounded to E4M3, and take a quarter
+    of the room. Other weights, such as biases, stay exact. Loading makes them float32 again.
+
+    >>> with lr.Program() as program:
+    ...     y = lr.data("x", [2]) @ lr.parameter("w", [[7, 1], [0.3, 0]])
+    >>> lr.save("small.lodrt", program, lr.Executor(), {"y": y}, fp8=True)
+    >>> lr.read_weights("small.lodrt")["w"].tolist()
+    [[7.0, 1.0], [0.3125, 0.0]]
     """
     file = _as_path(path, "save")
     as_instance(program, Program, "save: program")
@@ -125,7 +136,7 @@ def save(
     ]
     states = [] if state is None else _as_pairs(program, state)
     try:
-        exe._native.save(file, program._native, outputs, states)
+        exe._native.save(file, program._native, outputs, states, as_bool(fp8, "save: fp8"))
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
 

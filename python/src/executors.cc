@@ -99,7 +99,7 @@ void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs
 
 void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
           const std::vector<std::pair<std::string, Var>>& fetches,
-          const std::vector<std::pair<Var, Var>>& states) {
+          const std::vector<std::pair<Var, Var>>& states, bool fp8) {
   NamedOutputs outputs;
   for (const auto& [name, var] : fetches) outputs.push_back({name, var});
   for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
@@ -109,7 +109,7 @@ void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
   const Graph copy = Prune(*handle.program, vars, false);  // Which no other thread can add to.
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = copy.results[i];
   const std::string file(path.c_str(), path.size());
-  WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state()); });
+  WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state(), fp8); });
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {
