@@ -75,19 +75,19 @@ def pronouncer():
     return loss, lr.ctc_greedy_decode(frames, symbols=PHONEMES)
 
 
-def main(lexicon, path, device="cpu", passes=2):
+def main(lexicon, path, device="cpu", passes=2, fp8=False):
     train, held_out = hold_out(lexicon)
     batches = lr.Batches(train, size=BATCH)
-    with lr.Program() as program:
+    with lr.Program() as program, lr.fp8.autocast(enabled=fp8):
         loss, spoken = pronouncer()
         rate = lr.optim.LinearDecay(8e-3, batches.count(passes))
         update = lr.optim.Adam(rate, clip=lr.optim.ClipByGlobalNorm(5.0)).minimize(loss)
     exe = lr.Executor(device, seed=0)
     lr.fit(program, exe, batches, loss=loss, update=update, epochs=passes)
-    report(exe.run(program, {"letters": list(held_out)}, [spoken])[0].tolist(), held_out)
 
     path.parent.mkdir(exist_ok=True)
-    lr.save(path, program, exe, fetch={"phonemes": spoken})
+    lr.save(path, program, exe, fetch={"phonemes": spoken}, fp8=fp8)
+    report(lr.load(path, device).run({"letters": list(held_out)})["phonemes"].tolist(), held_out)
     print(f"Saved {path}. From lodrt-run:")
     for word, answer in zip(SHOWN, ask_runner(path, device, SHOWN), strict=True):
         print(f'{{"letters":"{word}"}} -> {answer}')
@@ -96,5 +96,6 @@ def main(lexicon, path, device="cpu", passes=2):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", nargs="?", choices=["cpu", "cuda"], default="cpu")
-    device = parser.parse_args().device
-    main(read_lexicon(), Path("build/pronounce.lodrt"), device)
+    parser.add_argument("--fp8", action="store_true", help="train and save in 8-bit floats")
+    options = parser.parse_args()
+    main(read_lexicon(), Path("build/pronounce.lodrt"), options.device, fp8=options.fp8)
