@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "platform/error.h"
 
 namespace lodrt {
@@ -23,7 +25,8 @@ const Device& LoadCuda() {
 }  // namespace
 
 LoDTensor Device::Empty(DType dtype, Shape shape, int64_t rows, LoD lod) const {
-  Buffer buffer = pool().Allocate(LoDTensor::BytesFor(dtype, shape, rows));
+  // A row of no elements counts as a byte, or nothing would bound the number of such rows.
+  Buffer buffer = pool().Allocate(std::max(LoDTensor::BytesFor(dtype, shape, rows), rows));
   return {dtype, std::move(shape), rows, std::move(lod), std::move(buffer)};
 }
 

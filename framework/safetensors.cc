@@ -9,13 +9,16 @@
 
 #include "framework/atomic_file.h"
 #include "framework/text.h"
+#include "memory/capped_vector.h"
 #include "memory/pool.h"
 #include "platform/error.h"
 
 namespace lodrt {
 namespace {
 
-using Json = nlohmann::json;
+// Two bytes of a header can stand for fifty in memory, so its values count against the memory cap.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, int64_t, uint64_t,
+                                  double, CappedAllocator>;
 
 static_assert(std::endian::native == std::endian::little, "Files hold little-endian elements.");
 
