@@ -137,7 +137,7 @@ void OneHot(Translator& t) {
   Expr ones = Cast(ids.Apply("equal", {ids}), DType::kFloat32);
   Expr places = ids;
   if (t.op().Flag("allow_out_of_range")) {
-    const Expr last = Constant(t, ids.type().dtype, {static_cast<double>(depth - 1)}, {});
+    const Expr last = Constant(t, ids.type().dtype, {static_cast<double>(depth) - 1}, {});
     places = ids.Apply("maximum", {ids.Constant(0)}).Apply("minimum", {last});
     ones = Cast(places.Apply("equal", {ids}), DType::kFloat32);
   }

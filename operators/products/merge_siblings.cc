@@ -3,12 +3,16 @@
 // So a cell written gate by gate runs as one whose author joined the gates.
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 #include "operators/products/product_rewriter.h"
 
 namespace lodrt {
 namespace {
+
+// The readers among which a product looks for others. Many would otherwise take square time.
+constexpr size_t kLookAhead = 256;
 
 class MergeSiblingProducts final : public ProductRewriter {
  public:
@@ -20,7 +24,9 @@ class MergeSiblingProducts final : public ProductRewriter {
     Vars weights;
     Vars addends;
     Vars outputs;
-    for (const Op* other : usage().Readers(op.inputs[0])) {
+    const std::vector<const Op*>& readers = usage().Readers(op.inputs[0]);
+    const std::span later(std::ranges::find(readers, &op), readers.end());
+    for (const Op* other : later.first(std::min(later.size(), kLookAhead))) {
       if (!CanJoin(op, *other) || std::ranges::count(outputs, other->outputs[0]) > 0) continue;
       weights.push_back(Map(other->inputs[1]));
       if (other->inputs.size() > 2) addends.push_back(Map(other->inputs[2]));

@@ -29,13 +29,16 @@ void MovePieces(const KernelArgs& args, const Arrangement& plan) {
   if (plan.has_zeros) device.Zero(out.data(), out.bytes());
   const int64_t bytes = plan.piece_width * SizeOf(out.dtype());
   for (size_t input = 0; input < plan.runs.size(); ++input) {
-    Indices targets;
-    Indices sources;
+    int64_t count = 0;
+    for (const Run& run : plan.runs[input]) count += run.count;
+    if (count == 0) continue;
+    Indices targets(count);
+    Indices sources(count);
+    int64_t next = 0;
     ForEachPiece(plan, input, [&](int64_t to, int64_t from) {
-      targets.push_back(to);
-      sources.push_back(from);
+      targets[next] = to;
+      sources[next++] = from;
     });
-    if (targets.empty()) continue;
     const DeviceIndex to(device, targets);
     const DeviceIndex from(device, sources);
     MoveRows(args.context, out.data(), {bytes, to.data()}, args.In(input).data(),
