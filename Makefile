@@ -5,7 +5,7 @@
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
-# make sanitize the C++ tests under ASan and UBSan
+# make sanitize the C++ tests under ASan and UBSan, and the threaded ones under TSan
 # make fuzz    the four fuzz targets, for FUZZ_SECONDS each
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
@@ -14,7 +14,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= model program fluid json_lines
 
 CMAKE_DIR := build/cmake
-SANITIZE_DIR := build/sanitize
+FUZZ_DIR := build/sanitize-address
 EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
 STAMPS := .venv/stamps
 PIP := .venv/bin/python -m pip --disable-pip-version-check
@@ -34,7 +34,8 @@ CXX_FILES = $(shell find $(FOLDERS) tests benchmarks examples -regextype egrep -
 LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
-.PHONY: build demo test bench figures wheel lint sanitize fuzz configure-sanitizers clean
+.PHONY: build demo test bench figures wheel lint sanitize fuzz clean
+.PHONY: sanitize-address sanitize-thread configure-address configure-thread
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
@@ -83,24 +84,26 @@ lint: build
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 
-sanitize: configure-sanitizers
-	cmake --build $(SANITIZE_DIR) --target lodrt_tests
-	ctest --test-dir $(SANITIZE_DIR) --output-on-failure --no-tests=error --progress
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address sanitize-thread: sanitize-%: configure-%
+	cmake --build build/$@ --target lodrt_tests
+	ctest --test-dir build/$@ --tests-regex lodrt_tests --output-on-failure --no-tests=error --progress
 
 # The corpus is kept, so each run goes on from the last. The first finding ends the run.
-fuzz: configure-sanitizers
-	cmake --build $(SANITIZE_DIR) --target fuzzers
-	$(SANITIZE_DIR)/tests/fuzz/make_seeds $(SANITIZE_DIR)/corpus
+fuzz: configure-address
+	cmake --build $(FUZZ_DIR) --target fuzzers
+	$(FUZZ_DIR)/tests/fuzz/make_seeds $(FUZZ_DIR)/corpus
 	for target in $(FUZZ_TARGETS); do \
 	  ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=4 \
-	  $(SANITIZE_DIR)/tests/fuzz/$${target}_fuzzer $(SANITIZE_DIR)/corpus/$$target \
+	  $(FUZZ_DIR)/tests/fuzz/$${target}_fuzzer $(FUZZ_DIR)/corpus/$$target \
 	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -detect_leaks=0 -print_funcs=0 -print_final_stats=1 \
-	    -artifact_prefix=$(SANITIZE_DIR)/$$target- || exit; \
+	    -artifact_prefix=$(FUZZ_DIR)/$$target- || exit; \
 	done
 
-configure-sanitizers:
+configure-address configure-thread: configure-%:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES) clang libclang-rt-dev llvm
-	cmake -S . -B $(SANITIZE_DIR) -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DLODRT_SANITIZER=address
+	cmake -S . -B build/sanitize-$* -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DLODRT_SANITIZER=$*
 
 clean:
 	rm -rf build .venv
