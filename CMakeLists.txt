@@ -31,7 +31,7 @@ endif()
 # operators register themselves from static objects, which a static library would drop.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   platform/*.cc memory/*.cc framework/*.cc operators/*.cc fluid/*.cc api/*.cc)
-list(FILTER core_sources EXCLUDE REGEX "/cuda/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/(cuda|mpi|nccl)/[^/]*$")
 add_library(lodrt SHARED ${core_sources})
 target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(lodrt
@@ -39,7 +39,7 @@ target_link_libraries(lodrt
   PRIVATE Eigen3::Eigen gflags hwy::hwy nlohmann_json::nlohmann_json PkgConfig::glog
           protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-# The core looks for the CUDA library beside itself.
+# The core looks for the libraries of CUDA, MPI and NCCL beside itself.
 set_target_properties(lodrt PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
 target_link_options(lodrt PRIVATE LINKER:-Bsymbolic-functions)
 
@@ -74,6 +74,7 @@ target_compile_definitions(lodrt PRIVATE
 
 include(proto/proto.cmake)
 include(operators/cuda/cuda.cmake)
+include(operators/distributed/distributed.cmake)
 include(api/package.cmake)
 add_subdirectory(runner)
 if(LODRT_BUILD_PYTHON)

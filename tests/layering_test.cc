@@ -47,7 +47,15 @@ TEST(Layering, IncludesPointOneWay) {
 TEST(Layering, OnlyCudaFoldersIncludeCuda) {
   ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
     const bool is_cuda = included.starts_with("cu") || included.find("/cuda/") != std::string::npos;
-    EXPECT_TRUE(!is_cuda || file.parent_path().filename() == "cuda") << file;
+    const fs::path folder = file.parent_path().filename();
+    EXPECT_TRUE(!is_cuda || folder == "cuda" || folder == "nccl") << file;
+  });
+}
+
+TEST(Layering, OnlyTheirOwnFoldersIncludeMpiAndNccl) {
+  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+    const bool is_engine = included == "mpi.h" || included == "nccl.h";
+    EXPECT_TRUE(!is_engine || file.parent_path().filename() == fs::path(included).stem()) << file;
   });
 }
 

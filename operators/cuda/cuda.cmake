@@ -37,7 +37,7 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 file(CONFIGURE OUTPUT kernels.cu CONTENT "${all_kernels}")
-add_library(lodrt_cuda MODULE ${cuda_sources} ${PROJECT_BINARY_DIR}/kernels.cu)
+add_library(lodrt_cuda SHARED ${cuda_sources} ${PROJECT_BINARY_DIR}/kernels.cu)
 target_link_libraries(lodrt_cuda PRIVATE lodrt CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
 target_link_options(lodrt_cuda PRIVATE LINKER:--no-undefined)
 target_compile_options(lodrt_cuda PRIVATE

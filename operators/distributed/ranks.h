@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/device.h"
+#include "operators/distributed/transport.h"
+
+namespace lodrt {
+
+// The processes of one MPI job, as one of them sees it. One thread at a time may use it.
+//
+// Ranks that make different collective calls hang, or read each other's bytes as their own. So
+// every call comes right after a roll call, in which each rank says what it is about to do, that it
+// has failed, or that it is ending. Unless all agree, all throw, and they are still in step.
+class Ranks {
+ public:
+  // The first call loads MPI, and waits for the other ranks.
+  static Ranks& Get();
+
+  int rank() const { return host_->rank(); }
+  int size() const { return host_->size(); }
+
+  // Returns every rank's `number`. `purpose` completes "is about to ...", and must be the same on
+  // all. Nothing may throw between a roll call and the use of a transport that it announced.
+  std::vector<int64_t> RollCall(std::string_view purpose, int64_t number = 0);
+
+  // Returns once rank 0 has called it with the same purpose. The others need not call it.
+  void FollowFirst(std::string_view purpose);
+
+  // For a rank that an error keeps from its next roll call: makes that one throw on the others.
+  // It does nothing if the error came from a roll call.
+  void Withdraw(std::string_view reason);
+
+  // For a rank that can no longer keep in step. Its roll calls throw, and its exit ends the job.
+  void LoseContact() { lost_ = true; }
+
+  HostTransport& host() const { return *host_; }
+
+  // The first use of a GPU's has a roll call of its own.
+  Transport& TransportOf(const Device& device);
+
+ private:
+  enum class Status : int64_t { kReady, kFollows, kFailed, kEnds };
+  struct Answer;
+  struct Round;
+
+  Ranks();
+
+  Round Exchange(Status status, std::string_view text, int64_t number);
+  void RequireContact() const;
+  void RequireAgreement(const Round& round);
+  void Exit(int status);
+  void Leave();
+
+  HostTransport* host_;
+  Transport* gpu_ = nullptr;
+  bool all_have_thrown_ = false;
+  bool lost_ = false;
+};
+
+}  // namespace lodrt
