@@ -1,4 +1,7 @@
-"""Trains a part-of-speech tagger on CoNLL-U files. It reads sentences of words of characters."""
+"""Trains a part-of-speech tagger on CoNLL-U files. It reads sentences of words of characters.
+
+Under mpirun, the ranks share each batch.
+"""
 
 import argparse
 import collections
@@ -65,13 +68,15 @@ def main(train, dev, path, device="cpu", epochs=5):
         )
         rate = lr.optim.LinearDecay(6e-3, batches.count(epochs))
         update = lr.optim.Adam(rate, clip=lr.optim.ClipByGlobalNorm(5.0)).minimize(loss)
-    exe = lr.Executor(device, seed=0)
+    exe = lr.distributed.Executor(device, seed=0)
 
     def predict():
         feeds = lr.Batches({"words": dev["words"]}, size=64, shuffle=False).epoch(0)
         return [tags for feed in feeds for tags in exe.run(program, feed, [best])[0].tolist()]
 
     def report(record):
+        if lr.distributed.rank() > 0:
+            return
         sentences = zip(predict(), dev["tags"], strict=True)
         right = [a == b for sentence in sentences for a, b in zip(*sentence, strict=True)]
         print(f"Epoch {record['epoch']}: dev accuracy {sum(right) / len(right):.2%}", flush=True)
@@ -80,6 +85,8 @@ def main(train, dev, path, device="cpu", epochs=5):
 
     path.parent.mkdir(parents=True, exist_ok=True)
     lr.save(path, program, exe, fetch={"tags": best})
+    if lr.distributed.rank() > 0:
+        return
     runner = [Path(sysconfig.get_path("scripts"), "lodrt-run"), path, f"--device={device}"]
     lines = "".join(json.dumps({"words": words}) + "\n" for words in dev["words"])
     results = subprocess.check_output(runner, input=lines.encode()).splitlines()

@@ -10,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lodrt ${binding_sources})
 target_link_libraries(_core PRIVATE lodrt)
+add_dependencies(_core lodrt ${rank_libraries})
 target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 
 # The wheel holds one liblodrt.so, beside the extension. The runner goes to a bin folder, and reaches
@@ -31,6 +32,9 @@ if(SKBUILD)
     add_dependencies(_core lodrt_cuda)
     install(TARGETS lodrt_cuda LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   endif()
+  foreach(library IN LISTS rank_libraries)
+    install(TARGETS ${library} LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
+  endforeach()
   install(TARGETS lodrt-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR}
     COMPONENT python EXCLUDE_FROM_ALL)
 endif()

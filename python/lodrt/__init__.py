@@ -6,7 +6,7 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 import importlib
 from typing import TYPE_CHECKING
 
-from lodrt import _core, fp8, initializers, nn, optim
+from lodrt import _core, distributed, fp8, initializers, nn, optim
 from lodrt._activations import (
     elu,
     gelu,
@@ -141,6 +141,7 @@ __all__ = [
     "ctc_loss",
     "cumsum",
     "data",
+    "distributed",
     "dropout",
     "edit_distance",
     "elu",

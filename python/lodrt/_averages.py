@@ -9,6 +9,7 @@ import numpy as np
 from lodrt import _core
 from lodrt._errors import WrongTypeError
 from lodrt._program import Program
+from lodrt._ranks import OneRank
 from lodrt._tensor import LoDTensor
 from lodrt._variable import Variable
 
@@ -32,8 +33,8 @@ class Average:
         self._is_sum = divisor is None and _find_sum(program, value._number) is not None
         self.fetch = [value] if divisor is None else [value, Variable(program, divisor)]
 
-    def weigh(self, results: Sequence[Any], samples: int) -> tuple[float, float]:
-        """What a batch adds to the total and to the weight."""
+    def weigh(self, results: Sequence[Any], samples: int, ranks: OneRank) -> tuple[float, float]:
+        """What a batch adds to the total and to the weight, from the results on a shard of it."""
         value, symbols = results[0], None
         if isinstance(value, LoDTensor):
             symbols, value = value._symbols, value.values
@@ -41,7 +42,8 @@ class Average:
             raise WrongTypeError(f"{self._what} holds symbols, which have no mean.")
         total = float(value.sum(dtype=np.float64))
         if self._has_rows:
-            return total, value.size
+            total, elements = ranks.all_reduce([np.array([total, value.size])], "plus")[0].tolist()
+            return total, elements
         mean = total / max(value.size, 1)
         if self._is_sum:
             return mean, samples

@@ -9,6 +9,7 @@ from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
 from lodrt._arrays import Array, as_dtype, as_numbers, convert
 from lodrt._program import Program
+from lodrt._ranks import OneRank
 from lodrt._tables import AnyTable, as_feed
 from lodrt._variable import Variable
 
@@ -21,9 +22,18 @@ class Executor:
     """
 
     def __init__(self, device: str = "cpu", seed: int = 0) -> None:
-        self._native = _core.Executor(
+        self._ranks = OneRank()
+        self._native = self._open(
             as_text(device, "Executor: device"), as_int(seed, "Executor: seed")
         )
+
+    def _open(self, device: str, seed: int) -> _core.Executor:
+        return _core.Executor(device, seed)
+
+    def _run(
+        self, program: _core.Program, feed: dict[str, Any], fetch: list[int], training: bool | None
+    ) -> list[Any]:
+        return self._native.run(program, feed, fetch, training)
 
     def run(
         self,
@@ -57,7 +67,7 @@ class Executor:
         if training is not None:
             training = as_bool(training, "run: training")
         numbers = [*map(program._number, fetch)]
-        return self._native.run(program._native, feed, numbers, training)
+        return self._run(program._native, feed, numbers, training)
 
     def explain(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_float, as_instance, as_int, as_name, wrong_type
+from lodrt._arrays import Array
 from lodrt._averages import Average
 from lodrt._batches import Batches
 from lodrt._checkpoints import read_checkpoint, save_checkpoint
@@ -18,6 +19,8 @@ from lodrt._errors import InvalidValueError, MissingFileError
 from lodrt._executor import Executor
 from lodrt._model import Path, _as_path
 from lodrt._program import Program
+from lodrt._ranks import OneRank
+from lodrt._shards import shard_feeds
 from lodrt._variable import Variable
 
 Record: TypeAlias = dict[str, float]
@@ -68,6 +71,9 @@ def fit(
     `checkpoint` is a file that is saved after each epoch and every `checkpoint_seconds`. If it
     exists, training goes on from there, and ends as if it had never stopped.
 
+    With an `lr.distributed.Executor`, each rank takes its shard of every batch. All ranks call
+    `after_epoch`, any of them may stop the training, and all return rank 0's records.
+
     >>> with lr.Program() as program:
     ...     x, y = lr.data("x", lod_level=1), lr.data("y", lod_level=1)
     ...     error = x * lr.parameter("w", 0.0) - y
@@ -93,12 +99,16 @@ def fit(
     if after_epoch is not None and not callable(after_epoch):
         raise wrong_type(after_epoch, "fit: after_epoch", "a function of the epoch's record")
     interval = as_float(checkpoint_seconds, "fit: checkpoint_seconds", 0)
-    hidden = not as_bool(progress, "fit: progress")
+    ranks = exe._ranks
+    hidden = not as_bool(progress, "fit: progress") or ranks.rank != 0
     file = None if checkpoint is None else _as_path(checkpoint, "fit")
 
     at = _Position(_describe_setup(program, batches))
+    _require_same_setup(at.setup, ranks)
     if file is not None:
         at = _resume(file, exe, at)
+    feed = shard_feeds(batches, program, ranks)
+    validate = _validator(program, exe, validation, measures)
     saved = time.monotonic()
 
     def save() -> None:
@@ -115,24 +125,29 @@ def fit(
             None, title, len(cuts), initial=at.batches_done, unit="batch", disable=hidden
         ) as bar:
             for samples in cuts[at.batches_done :]:
-                results = exe.run(program, batches._feed(samples), fetch)
-                total, weight = training_loss.weigh(results[:-1], len(samples))
+                results = exe.run(program, feed(samples), fetch)
+                total, weight = training_loss.weigh(results[:-1], len(samples), ranks)
                 at.loss_total += total
                 at.loss_weight += weight
                 at.batches_done += 1
                 bar.set_postfix_str(f"loss {at.loss:.4g}", refresh=False)
                 bar.update()
-                if time.monotonic() - saved >= interval:
+                if ranks.rank == 0 and time.monotonic() - saved >= interval:
                     save()
-            means = {"loss": at.loss}
-            if validation is not None:
-                means |= _validate(program, exe, validation, measures)
+            means = {"loss": at.loss, **validate()}
             bar.set_postfix_str(", ".join(f"{name} {mean:.4g}" for name, mean in means.items()))
         record |= means
         stopped = after_epoch is not None and _is_true(after_epoch(record))
-        at = _Position(at.setup, [*at.history, record], stopped)
+        at = _end_epoch(at, record, stopped, ranks)
         save()
     return at.history
+
+
+def _end_epoch(at: _Position, record: Record, stopped: bool, ranks: OneRank) -> _Position:
+    """The same on all ranks, whatever `after_epoch` did on each."""
+    any_stopped = bool(ranks.all_reduce([np.array(int(stopped))], "maximum")[0])
+    first = ranks.from_first("end an epoch", lambda: record)
+    return _Position(at.setup, [*at.history, first], any_stopped)
 
 
 def _is_true(answer: object) -> bool:
@@ -175,15 +190,25 @@ def _measures(
     return measures
 
 
-def _validate(
-    program: Program, exe: Executor, data: Batches, measures: dict[str, Average]
-) -> Record:
+def _validator(
+    program: Program, exe: Executor, data: Batches | None, measures: dict[str, Average]
+) -> Callable[[], Record]:
+    if data is None:
+        return dict
     fetch = [variable for measure in measures.values() for variable in measure.fetch]
-    sums = np.zeros((len(measures), 2))
-    for samples in data._cut(0):
-        results = iter(exe.run(program, data._feed(samples), fetch, training=False))
-        sums += [m.weigh([next(results) for _ in m.fetch], len(samples)) for m in measures.values()]
-    return {name: _ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
+    feed = shard_feeds(data, program, exe._ranks)
+
+    def validate() -> Record:
+        sums = np.zeros((len(measures), 2))
+        for samples in data._cut(0):
+            results = iter(exe.run(program, feed(samples), fetch, training=False))
+            sums += [
+                measure.weigh([next(results) for _ in measure.fetch], len(samples), exe._ranks)
+                for measure in measures.values()
+            ]
+        return {name: _ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
+
+    return validate
 
 
 def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]:
@@ -193,13 +218,32 @@ def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]
     return {"model or optimizer": zlib.crc32(names.encode()), **batches._identity()}
 
 
+def _require_same_setup(setup: dict[str, int | None], ranks: OneRank) -> None:
+    first, *others = ranks.from_each("start fit", setup)
+    for rank, other in enumerate(others, 1):
+        for key in first:
+            if other[key] != first[key]:
+                raise InvalidValueError(
+                    f"fit: rank {rank} differs from rank 0 in its {key}. Give all ranks the same "
+                    "model and the whole data set, which fit then shards."
+                )
+
+
+def _read_if_there(file: bytes) -> tuple[dict[str, Array], dict[str, Any]] | None:
+    if os.path.exists(file):
+        return read_checkpoint(file)
+    if not os.path.isdir(os.path.dirname(file) or b"."):
+        shown = os.fsdecode(file)
+        raise MissingFileError(f'fit: the folder of the checkpoint "{shown}" does not exist.')
+    return None
+
+
 def _resume(file: bytes, exe: Executor, start: _Position) -> _Position:
-    shown = os.fsdecode(file)
-    if not os.path.exists(file):
-        if not os.path.isdir(os.path.dirname(file) or b"."):
-            raise MissingFileError(f'fit: the folder of the checkpoint "{shown}" does not exist.')
+    # Rank 0 wrote the file, perhaps to a disk of its own.
+    found = exe._ranks.from_first("resume", lambda: _read_if_there(file))
+    if found is None:
         return start
-    state, metadata = read_checkpoint(file)
+    shown, (state, metadata) = os.fsdecode(file), found
     if any(type(metadata.get(key)) is not type(value) for key, value in vars(start).items()):
         raise InvalidValueError(
             f'fit: the checkpoint "{shown}" was not saved by fit, so it has no position in the '

@@ -1,6 +1,6 @@
 """Reductions of rows that are grouped by offsets, or by a column of indices."""
 
-from typing import Literal, overload
+from typing import Literal, get_args, overload
 
 from lodrt._arguments import as_int, as_text
 from lodrt._errors import InvalidValueError, WrongTypeError
@@ -8,13 +8,7 @@ from lodrt._variable import Variable, as_variable, constant, emit, program_for
 
 Operator = Literal["plus", "minimum", "maximum", "elementwise_minimum", "elementwise_maximum"]
 
-_POOLS = {
-    "plus": "sum",
-    "minimum": "min",
-    "maximum": "max",
-    "elementwise_minimum": "min",
-    "elementwise_maximum": "max",
-}
+_POOLS = {"plus": "sum", "minimum": "min", "maximum": "max"}
 
 
 @overload
@@ -56,22 +50,29 @@ def segment_reduce(
     >>> [y.tolist() for y in lr.Executor().run(program, feed, [outgoing, incoming])]
     [[13.0, 10.0, 14.0], [4.0, -1.0, 1.0]]
     """
-    if as_text(op, "segment_reduce: op") not in _POOLS:
-        raise InvalidValueError(f"segment_reduce: there is no op {op!r}. Use {', '.join(_POOLS)}.")
+    pool = _POOLS[plain_operator(op, isinstance(x, tuple), "segment_reduce", "variable")]
     level = as_int(level, "segment_reduce: level")
     if not isinstance(x, tuple):
-        return _reduce(x, _POOLS[op], init, level, index)
-    if op in ("minimum", "maximum"):
-        raise WrongTypeError(
-            f'segment_reduce: "{op}" takes one variable, as it would not say whether to choose a '
-            f'whole tuple or each component. Use "elementwise_{op}".'
-        )
+        return _reduce(x, pool, init, level, index)
     if not isinstance(init, tuple) or len(init) != len(x):
         raise InvalidValueError(
             f"segment_reduce: init must be a tuple of {len(x)} numbers, as x is."
         )
     pairs = zip(x, init, strict=True)
-    return tuple(_reduce(part, _POOLS[op], start, level, index) for part, start in pairs)
+    return tuple(_reduce(part, pool, start, level, index) for part, start in pairs)
+
+
+def plain_operator(op: object, on_tuple: bool, function: str, operand: str) -> str:
+    """What `op` does to each component: "plus", "minimum" or "maximum"."""
+    name, names = as_text(op, f"{function}: op"), get_args(Operator)
+    if name not in names:
+        raise InvalidValueError(f"{function}: there is no op {name!r}. Use {', '.join(names)}.")
+    if on_tuple and name in ("minimum", "maximum"):
+        raise WrongTypeError(
+            f'{function}: "{name}" takes one {operand}, as it would not say whether to choose a '
+            f'whole tuple or each component. Use "elementwise_{name}".'
+        )
+    return name.removeprefix("elementwise_")
 
 
 def _reduce(x: Variable, kind: str, init: object, level: int, index: Variable | None) -> Variable:

@@ -44,5 +44,6 @@ void BindExecutors(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
 void BindProfiles(nb::module_& module);
 void BindFluid(nb::module_& module);
+void BindRanks(nb::module_& module);
 
 }  // namespace lodrt::python

@@ -92,4 +92,5 @@ NB_MODULE(_core, module) {
   python::BindCheckpoints(module);
   python::BindProfiles(module);
   python::BindFluid(module);
+  python::BindRanks(module);
 }

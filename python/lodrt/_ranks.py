@@ -1,0 +1,112 @@
+"""The processes that train together. An executor has one of these, so its users need not ask."""
+
+import contextlib
+import functools
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from lodrt import _core
+from lodrt._arrays import Array
+from lodrt._errors import UsageError
+from lodrt._placement import Place, share_machine
+
+T = TypeVar("T")
+
+# Launchers set at least one of these. The first two hold the number of ranks.
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+_LAUNCH_VARIABLES = (*_SIZE_VARIABLES, "PMIX_RANK")
+
+
+class OneRank:
+    """A process on its own."""
+
+    rank = 0
+    size = 1
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """Work of all ranks. If it raises on one, it does on the others, which would else wait."""
+        yield
+
+    def all_reduce(self, arrays: list[Array], op: str) -> list[Array]:
+        """Folds each element over the ranks. The arrays are plain, and hold numbers."""
+        return [array.copy() for array in arrays]
+
+    def from_first(self, purpose: str, make: Callable[[], T]) -> T:
+        """What `make` returns on rank 0, which alone calls it."""
+        return make()
+
+    def from_each(self, purpose: str, mine: T) -> list[T]:
+        """Every rank's value, in their order. It is too slow for each step."""
+        return [mine]
+
+    def write_once(self, file: bytes, write: Callable[[], object]) -> None:
+        """Rank 0 calls `write`. Any other rank that comes here waits for it."""
+        write()
+
+
+class MpiRanks(OneRank):
+    """The processes that a launcher started. A `purpose` completes "is about to ..."."""
+
+    def __init__(self) -> None:
+        self._native = _core.Ranks.get()
+        self._turn = threading.Lock()
+        self.rank, self.size = self._native.rank, self._native.size
+        for name in _SIZE_VARIABLES:
+            if (started := os.environ.get(name, str(self.size))) != str(self.size):
+                raise UsageError(
+                    f"{name} says that {started} ranks were started, but MPI has found "
+                    f"{self.size}. Use the mpirun of the MPI that lodrt was built with."
+                )
+        share_machine(self.from_each("say where it runs", Place.here()), self.rank)
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        with self._turn:
+            try:
+                yield
+            except BaseException as error:
+                self._native.withdraw(_printable(f"{type(error).__name__}: {error}"))
+                raise
+
+    def all_reduce(self, arrays: list[Array], op: str) -> list[Array]:
+        with self.together():
+            reduced = {}
+            for dtype in dict.fromkeys(array.dtype for array in arrays):
+                alike = [array for array in arrays if array.dtype == dtype]
+                reduced[dtype] = iter(self._native.all_reduce(alike, op))
+            return [next(reduced[array.dtype]) for array in arrays]
+
+    def from_first(self, purpose: str, make: Callable[[], T]) -> T:
+        return self._share(purpose, make, 0)
+
+    def from_each(self, purpose: str, mine: T) -> list[T]:
+        return [self._share(purpose, lambda: mine, root) for root in range(self.size)]
+
+    def write_once(self, file: bytes, write: Callable[[], object]) -> None:
+        with self.together():
+            if self.rank == 0:
+                write()
+            self._native.follow_first(_printable(f'save "{os.fsdecode(file)}"'))
+
+    def _share(self, purpose: str, make: Callable[[], T], root: int) -> T:
+        with self.together():
+            if self.rank == root:
+                value = make()
+                self._native.broadcast(purpose, pickle.dumps(value), root)
+                return value
+            received: T = pickle.loads(self._native.broadcast(purpose, b"", root))
+            return received
+
+
+@functools.cache
+def launched_ranks() -> OneRank:
+    """Under a launcher, the first call loads MPI and waits for the other ranks."""
+    return MpiRanks() if any(name in os.environ for name in _LAUNCH_VARIABLES) else OneRank()
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,84 @@
+"""Cuts a batch among the ranks, by tokens.
+
+A shard is a stretch of the batch, so the shards in the ranks' order are the batch again. Each
+sample then has the place, and so the dropout mask, that it would have in one process.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, MutableMapping
+from typing import Any
+
+import numpy as np
+
+from lodrt import _core
+from lodrt._arguments import as_text
+from lodrt._arrays import Array
+from lodrt._batch_columns import Column, as_column, count_tokens, take
+from lodrt._batches import Batches
+from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
+from lodrt._program import Program
+from lodrt._ranks import OneRank
+from lodrt._tables import Table, TableColumn, as_feed
+
+
+def stretch(tokens: Array, rank: int, size: int) -> slice:
+    """Each end is the edge of a sample that is nearest to where equal shares would end."""
+    before = np.concatenate([[0], np.cumsum(tokens)])
+    start, end = (np.abs(before * size - before[-1] * edge).argmin() for edge in (rank, rank + 1))
+    return slice(start, end)
+
+
+def shard_feeds(
+    batches: Batches, program: Program, ranks: OneRank
+) -> Callable[[Array], MutableMapping[str, Any]]:
+    """From the samples of a batch to this rank's feed."""
+    if ranks.size == 1:
+        return batches._feed
+    tokens = batches._tokens
+    if tokens.max() == 1:  # Only size= cuts these batches, so they have not counted.
+        keys = _core.keys_of_sequences(program._native)
+        tokens = _first_count(keys, batches._count_tokens, lambda: batches._tokens)
+    return lambda samples: batches._feed(samples[stretch(tokens[samples], ranks.rank, ranks.size)])
+
+
+def shard_feed(feed: object, by: str | None, ranks: OneRank) -> MutableMapping[str, Any]:
+    whole = Table(as_feed(feed, "shard: feed"))
+    keys = list(whole)
+
+    @functools.cache
+    def column(key: str) -> Column:
+        return as_column(whole[key], f'shard: feed["{key}"]')
+
+    def count(key: str) -> Array:
+        return count_tokens(column(key), f'shard: feed["{key}"]')
+
+    if by is None:
+        tokens = _first_count(keys, count, lambda: np.ones(len(column(keys[0])) if keys else 0))
+    elif as_text(by, "shard: by") in keys:
+        tokens = count(by)
+    else:
+        raise MissingKeyError(f'shard: by is "{by}", but the columns are {keys}.')
+    samples = np.arange(len(tokens))[stretch(tokens, ranks.rank, ranks.size)]
+
+    def cut(key: str) -> object:
+        if len(column(key)) != len(tokens):
+            raise InvalidValueError(
+                f'shard: the column "{key}" has {len(column(key))} samples and another has '
+                f"{len(tokens)}. All columns need equally many."
+            )
+        return take(column(key), samples)
+
+    unread = [key for key in keys if isinstance(whole.data[key], TableColumn)]
+    parts = {key: TableColumn(cut, key) if key in unread else cut(key) for key in keys}
+    return Table(parts) if unread else parts
+
+
+def _first_count(
+    keys: Iterable[str], count: Callable[[str], Array], otherwise: Callable[[], Array]
+) -> Array:
+    """The tokens of the first of these columns that holds sequences."""
+    for key in keys:
+        with contextlib.suppress(WrongTypeError, MissingKeyError):
+            return count(key)
+    return otherwise()
