@@ -6,9 +6,9 @@ require_package(Boost CONFIG COMPONENTS context)
 # Kernels take their device branches, and must not be merged with the core's copies of them.
 file(CONFIGURE OUTPUT kernels.cc
   CONTENT "#define __CUDA_ARCH__ 800\n${all_kernels}#include \"tests/operators/primitives/tuple_kernels.h\"\n")
-add_library(lodrt_cuda_emulated MODULE
+add_library(lodrt_cuda_emulated SHARED
   ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc
-  cublas.cc cublas_lt.cc process.cc runtime.cc threads.cc)
+  cublas.cc cublas_lt.cc nccl.cc process.cc runtime.cc threads.cc)
 set_target_properties(lodrt_cuda_emulated PROPERTIES OUTPUT_NAME lodrt_cuda)
 target_include_directories(lodrt_cuda_emulated PRIVATE include)
 target_link_libraries(lodrt_cuda_emulated PRIVATE lodrt Boost::context)
@@ -17,3 +17,10 @@ target_link_options(lodrt_cuda_emulated PRIVATE LINKER:-Bsymbolic LINKER:--no-un
 # A misaligned vector load is a fault on a GPU, so it is one here.
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernels.cc PROPERTIES
   COMPILE_OPTIONS "-O1;-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
+
+# NCCL's stand-in is not in this one, as it must be loaded before the GPU's process is forked.
+add_library(lodrt_nccl_emulated MODULE ${nccl_sources})
+set_target_properties(lodrt_nccl_emulated PROPERTIES OUTPUT_NAME lodrt_nccl)
+target_include_directories(lodrt_nccl_emulated PRIVATE include)
+target_link_libraries(lodrt_nccl_emulated PRIVATE lodrt lodrt_cuda_emulated)
+target_link_options(lodrt_nccl_emulated PRIVATE LINKER:--no-undefined)

@@ -58,7 +58,8 @@ const char* cudaGetErrorString(cudaError_t status) {
                                  "invalid configuration argument",
                                  "invalid resource handle",
                                  "no CUDA-capable device is detected",
-                                 "unspecified launch failure"};
+                                 "unspecified launch failure",
+                                 "device not ready"};
   return kTexts.at(status);
 }
 
@@ -107,6 +108,13 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (!IsUsable(stream)) return cudaErrorInvalidResourceHandle;
   ++lodrt_emulation_counters.waits;
   return lodrt::emulation::Synchronize() ? cudaSuccess : cudaErrorLaunchFailure;
+}
+
+// The first time that the host asks, the GPU is still busy.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  static bool busy = false;
+  busy = !busy;
+  return busy ? cudaErrorNotReady : cudaStreamSynchronize(stream);
 }
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
