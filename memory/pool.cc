@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -33,6 +34,33 @@ constexpr int kPoison = 0xEF;
 int64_t SizeClass(int64_t bytes) {
   const auto quarter = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 4);
   return RoundUp(std::max<int64_t>(bytes, 1), std::max(quarter, kAlignment));
+}
+
+// A cache that threads share grows whenever more of them than ever before need one size at once,
+// so a service's memory creeps up long after its warm-up. What one thread needs is soon known. So
+// on the host each thread has a shelf of its own, for as long as that is cheap: once this much lies
+// idle, or there is a cap, all threads share shelf 0 for good.
+constexpr int64_t kShelfAllowance = kCacheAllowance / 2;
+bool has_shelves = true;  // The host pool's mutex guards it.
+
+// Sizes are multiples of kAlignment, so free blocks are listed under their size plus their shelf.
+int64_t ThreadShelf() {
+  static std::atomic<int64_t> threads = 0;
+  thread_local const int64_t shelf = threads++ % kAlignment;
+  return shelf;
+}
+
+int64_t ListKey(const MemoryPool& pool, int64_t size, int64_t shelf) {
+  return &pool == &HostPool() && has_shelves ? size + shelf : size;
+}
+
+void MergeShelves(std::unordered_map<int64_t, std::vector<void*>>& lists) {
+  std::unordered_map<int64_t, std::vector<void*>> merged;
+  for (const auto& [key, blocks] : lists) {
+    std::ranges::copy(blocks, std::back_inserter(merged[key - key % kAlignment]));
+  }
+  lists = std::move(merged);
+  has_shelves = false;
 }
 
 #ifdef LODRT_ADDRESS_SANITIZER
@@ -70,18 +98,21 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) {
     Fail(ErrorKind::kMemory, "A tensor is too large to allocate. Use a smaller batch or shape.");
   }
+  const int64_t shelf = ThreadShelf();
   int64_t size = SizeClass(bytes);
   if (size >= kLargeBlock && source_.limit() == 0) {
     // Batches differ in size. Without this, the cache would hold every tensor once for each class.
     const std::lock_guard lock(mutex_);
     int64_t cached = size;
-    while (cached < 2 * size && free_blocks_[cached].empty()) cached = SizeClass(cached + 1);
+    while (cached < 2 * size && free_blocks_[ListKey(*this, cached, shelf)].empty()) {
+      cached = SizeClass(cached + 1);
+    }
     if (cached < 2 * size) size = cached;
   }
-  Buffer buffer{static_cast<std::byte*>(Take(size)), [this, size](std::byte* block) {
+  Buffer buffer{static_cast<std::byte*>(Take(size)), [this, size, shelf](std::byte* block) {
                   LimitAccess(*this, block, 0, size);
                   const std::lock_guard lock(mutex_);
-                  free_blocks_[size].push_back(block);
+                  free_blocks_[ListKey(*this, size, shelf)].push_back(block);
                   statistics_.used_bytes -= size;
                   statistics_.cached_bytes += size;
                 }};
@@ -123,8 +154,11 @@ void* MemoryPool::Take(int64_t size) {
   const std::lock_guard lock(mutex_);
   Statistics& stats = statistics_;
   RequireRoom(size, limit);
+  if (this == &HostPool() && has_shelves && (limit > 0 || stats.cached_bytes > kShelfAllowance)) {
+    MergeShelves(free_blocks_);
+  }
   void* block = nullptr;
-  if (auto& blocks = free_blocks_[size]; !blocks.empty()) {
+  if (auto& blocks = free_blocks_[ListKey(*this, size, ThreadShelf())]; !blocks.empty()) {
     block = blocks.back();
     blocks.pop_back();
     stats.cached_bytes -= size;
