@@ -21,7 +21,7 @@ std::string Cause(std::string_view message) {
 
 class SampleHandler final : public Json::json_sax_t {
  public:
-  explicit SampleHandler(Feeds& feeds) : feeds_(feeds) {}
+  SampleHandler(std::string_view line, Feeds& feeds) : line_(line), feeds_(feeds) {}
 
   bool null() override { return Send(&Feed::Null, "null"); }
   bool boolean(bool value) override { return Send(&Feed::Bool, value); }
@@ -56,14 +56,21 @@ class SampleHandler final : public Json::json_sax_t {
 
   bool parse_error(size_t position, const std::string& token,
                    const Json::exception& error) override {
-    const bool bare_non_finite = token.ends_with('N') || token.ends_with('I');
     Fail(ErrorKind::kValue, "it is not valid JSON at byte {}: {}. {}", position,
-         Cause(error.what()),
-         bare_non_finite ? R"(Write "NaN", "Infinity" and "-Infinity" as strings.)"
-                         : "Each line must be one whole JSON object, in UTF-8.");
+         Cause(error.what()), Mend(token));
   }
 
  private:
+  const char* Mend(const std::string& token) const {
+    if (token.ends_with('N') || token.ends_with('I')) {
+      return R"(Write "NaN", "Infinity" and "-Infinity" as strings.)";
+    }
+    if (open_objects_ == 0 && line_.find("\r{") != line_.npos) {
+      return "A carriage return alone does not end a line. Save the input with LF or CRLF.";
+    }
+    return "Each line must be one whole JSON object, in UTF-8.";
+  }
+
   template <typename Method, typename... Args>
   bool Send(Method method, const Args&... args) {
     if (open_objects_ == 0) FailNotObject();
@@ -80,6 +87,7 @@ class SampleHandler final : public Json::json_sax_t {
          keys);
   }
 
+  std::string_view line_;
   Feeds& feeds_;
   Feed* feed_ = nullptr;  // Null within the value of a key that is skipped.
   int64_t open_objects_ = 0;
@@ -92,7 +100,7 @@ void ReadSample(std::string_view line, Feeds& feeds) {
   LODRT_REQUIRE(
       line.find('\0') == line.npos,
       "it has a zero byte, so it is binary data or UTF-16. Save the input as UTF-8 text.");
-  SampleHandler handler(feeds);
+  SampleHandler handler(line, feeds);
   Json::sax_parse(line, &handler);
   feeds.EndSample();
 }

@@ -43,7 +43,7 @@ std::string FlagName(std::string_view argument) {
   if (argument.starts_with("FLAGS_")) argument.remove_prefix(std::string_view("FLAGS_").size());
   std::string name(argument.substr(0, argument.find('=')));
   std::ranges::replace(name, '-', '_');
-  return name;
+  return name == "GLOG_v" ? "v" : name;
 }
 
 std::string HelpEntry(const std::string& usage, std::string_view help) {
@@ -74,7 +74,15 @@ Options ParseOptions(std::span<const char* const> arguments) {
     options.help = name == "help" || name == "h";
     if (options.help) return options;
     const auto flag = known.find(name);
-    LODRT_REQUIRE(flag != known.end(), "There is no flag {}. {}", Quote(argument), kSeeHelp);
+    if (flag == known.end()) {
+      // As in gflags, --noname turns a switch off.
+      const auto negated = name.starts_with("no") ? known.find(name.substr(2)) : known.end();
+      LODRT_REQUIRE(
+          negated != known.end() && !negated->second && argument.find('=') == argument.npos,
+          "There is no flag {}. {}", Quote(argument), kSeeHelp);
+      values[negated->first] = "false";
+      continue;
+    }
     std::string& value = values[name];
     if (const size_t equals = argument.find('='); equals != argument.npos) {
       value = argument.substr(equals + 1);
@@ -88,7 +96,8 @@ Options ParseOptions(std::span<const char* const> arguments) {
   LODRT_REQUIRE(!paths.empty(), "No model file is given. {}", kSeeHelp);
   LODRT_REQUIRE(
       paths.size() == 1,
-      "There is an argument {} after the model. To read samples from a file, use --input.",
+      "There is an argument {} after the model. To read samples from a file, use --input. A switch "
+      "takes its value as in --keep_going=false.",
       Quote(paths[1]));
 
   options.model = paths.front();

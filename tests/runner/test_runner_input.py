@@ -22,6 +22,7 @@ SAME_SAMPLES = {
 BAD_LINES = {
     "cut_short": (b'{"x":[1', "not valid JSON"),
     "two_objects": (b'{"x":[1]} {"x":[1]}', "not valid JSON"),
+    "cr_alone": (b'{"x":[1]}\r{"x":[1]}', "LF or CRLF"),
     "not_an_object": (b"[1]", 'not a JSON object. Write one sample on each line, as {"x": ...}'),
     "missing_key": (b'{"y":[1]}', 'feed "x" is missing'),
     "key_twice": (b'{"x":[1],"x":[2]}', "more than once"),

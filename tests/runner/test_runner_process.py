@@ -92,6 +92,8 @@ def test_a_closed_pipe_ends_the_run_quietly(runner):
         ("--device=abacus", 'no device "abacus"'),
         ("--keep_going=perhaps", "true or false"),
         ("--flagfile=x", "no flag"),
+        ("--nobatch_size", "no flag"),
+        ("--nooptimize=false", "no flag"),
         ("--input", "needs a value"),
         ("--input=absent", 'Cannot read "absent": No such file'),
         ("--input=.", "Is a directory"),
@@ -110,6 +112,13 @@ def test_flags_come_from_the_environment_too(runner):
     status, _, error = runner.run(LINE, env=os.environ | {"FLAGS_optimize": "perhaps"})
     assert status == 1
     assert "FLAGS_ environment variable" in error
+
+
+def test_the_command_line_turns_off_a_switch_of_the_environment(runner):
+    environment = os.environ | {"FLAGS_benchmark": "1"}
+    assert "1 run" in runner.run(LINE, env=environment)[2]
+    for flag in ("--nobenchmark", "--benchmark=false"):
+        assert runner.run(LINE, flag, env=environment) == (0, LINE, "")
 
 
 def test_help_lists_only_our_flags(runner):
