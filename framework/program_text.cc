@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cstring>
 #include <iterator>
 
 #include "framework/debug/op_names.h"
@@ -38,12 +39,23 @@ class Printer {
     return names;
   }
 
-  static std::string Format(const std::string& name, const Attr& attr) {
+  // The value of a constant, if it has only one.
+  std::string FormatData(const Op& op, const std::string& data) const {
+    const DType dtype = program_.Type(op.outputs[0]).dtype;
+    if (std::ssize(data) != SizeOf(dtype)) return fmt::format("<{} bytes>", data.size());
+    return VisitDType(dtype, [&]<typename T>() {
+      T value{};
+      std::memcpy(&value, data.data(), sizeof(T));
+      return dtype == DType::kBool ? fmt::to_string(value != 0) : fmt::to_string(value);
+    });
+  }
+
+  std::string Format(const Op& op, const std::string& name, const Attr& attr) const {
     if (const auto* ints = std::get_if<std::vector<int64_t>>(&attr)) return FormatShape(*ints);
     if (const auto* number = std::get_if<int64_t>(&attr)) return fmt::to_string(*number);
     if (const auto* number = std::get_if<double>(&attr)) return fmt::to_string(*number);
     const auto& text = std::get<std::string>(attr);
-    return name == "data" ? fmt::format("<{} bytes>", text.size()) : text;
+    return name == "data" ? FormatData(op, text) : text;
   }
 
   void PrintOps(const Ops& ops) {
@@ -51,7 +63,8 @@ class Printer {
     for (const auto& op : ops) {
       std::string operands = Names(op->inputs);
       for (const auto& [name, attr] : op->attrs) {
-        operands += fmt::format("{}{}={}", operands.empty() ? "" : ", ", name, Format(name, attr));
+        operands +=
+            fmt::format("{}{}={}", operands.empty() ? "" : ", ", name, Format(*op, name, attr));
       }
       Line("{}{} = {}({})", kStages[static_cast<size_t>(op->stage)], Names(op->outputs),
            TypeWithParts(*op), operands);

@@ -40,6 +40,13 @@ def test_the_edges_follow_the_operands():
     assert re.findall(r"v\d+ -> v\d+", program.to_dot()) == ["v0 -> v1", "v1 -> v2", "v0 -> v2"]
 
 
+def test_the_text_shows_a_constant_of_one_value():
+    with lr.Program() as program:
+        lr.data("x", [2]) * 0.1 + np.float32([1, 2])
+        lr.data("n", dtype="int64") + -7
+    assert re.findall(r"data=(.*?),", str(program)) == ["0.1", "<8 bytes>", "-7"]
+
+
 def test_the_text_after_the_passes():
     program, fetch = everything()
     planned = lr.Executor().explain(program, fetch, form="program")
