@@ -1,5 +1,6 @@
 """The flags of the process. The runner's options and the FLAGS_* variables set the same ones."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from lodrt import _core
 from lodrt._arguments import as_dict, as_list, as_text, wrong_type
 
 
-def set_flags(flags: Mapping[str, bool | int | float | str]) -> None:
+def set_flags(flags: Mapping[str, bool | int | float | str | os.PathLike[str]]) -> None:
     """Sets all of `flags`, or none if one is refused. Names work with or without "FLAGS_".
 
     >>> before = lr.get_flags()
@@ -20,6 +21,8 @@ def set_flags(flags: Mapping[str, bool | int | float | str]) -> None:
     texts = {}
     for name, value in as_dict(flags, "set_flags: flags").items():
         what = f"The value of the flag {as_text(name, 'The name of a flag')}"
+        if isinstance(value, os.PathLike):
+            value = os.fsdecode(value)
         if not isinstance(value, int | float | str | np.bool_ | np.integer | np.floating):
             raise wrong_type(value, what, "a bool, a number or a string")
         texts[name] = as_text(str(value), what)
