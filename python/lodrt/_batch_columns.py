@@ -42,6 +42,16 @@ def take(column: Column, samples: Array) -> object:
     return column[samples] if isinstance(column, np.ndarray | LoDTensor) else column.take(samples)
 
 
+def as_entries(taken: Any) -> list[Any] | Array:
+    """What `take` gave, in a form that users may change."""
+    if isinstance(taken, list | np.ndarray):
+        return taken
+    if isinstance(taken, LoDTensor):
+        return list(taken) if taken._symbols is None else taken.tolist()
+    entries: list[Any] = taken.to_pylist()
+    return entries
+
+
 def count_tokens(column: Column, what: str) -> Array:
     """The length of each entry, and at least 1."""
     lengths: Array | None

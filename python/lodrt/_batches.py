@@ -10,7 +10,7 @@ import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_list, as_text, wrong_type
 from lodrt._arrays import Array
-from lodrt._batch_columns import Column, as_column, count_tokens, take
+from lodrt._batch_columns import Column, as_column, as_entries, count_tokens, take
 from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
 from lodrt._tables import AnyTable, Table, as_table
 
@@ -73,8 +73,11 @@ class Batches:
         self._seed = seed if as_bool(shuffle, "Batches: shuffle") else None
 
     def epoch(self, number: int) -> Iterator[MutableMapping[str, Any]]:
-        """The feeds of one epoch. Epochs count from 0."""
-        return map(self._feed, self._cut(as_int(number, "Batches.epoch: number", 0)))
+        """The feeds of one epoch, from 0. But for a table's, each column is a list or an array."""
+        feeds = map(self._feed, self._cut(as_int(number, "Batches.epoch: number", 0)))
+        if self._table is not None:
+            return feeds
+        return ({key: as_entries(value) for key, value in feed.items()} for feed in feeds)
 
     def count(self, epochs: int = 1) -> int:
         """How many batches the first `epochs` epochs have in all: the `steps` of a schedule."""

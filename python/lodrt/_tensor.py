@@ -191,6 +191,11 @@ class LoDTensor(_core.Tensor):
         return _padded.pad(self._values, [*map(np.diff, self._levels())], length, filler)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if dtype is not None and np.dtype(dtype) == object:
+            # So that np.array(results, dtype=object) holds the tensors themselves.
+            box = np.empty((), object)
+            box[()] = self
+            return box
         if any(_ragged.common_length(np.diff(level)) is None for level in self._levels()):
             raise InvalidValueError(
                 f"The sequences of a LoDTensor with the lengths {self._lod} do not make one array. "

@@ -56,7 +56,7 @@ def test_any_slices_and_chunks_of_any_lists_give_their_samples(nested, outer, in
     assert from_arrow(column).to_arrow().to_pylist() == want
     assert echo(column, dtype="int64", lod_level=2).tolist() == want
     batches = lr.Batches({"x": column}, size=2, shuffle=False).epoch(0)
-    assert [sample for feed in batches for sample in feed["x"].to_pylist()] == want
+    assert [sample for feed in batches for sample in feed["x"]] == want
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
@@ -215,7 +215,7 @@ def test_dictionaries_may_together_have_more_strings_than_their_indices_count():
     column = pa.chunked_array([pa.array(words[:100], kind), pa.array(words[100:], kind)])
     assert from_arrow(column).tolist() == words
     (feed,) = lr.Batches({"x": column}, size=200, shuffle=False).epoch(0)
-    assert feed["x"].to_pylist() == words
+    assert feed["x"] == words
 
 
 NULLS = {

@@ -65,6 +65,11 @@ def test_every_kind_of_column_is_fed_with_its_samples_in_step():
     assert sorted(seen) == list(zip([[0], [1], [2]], nested, words.tolist(), strict=True))
 
 
+def test_a_lod_tensor_column_comes_as_a_list_of_its_samples():
+    (feed,) = lr.Batches({"x": lr.lod_tensor([[1, 2], []], 1)}, size=2, shuffle=False).epoch(0)
+    assert [sample.tolist() for sample in feed["x"] + [np.ones(1)]] == [[1, 2], [], [1]]
+
+
 def test_iterating_needs_an_epoch():
     with pytest.raises(TypeError, match=r"batches.epoch\(number\)"):
         list(lr.Batches({"x": [1]}, size=1))

@@ -124,3 +124,10 @@ def test_a_result_with_symbols_keeps_them_through_pickle_and_checks_changed_ids(
     result.values[0] = 2
     with pytest.raises(lr.Error, match="id 2"):
         result.tolist()
+
+
+def test_an_array_of_objects_holds_the_tensors_themselves():
+    tensors = [lr.lod_tensor([[1, 2], []], 1), lr.lod_tensor([[1], [2]], 1)]
+    held = np.array(tensors, dtype=object)
+    assert held.shape == (2,)
+    assert all(a is b for a, b in zip(held, tensors, strict=True))
