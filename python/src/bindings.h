@@ -41,6 +41,7 @@ void BindTensors(nb::module_& module);
 void BindPrograms(nb::module_& module);
 void BindBlocks(nb::module_& module);
 void BindExecutors(nb::module_& module);
+void BindFunctions(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
 void BindProfiles(nb::module_& module);
 void BindFluid(nb::module_& module);

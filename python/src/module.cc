@@ -89,6 +89,7 @@ NB_MODULE(_core, module) {
   python::BindPrograms(module);
   python::BindBlocks(module);
   python::BindExecutors(module);
+  python::BindFunctions(module);
   python::BindCheckpoints(module);
   python::BindProfiles(module);
   python::BindFluid(module);

@@ -1,9 +1,9 @@
 #include "python/src/results.h"
 
-#include <nanobind/ndarray.h>
-
 #include <tuple>
 #include <vector>
+
+#include "platform/error.h"
 
 namespace lodrt::python {
 namespace {
@@ -27,17 +27,34 @@ nb::dlpack::dtype ToDLPack(DType dtype) {
   return VisitNumber(dtype, []<typename T>() { return nb::dtype<T>(); });
 }
 
-}  // namespace
-
-nb::object ToArray(const LoDTensor& tensor) {
+template <typename... Framework>
+nb::object Export(const LoDTensor& tensor, int device_type, int device_id) {
   std::vector<size_t> sizes;
   sizes.reserve(tensor.shape().size() + 1);
   if (tensor.has_rows()) sizes.push_back(tensor.rows());
   sizes.insert(sizes.end(), tensor.shape().begin(), tensor.shape().end());
-  const nb::object array =
-      nb::ndarray<nb::numpy>(tensor.data(), sizes.size(), sizes.data(), KeepAlive(tensor.buffer()),
-                             nullptr, ToDLPack(tensor.dtype()))
-          .cast();
+  return nb::ndarray<Framework...>(tensor.data(), sizes.size(), sizes.data(),
+                                   KeepAlive(tensor.buffer()), nullptr, ToDLPack(tensor.dtype()),
+                                   device_type, device_id)
+      .cast();
+}
+
+}  // namespace
+
+DType FromDLPack(nb::dlpack::dtype given) {
+  for (const DType dtype :
+       {DType::kFloat32, DType::kFloat64, DType::kInt32, DType::kInt64, DType::kBool}) {
+    if (ToDLPack(dtype) == given) return dtype;
+  }
+  Fail(ErrorKind::kType, "A tensor is not float32, float64, int32, int64 or bool.");
+}
+
+nb::object ToCapsule(const LoDTensor& tensor, int device_type, int device_id) {
+  return Export<>(tensor, device_type, device_id);
+}
+
+nb::object ToArray(const LoDTensor& tensor) {
+  const nb::object array = Export<nb::numpy>(tensor, nb::device::cpu::value, 0);
   // nanobind exports int64 as `long long`, whose scalars are not instances of numpy.int64.
   return tensor.dtype() == DType::kInt64 ? array.attr("view")("int64") : array;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nanobind/ndarray.h>
+
 #include "framework/state_store.h"
 #include "framework/value.h"
 #include "python/src/bindings.h"
@@ -19,5 +21,9 @@ void SetTensorClass(nb::handle type);
 
 // As Executor.run returns it.
 nb::object ToResult(const Value& value, const VocabularyPtr& symbols);
+
+// A DLPack capsule that shares the tensor's memory, which lies on that device.
+nb::object ToCapsule(const LoDTensor& tensor, int device_type, int device_id);
+DType FromDLPack(nb::dlpack::dtype given);
 
 }  // namespace lodrt::python
