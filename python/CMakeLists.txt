@@ -13,6 +13,10 @@ target_link_libraries(_core PRIVATE lodrt)
 add_dependencies(_core lodrt ${rank_libraries})
 target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 
+# A RUNPATH would hide the interpreter's own RPATH. Under conda we would then load the system's
+# libstdc++, which may be too old for a PyTorch that is imported after us.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
+
 # The wheel holds one liblodrt.so, beside the extension. The runner goes to a bin folder, and reaches
 # the library by the path from there to the packages. That is this Python's or, as a wheel goes
 # elsewhere, that of pip's --target, of a virtual environment or --user, of Fedora, or of Debian.
