@@ -15,7 +15,7 @@ State = tuple[lr.Variable, lr.Variable]
 DIRECTIONS = {"rnn.0.forward": "l0", "rnn.0.backward": "l0_reverse"}
 
 
-def _norm_lstm(width: int) -> lr.nn.RNN:
+def norm_lstm_cell(width: int) -> Callable[[lr.Variable, State], tuple[lr.Variable, State]]:
     from_input = lr.nn.Linear(4 * width, bias=False, name="input")
     from_hidden = lr.nn.Linear(4 * width, bias=False, name="hidden")
     gate_norm = lr.nn.LayerNorm(epsilon=NORM_EPSILON, name="gate_norm")
@@ -28,7 +28,7 @@ def _norm_lstm(width: int) -> lr.nn.RNN:
         h = lr.sigmoid(o) * lr.tanh(cell_norm(c))
         return h, (h, c)
 
-    return lr.nn.RNN(cell, state_size=(width, width))
+    return cell
 
 
 def _outputs(row: LayerRow, x: lr.Variable) -> lr.Variable:
@@ -36,7 +36,8 @@ def _outputs(row: LayerRow, x: lr.Variable) -> lr.Variable:
         return lr.nn.LSTM(row.width, bidirectional=True, name="rnn")(x)[0]
     if row.model == "bigru":
         return lr.nn.GRU(row.width, bidirectional=True, name="rnn")(x)[0]
-    outputs: lr.Variable = _norm_lstm(row.width)(x)[0]
+    rnn = lr.nn.RNN(norm_lstm_cell(row.width), state_size=(row.width, row.width))
+    outputs: lr.Variable = rnn(x)[0]
     return outputs
 
 

@@ -11,7 +11,7 @@ from measure import Measurement
 # No ratio is asked of a row that runs this near the peak: a faster peer leaves no room for one.
 NEAR_PEAK = 0.85
 
-LINE = "{:<25}{:>7}{:>9}{:>7}  {:<14}{:>5}{:>7}  {:<13}{:>12}  {}"
+LINE = "{:<29}{:>7}{:>9}{:>7}  {:<14}{:>5}{:>7}  {:<13}{:>12}  {}"
 HEADER = LINE.format(
     "row",
     "threads",
@@ -29,7 +29,7 @@ LEGEND = (
     "The peak is the CPU's, in GFLOP/s, measured on as many threads."
 )
 
-CHECK_LINE = "{:<25}{:>7}{:>11}{:>7}  {:<16}{:>7}  {:<13}{}"
+CHECK_LINE = "{:<29}{:>7}{:>11}{:>7}  {:<16}{:>7}  {:<13}{}"
 CHECK_HEADER = CHECK_LINE.format(
     "row", "threads", "lodrt", "ratio", "range", "limit", "verdict", "baseline"
 )

@@ -17,6 +17,7 @@ import job_rows
 import lac_rows
 import layer_rows
 import report
+import wrapper_rows
 from checks import UNITS, Check, take_reading
 from measure import check_agreement, measure, seconds_for
 from peak import PeakProbe
@@ -25,7 +26,7 @@ from rows import BUILD_DIR, Row
 from workload import describe_lengths
 
 ROWS: dict[str, list[Row]] = {
-    "cpu": [*layer_rows.CPU_ROWS, *job_rows.ROWS, *lac_rows.ROWS],
+    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *lac_rows.ROWS],
     "cuda": [*layer_rows.GPU_ROWS],
 }
 
@@ -146,7 +147,8 @@ def main() -> None:
     find_lodrt()
     arguments = parse_arguments()
     BUILD_DIR.mkdir(exist_ok=True)
-    if not restarted() and not arguments.profile:
+    needs_peers = not arguments.profile or any(row in wrapper_rows.ROWS for row in arguments.rows)
+    if needs_peers and not restarted():
         restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 
     for row in list(arguments.rows):
