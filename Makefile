@@ -1,6 +1,7 @@
 # make build   .venv, with the lodrt package and lodrt-run
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
+# make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
 # make bench   the speed beside PyTorch and ONNX Runtime
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
@@ -21,6 +22,7 @@ PIP := .venv/bin/python -m pip --disable-pip-version-check
 # The package is built in the folder that the C++ tests use, so the core is compiled once.
 THIS_PACKAGE := --no-build-isolation . \
   --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
+DOCTESTS := --quiet -p tests.doctest_names --doctest-glob='*.md' --doctest-modules
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
@@ -34,7 +36,7 @@ CXX_FILES = $(shell find $(FOLDERS) tests benchmarks examples -regextype egrep -
 LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
-.PHONY: build demo test bench figures wheel lint sanitize fuzz clean
+.PHONY: build mpi demo test test-torch bench figures wheel lint sanitize fuzz clean
 .PHONY: sanitize-address sanitize-thread configure-address configure-thread
 
 build:
@@ -50,9 +52,15 @@ test: build
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest --quiet
-	.venv/bin/python -m pytest --quiet -p tests.doctest_names --doctest-glob="*.md" \
-	  README.md $(filter-out docs/reference.md,$(wildcard docs/*.md)) --doctest-modules --pyargs lodrt
+	.venv/bin/python -m pytest $(DOCTESTS) --ignore-glob='*/lodrt/torch' --pyargs lodrt \
+	  README.md $(filter-out docs/reference.md docs/pytorch.md,$(wildcard docs/*.md))
 	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
+
+test-torch: build
+	@$(UPDATE) $(STAMPS)/group-test
+	$(LOCKED) .venv/bin/python scripts/make_torch_environment.py
+	build/torch/bin/python -m pytest --quiet tests/torch
+	build/torch/bin/python -m pytest $(DOCTESTS) --pyargs lodrt.torch docs/pytorch.md
 
 bench: build
 	@$(UPDATE) $(STAMPS)/group-demo

@@ -20,13 +20,18 @@ SECTIONS = {
     "Scoring sequences": "ctc crf edit_distance",
     "Loops and decoding": "dynamic_rnn control tensor_arrays decoding",
 }
-PACKAGES = {"Layers": lr.nn, "Optimizers": lr.optim, "Initializers": lr.initializers}
+PACKAGES = {
+    "Layers": lr.nn,
+    "Optimizers": lr.optim,
+    "Initializers": lr.initializers,
+    "FP8": lr.fp8,
+}
 
 INTRODUCTION = """# API reference
 
 Every public name of the `lodrt` package. The examples assume `import lodrt as lr` and
 `import numpy as np`, and `make test` runs them. This page comes from the docstrings: change those,
-and run `.venv/bin/python scripts/write_reference.py`.
+and run `.venv/bin/python scripts/write_reference.py`. `lodrt.torch` is in [pytorch.md](pytorch.md).
 """
 
 

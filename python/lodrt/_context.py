@@ -38,9 +38,12 @@ def current_program(function: str) -> Program:
 
 
 def user_location() -> str:
-    """The innermost line on the stack that is not lodrt's own, as "file.py:line"."""
+    """The innermost line on the stack that is not lodrt's or PyTorch's, as "file.py:line"."""
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__package__") == "torch.nn.modules"
+    ):
         frame = frame.f_back
     if not frame:
         return ""

@@ -64,9 +64,7 @@ class LSTMCell(GatedCell):
         h, c = map(self._checked, state)
         x = self._features(x)
         w_input, w_hidden, bias = self._weights(x, 4)
-        i, f, g, o = split(x @ w_input + h @ w_hidden + bias, 4)
-        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
-        h = sigmoid(o) * tanh(c)
+        h, c = lstm_step(x @ w_input + h @ w_hidden + bias, c)
         return h, (h, c)
 
 
@@ -86,9 +84,21 @@ class GRUCell(GatedCell):
         h = self._checked(state)
         x = self._features(x)
         w_input, w_hidden, bias = self._weights(x, 3)
-        x_r, x_z, x_n = split(x @ w_input + bias, 3)
-        h_r, h_z, h_n = split(h @ w_hidden, 3)
-        r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
-        n = tanh(x_n + r * (h_n + self._bias(x, "bias_hidden", 1)))
-        h = n + z * (h - n)
+        h = gru_step(x @ w_input + bias, h @ w_hidden, h, self._bias(x, "bias_hidden", 1))
         return h, h
+
+
+def lstm_step(gates: Variable, c: Variable) -> tuple[Variable, Variable]:
+    i, f, g, o = split(gates, 4)
+    c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+    return sigmoid(o) * tanh(c), c
+
+
+def gru_step(
+    from_x: Variable, from_h: Variable, h: Variable, bias_hidden: Variable | None = None
+) -> Variable:
+    x_r, x_z, x_n = split(from_x, 3)
+    h_r, h_z, h_n = split(from_h, 3)
+    r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
+    n = tanh(x_n + r * (h_n if bias_hidden is None else h_n + bias_hidden))
+    return n + z * (h - n)

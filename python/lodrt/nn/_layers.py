@@ -3,7 +3,7 @@
 import numpy.typing as npt
 
 from lodrt._arguments import as_bool, as_int, as_positive
-from lodrt._arrays import as_dtype
+from lodrt._arrays import Array, as_dtype
 from lodrt._errors import WrongTypeError
 from lodrt._neural import embedding, layer_norm
 from lodrt._ownership import Owner
@@ -16,6 +16,7 @@ class Layer:
     def __init__(self, name: str | None) -> None:
         self._kind = type(self).__name__
         self._owner = Owner.create(self._kind, name)
+        self._starts: dict[str, Array] = {}  # Trained values, by key, in place of the defaults.
 
     def _features(self, x: Variable) -> Variable:
         """`x` as vectors of floats. A scalar counts as a vector of one."""
@@ -38,7 +39,8 @@ class Layer:
         """The layer's parameter `key`, in the program and by default the dtype of `x`."""
         program = program_for(x)
         name = f"{self._owner.name_in(program)}.{key}"
-        spec = parameter_spec(name, shape, dtype or x._type.dtype, attr, default)
+        start = self._starts.get(key, default)
+        spec = parameter_spec(name, shape, dtype or x._type.dtype, attr, start)
         return self._owner.declare(program, spec)
 
 

@@ -147,19 +147,19 @@ class _Stack(Layer):
                     x = dropout(x, self._dropout)
                 outputs = []
                 for direction in self._directions:
-                    rnn = self._rnn(f"{name}.{layer}.{direction}", direction == "backward")
+                    rnn = self._rnn(name, f"{layer}.{direction}", direction == "backward")
                     start = None if starts is None else next(starts)
                     first = start[0] if start and len(start) == 1 else start
                     output, final = rnn.step(x, first) if level is None else rnn(x, first, level)
                     outputs.append(output)
                     finals.append(leaves(final))
-                x = _join(outputs)
-        return x, [_join(list(parts)) for parts in zip(*finals, strict=True)]
+                x = join(outputs)
+        return x, [join(list(parts)) for parts in zip(*finals, strict=True)]
 
-    def _rnn(self, name: str, reverse: bool) -> RNN:
-        cell: Any = self._CELL(
-            self._size, name=name, weight_attr=self._weight_attr, bias_attr=self._bias_attr
-        )
+    def _rnn(self, name: str, place: str, reverse: bool) -> RNN:
+        attrs = {"weight_attr": self._weight_attr, "bias_attr": self._bias_attr}
+        cell: Any = self._CELL(self._size, name=f"{name}.{place}", **attrs)
+        cell._starts = {key.removeprefix(f"{place}."): v for key, v in self._starts.items()}
         return RNN(cell, reverse=reverse)
 
     def _cut(self, state: Operand, x: Variable) -> list[Variable]:
@@ -175,7 +175,7 @@ class _Stack(Layer):
         return split(state, cells) if cells > 1 else [state]
 
 
-def _join(parts: list[Variable]) -> Variable:
+def join(parts: list[Variable]) -> Variable:
     return concat(parts) if len(parts) > 1 else parts[0]
 
 

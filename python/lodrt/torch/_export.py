@@ -1,0 +1,108 @@
+"""Trained modules as lodrt layers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lodrt import nn
+from lodrt._arguments import wrong_type
+from lodrt._arrays import Array
+from lodrt._context import current_program
+from lodrt._errors import InvalidValueError
+from lodrt._parameters import ParamAttr, parameter_spec
+from lodrt.nn._layers import Layer
+from lodrt.torch._module import Module
+from lodrt.torch._trace import dtype_name
+
+
+def to_lodrt(module: torch.nn.Module, *, name: str | None = None) -> Any:
+    """A lodrt layer that starts at a copy of a module's weights, for `lr.save` or more training.
+
+    It takes an LSTM or a GRU, PyTorch's or ours, a `torch.nn.Embedding` or `torch.nn.Linear`, and
+    gives the `lr.nn` layer of that name. A `Module` gives its function, and keeps its names.
+
+    >>> import lodrt.torch
+    >>> head = torch.nn.Linear(2, 1)
+    >>> with lr.Program() as program:
+    ...     y = lodrt.torch.to_lodrt(head)(lr.data("x", [2]))
+    >>> lr.Executor().run(program, {"x": [[0, 0]]}, [y])[0].item() == head.bias.item()
+    True
+    """
+    if isinstance(module, Module):
+        _refuse("name", name)
+        return _with_weights(module)
+    layer: Layer
+    if isinstance(module, torch.nn.LSTM | torch.nn.GRU):
+        _refuse("proj_size", module.proj_size)
+        kind = nn.LSTM if isinstance(module, torch.nn.LSTM) else nn.GRU
+        both = bool(module.bidirectional)
+        layer = kind(module.hidden_size, module.num_layers, both, dropout=module.dropout, name=name)
+        layer._starts = _recurrent_weights(module)
+    elif isinstance(module, torch.nn.Embedding):
+        _refuse("max_norm", module.max_norm)
+        table = _copy(module.weight)
+        layer = nn.Embedding(len(table), table.shape[1], dtype=table.dtype, name=name)
+        layer._starts = {"weight": table}
+    elif isinstance(module, torch.nn.Linear):
+        bias = {} if module.bias is None else {"bias": _copy(module.bias)}
+        layer = nn.Linear(module.out_features, bias=bool(bias), name=name)
+        layer._starts = {"weight": _copy(module.weight).T, **bias}
+    else:
+        expected = "an LSTM, a GRU, an Embedding, a Linear or a lodrt.torch.Module"
+        raise wrong_type(module, "to_lodrt: module", expected)
+    return layer
+
+
+def _refuse(option: str, value: object) -> None:
+    if value:
+        raise InvalidValueError(f"to_lodrt: this kind of layer cannot have {option}={value!r}.")
+
+
+def _copy(tensor: Tensor) -> Array:
+    dtype_name(tensor, "to_lodrt: a weight")
+    values: Array = tensor.numpy(force=True).copy()
+    return values
+
+
+def _recurrent_weights(module: torch.nn.RNNBase) -> dict[str, Array]:
+    """PyTorch transposes its matrices, and has two biases even where only their sum counts."""
+    weights = {}
+    directions = (
+        {"forward": "", "backward": "_reverse"} if module.bidirectional else {"forward": ""}
+    )
+    for layer in range(module.num_layers):
+        for direction, suffix in directions.items():
+            ours, theirs = f"{layer}.{direction}", f"l{layer}{suffix}"
+            w_input = weights[f"{ours}.w_input"] = _copy(getattr(module, f"weight_ih_{theirs}")).T
+            weights[f"{ours}.w_hidden"] = _copy(getattr(module, f"weight_hh_{theirs}")).T
+            on_input, on_hidden = (
+                _copy(getattr(module, f"bias_{side}_{theirs}"))
+                if module.bias
+                else np.zeros_like(w_input[0])
+                for side in ("ih", "hh")
+            )
+            if isinstance(module, torch.nn.GRU):
+                weights[f"{ours}.bias_hidden"] = on_hidden[-module.hidden_size :].copy()
+                on_hidden[-module.hidden_size :] = 0
+            weights[f"{ours}.bias"] = on_input + on_hidden
+    return weights
+
+
+def _with_weights(module: Module) -> Callable[..., Any]:
+    """A program keeps the first declaration of a weight, so these come before the function's."""
+    specs = [
+        parameter_spec(name, value.shape, value.dtype.name, ParamAttr(trainable=learns), value)
+        for name, weight in module._named_weights()
+        for value, learns in [(_copy(weight), weight.requires_grad)]
+    ]
+
+    def function(*values: Any) -> Any:
+        block = current_program("to_lodrt")._block()
+        for spec in specs:
+            block.find_or_add_state(spec)
+        return module._apply_function(*values)
+
+    return function
