@@ -70,14 +70,16 @@ figures:
 	@$(UPDATE) $(STAMPS)/group-chart
 	.venv/bin/python benchmarks/publish.py
 
-# liblodrt.so is in the package already, and a second copy would define every flag twice. cuBLAS
-# must match the user's GPU and driver, so it stays theirs.
+# Our libraries are in the package already, and a second core would define every flag twice. cuBLAS,
+# NCCL and MPI must match the user's driver and launcher, so they stay theirs.
 wheel: build
 	@$(UPDATE) $(STAMPS)/group-wheel
 	rm -rf build/wheel build/bare-wheel
 	$(LOCKED) $(PIP) wheel --quiet --no-deps --wheel-dir build/bare-wheel $(THIS_PACKAGE)
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir build/wheel \
-	  --exclude liblodrt.so --exclude 'libcublas*' build/bare-wheel/*.whl
+	  --exclude 'liblodrt*' --exclude 'libcublas*' --exclude 'libnccl*' --exclude 'libmpi*' \
+	  build/bare-wheel/*.whl
+	.venv/bin/python scripts/add_licences.py build/wheel/*.whl
 
 lint: build
 	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy
