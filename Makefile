@@ -17,6 +17,8 @@ FUZZ_TARGETS ?= model program fluid json_lines
 CMAKE_DIR := build/cmake
 FUZZ_DIR := build/sanitize-address
 EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
+# Another name once MPI is there, so that its library gets built.
+INSTALLED = $(CMAKE_DIR)/installed$(if $(shell command -v mpicxx),-with-mpi)
 STAMPS := .venv/stamps
 PIP := .venv/bin/python -m pip --disable-pip-version-check
 # The package is built in the folder that the C++ tests use, so the core is compiled once.
@@ -36,18 +38,23 @@ CXX_FILES = $(shell find $(FOLDERS) tests benchmarks examples -regextype egrep -
 LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
+.NOTPARALLEL:
 .PHONY: build mpi demo test test-torch bench figures wheel lint sanitize fuzz clean
 .PHONY: sanitize-address sanitize-thread configure-address configure-thread
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
-	@$(UPDATE) $(CMAKE_DIR)/installed
+	@$(UPDATE) $(INSTALLED)
+
+# lodrt needs no MPI, but its tests and linters do.
+mpi:
+	@$(LOCKED) scripts/install_packages.sh libopenmpi-dev openmpi-bin
 
 demo: build
 	@$(UPDATE) $(STAMPS)/group-demo
 	.venv/bin/python examples/pronounce.py
 
-test: build
+test: mpi build
 	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
@@ -81,7 +88,7 @@ wheel: build
 	  build/bare-wheel/*.whl
 	.venv/bin/python scripts/add_licences.py build/wheel/*.whl
 
-lint: build
+lint: mpi build
 	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy
 	@$(UPDATE) $(STAMPS)/group-lint
 	.venv/bin/ruff check
@@ -137,7 +144,7 @@ $(STAMPS)/lac: $(STAMPS)/venv
 	touch $@
 
 # The stamp has the time of the start, so a file that is edited during the build is built again.
-$(CMAKE_DIR)/installed: $(SOURCES) $(STAMPS)/group-build
+$(INSTALLED): $(SOURCES) $(STAMPS)/group-build
 	echo "Building lodrt. The first time takes a few minutes."
 	mkdir -p $(CMAKE_DIR) && touch $@.started
 	$(PIP) install --verbose $(THIS_PACKAGE)

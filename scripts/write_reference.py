@@ -24,6 +24,7 @@ PACKAGES = {
     "Layers": lr.nn,
     "Optimizers": lr.optim,
     "Initializers": lr.initializers,
+    "Several ranks": lr.distributed,
     "FP8": lr.fp8,
 }
 
