@@ -6,7 +6,6 @@ The texts are those of the installed packages, so they match what was built.
 """
 
 import importlib.metadata
-import json
 import re
 import shutil
 import subprocess
@@ -23,10 +22,11 @@ CUDA_LICENCES = [
 ]
 
 
-def copied_packages(dist_info: Path) -> set[str]:
-    """The Debian packages from which auditwheel took a library."""
-    components = json.loads((dist_info / "sboms/auditwheel.cdx.json").read_text())["components"]
-    return {each["name"] for each in components if each["purl"].startswith("pkg:deb/")}
+def copied_packages(libraries: Path) -> set[str]:
+    """Where auditwheel's copies come from. Its own list misses those in /lib, such as liblzma."""
+    files = ["*/" + re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in libraries.iterdir()]
+    owners = subprocess.check_output(["dpkg-query", "--search", *files], text=True)
+    return {line.partition(":")[0] for line in owners.splitlines()}
 
 
 def compiled_packages() -> set[str]:
@@ -68,7 +68,7 @@ def main(wheel: Path) -> None:
         (dist_info,) = Path(scratch).glob("*/*.dist-info")
         folder = dist_info / "licenses"
         folder.mkdir(exist_ok=True)
-        for package in copied_packages(dist_info) | compiled_packages():
+        for package in copied_packages(dist_info.parent / "lodrt.libs") | compiled_packages():
             add_debian_licence(package, folder)
         add_nanobind_licences(folder)
         if (dist_info.parent / "lodrt/liblodrt_cuda.so").exists():
