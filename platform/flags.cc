@@ -193,7 +193,9 @@ void SetFlags(const std::map<std::string, std::string>& values) {
     std::string old;
     gflags::GetCommandLineOption(flag.name.c_str(), &old);
     before.emplace(flag.name, old);
-    if (!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty()) continue;
+    const bool is_text = value.find('\0') == value.npos;
+    if (is_text && !gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty())
+      continue;
     for (const auto& [name, kept] : before)
       gflags::SetCommandLineOption(name.c_str(), kept.c_str());
     Fail(ErrorKind::kValue, "The flag {} cannot be \"{}\".{} {}", flag.name, value, Expected(flag),
@@ -207,13 +209,17 @@ void SetFlags(const std::map<std::string, std::string>& values) {
 
 void SetFlagsFromEnvironment() {
   std::map<std::string, std::string> values;
+  // glog has read this itself, but takes a bad value for 0.
+  if (const char* level = std::getenv("GLOG_v"); level != nullptr && *level != '\0')
+    values["v"] = level;
   for (const FlagInfo& flag : ListFlags()) {
     if (const char* value = std::getenv(("FLAGS_" + flag.name).c_str())) values[flag.name] = value;
   }
   try {
     SetFlags(values);
   } catch (const Error& error) {
-    Fail(error.kind(), "{} Change or unset its FLAGS_ environment variable.", error.what());
+    Fail(error.kind(), "{} Change or unset its GLOG_ or FLAGS_ environment variable.",
+         error.what());
   }
 }
 

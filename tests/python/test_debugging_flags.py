@@ -29,44 +29,74 @@ def model(tmp_path_factory):
 
 @pytest.fixture(params=["environment", "set_flags", "runner"])
 def errors_with(request, model, runner):
-    """Runs the model in a new process under one flag, and returns its standard error."""
+    """Runs a model in a new process under some flags, and returns its standard error."""
 
-    def run(name, value):
-        variable = "GLOG_v" if name == "v" else f"FLAGS_{name}"
-        environment = os.environ | (
-            {variable: str(value)} if request.param == "environment" else {}
-        )
-        setting = f"lr.set_flags({ {variable: value} })" if request.param == "set_flags" else "pass"
+    def run(model=model, **flags):
+        variables = {
+            "GLOG_v" if name == "v" else f"FLAGS_{name}": value for name, value in flags.items()
+        }
+        environment = dict(os.environ)
+        if request.param == "environment":
+            environment |= {name: str(value) for name, value in variables.items()}
+        setting = f"lr.set_flags({variables})" if request.param == "set_flags" else "pass"
         command = [sys.executable, "-c", RUN_MODEL.format(setting), model]
         if request.param == "runner":
-            command = [runner, model, f"--{name}={value}"]
+            command = [runner, model, *(f"--{name}={value}" for name, value in variables.items())]
         line = '{"x": [1, -1]}'
-        return subprocess.run(
-            command, input=line, env=environment, capture_output=True, text=True, check=False
-        ).stderr
+        done = subprocess.run(command, input=line, env=environment, capture_output=True, text=True)
+        assert done.returncode in (0, 1)
+        return done.stderr
 
     return run
 
 
 def test_check_nan_inf(errors_with):
-    assert "is NaN at sequence 0, time step 1" in errors_with("check_nan_inf", True)
+    assert "is NaN at sequence 0, time step 1" in errors_with(check_nan_inf=True)
 
 
 def test_benchmark_reports_when_the_process_ends(errors_with):
-    report = errors_with("benchmark", True)
+    report = errors_with(benchmark=True)
     assert report.startswith("1 run, ")
     assert "each step" in report
     assert "Tensors took at most" in report
 
 
 def test_the_log_shows_shapes_and_lods(errors_with):
-    assert "(x: float32 (2,) lengths [[2]]) -> " in errors_with("v", 1)
+    assert "(x: float32 (2,) lengths [[2]]) -> " in errors_with(v=1)
 
 
 def test_a_trace_is_whole_when_the_process_ends(errors_with, tmp_path):
-    assert not errors_with("tracer_profile_fname", str(tmp_path / "trace.json"))
+    assert not errors_with(tracer_profile_fname=str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {"run", "dynamic_rnn"} <= {event["name"] for event in events}
+
+
+def test_a_trace_may_be_named_by_a_path(model, flags, tmp_path):
+    flags(tracer_profile_fname=tmp_path / "trace.json")
+    lr.load(model).run({"x": [[1]]})
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_an_error_says_as_much_as_call_stack_level_asks(errors_with):
+    assert "built at" not in errors_with(check_nan_inf=True, call_stack_level=0)
+    assert "C++ stack" in errors_with(check_nan_inf=True, call_stack_level=2)
+
+
+def test_tensors_that_are_kept_count_against_the_cap(errors_with, tmp_path):
+    with lr.Program() as program:
+        y = lr.data("x", lod_level=1) * lr.parameter("w", np.ones(2**16, "float32"))
+        for _ in range(20):
+            y = lr.tanh(y)  # Half a MiB each.
+        y = lr.sum(y, axis=-1)
+    lr.save(tmp_path / "wide.lodrt", program, lr.Executor(), {"y": y})
+    capped = {"model": tmp_path / "wide.lodrt", "optimize": False, "cpu_memory_limit_mb": 4}
+    assert not errors_with(**capped)
+    assert "the cap of 4 MiB" in errors_with(**capped, eager_delete_tensor_gb=-1)
+
+
+@pytest.mark.parametrize("name", ["cpu_deterministic", "init_allocated_mem", "selected_gpus", "v"])
+def test_a_bad_value_is_named_however_it_is_set(errors_with, name):
+    assert f'The flag {name} cannot be "much"' in errors_with(**{name: "much"})
 
 
 def test_the_second_level_of_the_log_adds_the_steps(model, flags, capfd):
@@ -91,6 +121,7 @@ def test_the_second_level_of_the_log_adds_the_steps(model, flags, capfd):
         ("selected_gpus", "0,"),
         ("selected_gpus", "-1"),
         ("selected_gpus", "0;1"),
+        ("tracer_profile_fname", "a\0b"),
         ("v", "loud"),
     ],
 )
