@@ -15,7 +15,7 @@ struct CappedAllocator {
 
   CappedAllocator() = default;
   template <typename Other>
-  CappedAllocator(const CappedAllocator<Other>& /*other*/) {}
+  CappedAllocator(const CappedAllocator<Other>& /*from*/) {}  // NOLINT(google-explicit-constructor)
 
   T* allocate(size_t count) { return static_cast<T*>(AllocateCapped(count * sizeof(T))); }
   void deallocate(T* block, size_t count) noexcept { ReleaseCapped(block, count * sizeof(T)); }
