@@ -11,12 +11,13 @@
 namespace lodrt {
 namespace {
 
-void AppendString(const std::string& value, std::string& text) {
-  text += nlohmann::json(value).dump();
-}
+// Long symbols, rowless values and rows of no elements make far more text than they take memory.
+using Text = std::basic_string<char, std::char_traits<char>, CappedAllocator<char>>;
+
+void AppendString(const std::string& value, Text& text) { text += nlohmann::json(value).dump(); }
 
 // A float32 is written as the double that it equals, so it is exact for readers of either width.
-void AppendFloat(double value, std::string& text) {
+void AppendFloat(double value, Text& text) {
   if (!std::isfinite(value)) {
     text += std::isnan(value) ? R"("NaN")" : value > 0 ? R"("Infinity")" : R"("-Infinity")";
     return;
@@ -30,7 +31,7 @@ void AppendFloat(double value, std::string& text) {
 }
 
 template <typename AppendItem>
-void AppendList(int64_t begin, int64_t end, std::string& text, const AppendItem& append_item) {
+void AppendList(int64_t begin, int64_t end, Text& text, const AppendItem& append_item) {
   text += '[';
   for (int64_t i = begin; i < end; ++i) {
     if (i > begin) text += ',';
@@ -41,7 +42,7 @@ void AppendList(int64_t begin, int64_t end, std::string& text, const AppendItem&
 
 class TensorFormatter {
  public:
-  TensorFormatter(const OutputSpec& output, const LoDTensor& tensor, std::string& text)
+  TensorFormatter(const OutputSpec& output, const LoDTensor& tensor, Text& text)
       : output_(output), tensor_(tensor), text_(text) {}
 
   void Entry(int level, int64_t index) {
@@ -82,10 +83,10 @@ class TensorFormatter {
 
   const OutputSpec& output_;
   const LoDTensor& tensor_;
-  std::string& text_;
+  Text& text_;
 };
 
-void AppendRankTable(const RankTable& table, std::string& text) {
+void AppendRankTable(const RankTable& table, Text& text) {
   const auto& items = table.items();
   AppendList(0, std::ssize(items), text,
              [&](int64_t i) { text += fmt::format("[{},{}]", items[i].index, items[i].length); });
@@ -109,7 +110,7 @@ void RequireEntryForEach(const OutputSpec& output, const Value& value, int64_t s
 std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vector<Value>& values,
                           int64_t samples) {
   for (size_t i = 0; i < outputs.size(); ++i) RequireEntryForEach(outputs[i], values[i], samples);
-  std::string text;
+  Text text;
   for (int64_t sample = 0; sample < samples; ++sample) {
     text += '{';
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -126,7 +127,7 @@ std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vec
     }
     text += "}\n";
   }
-  return text;
+  return std::string(text);
 }
 
 }  // namespace lodrt
