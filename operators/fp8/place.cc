@@ -6,6 +6,7 @@
 // of codes, which the later passes only hoist and sink.
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "operators/expr.h"
@@ -34,7 +35,12 @@ class CastParts final : public ProductRewriter {
 
 class MultiplyCodes final : public ProductRewriter {
  public:
-  using ProductRewriter::ProductRewriter;
+  explicit MultiplyCodes(const Graph& graph) : ProductRewriter(graph) {
+    ForEachOp(old().ops, [&](const Op& op) {
+      if (!op.loop) return;
+      for (const auto& [outer, inner] : op.loop->static_inputs) static_outers_[inner] = outer;
+    });
+  }
 
  private:
   // An operand of a product, as a new variable that has yet to go through an old cast.
@@ -81,15 +87,21 @@ class MultiplyCodes final : public ProductRewriter {
       return Operand{{builder, parts[position]}, whole->cast};
     }
     const Vars parts = old().Type(var).shape.size() == 1 ? Parts(var) : Vars{var};
-    const Op* first = ProducedBy(parts.front(), "fp8_cast");
+    const Op* first = CastOf(parts.front());
     Vars unrounded;
     for (const Var part : parts) {
-      const Op* cast = ProducedBy(part, "fp8_cast");
+      const Op* cast = CastOf(part);
       if (cast == nullptr || cast->inputs[1] != first->inputs[1] || cast->attrs != first->attrs)
         return std::nullopt;
       unrounded.push_back(Map(cast->inputs[0]));
     }
     return Operand{{builder, Concat(builder, unrounded)}, first};
+  }
+
+  // That of a static input has left the loop.
+  const Op* CastOf(Var var) const {
+    while (static_outers_.contains(var)) var = static_outers_.at(var);
+    return ProducedBy(var, "fp8_cast");
   }
 
   static bool UnitsTake(const Operand& x, const Operand& y) {
@@ -105,6 +117,8 @@ class MultiplyCodes final : public ProductRewriter {
     if (padding[0] == 0) return weights;
     return weights.Apply("concat", {weights.Constant(0, padding)}, {{"axis", int64_t{0}}});
   }
+
+  std::map<Var, Var> static_outers_;
 };
 
 const bool kRegistered = RegisterPass(PassId::kPlaceFp8, [](Graph& graph, const Device& device) {

@@ -11,17 +11,24 @@ from tests.operators.fp8 import reference
 import lodrt as lr
 
 
-def joined(x, h):
-    h = lr.tanh(lr.nn.Linear(4, name="joined")(lr.concat([x, h])))
-    return h, h
+def joined(x, *statics):
+    def cell(x_t, h):
+        h = lr.tanh(lr.nn.Linear(4, name="joined")(lr.concat([x_t, *statics, h])))
+        return h, h
+
+    return lr.nn.RNN(cell, state_size=4)(x)
 
 
-LAYERS = {"lstm": lambda: lr.nn.LSTM(4), "joined": lambda: lr.nn.RNN(joined, state_size=4)}
+LAYERS = {
+    "lstm": lambda x: lr.nn.LSTM(4)(x),
+    "joined": joined,
+    "with_static": lambda x: joined(x, lr.sequence_pool(x, "first")),
+}
 
 
 def recurrence(layer):
     with lr.Program() as program, lr.fp8.autocast():
-        y, _ = LAYERS[layer]()(lr.data("x", [3], lod_level=1))
+        y, _ = LAYERS[layer](lr.data("x", [3], lod_level=1))
         return program, y, lr.optim.SGD(0.1).minimize(y)
 
 
@@ -43,7 +50,11 @@ def test_the_units_get_the_codes_of_ml_dtypes(formats):
 
 @pytest.mark.parametrize(
     ("layer", "count", "weights"),
-    [("lstm", 5, "lstm_0.0.forward.w_input"), ("joined", 4, "part of joined.weight")],
+    [
+        ("lstm", 5, "lstm_0.0.forward.w_input"),
+        ("joined", 4, "part of joined.weight"),
+        ("with_static", 5, "part of joined.weight"),
+    ],
 )
 def test_every_product_of_training_is_on_the_units(counters, layer, count, weights):
     products = products_in_plan(layer)
