@@ -93,7 +93,7 @@ class MultiplyCodes final : public ProductRewriter {
       const Op* cast = CastOf(part);
       if (cast == nullptr || cast->inputs[1] != first->inputs[1] || cast->attrs != first->attrs)
         return std::nullopt;
-      unrounded.push_back(Map(cast->inputs[0]));
+      unrounded.push_back(builder.Import(Map(cast->inputs[0])));
     }
     return Operand{{builder, Concat(builder, unrounded)}, first};
   }

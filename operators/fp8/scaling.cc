@@ -1,7 +1,7 @@
 // Delayed scaling: a cast uses a scale that comes from the largest magnitudes of earlier updates.
 //
-// fp8_scale:  the state `scale` as it is. It ties that to its history and its recipe, so that the
-//             program itself says which updates it needs. A saved model has the scale alone.
+// fp8_scale:  the state `scale` as it is. It holds the recipe, so that the program itself says
+//             which update the scale needs. A saved model has the scale alone.
 // fp8_update: history[0] = max(history[0], amax). Then, unless that or `due` is 0:
 //               1. A is the history's largest entry or, with `most_recent`, history[0].
 //               2. The history rotates towards index 0, and history[0] = 0.
@@ -21,16 +21,15 @@ namespace {
 // With more, even the largest value would be among the last few that E4M3 has.
 constexpr int64_t kMaxMargin = 16;
 
-void RequireNumber(const InferContext& ctx, size_t i, DType dtype) {
-  LODRT_REQUIRE(ctx.In(i) == VarType{dtype}, "{} is {}, but must be a {}.", ctx.Describe(i),
-                ctx.In(i).ToString(), VarType{dtype}.ToString());
+void RequireType(const InferContext& ctx, size_t i, const VarType& wanted) {
+  LODRT_REQUIRE(ctx.In(i) == wanted, "{} is {}, but must be a {}.", ctx.Describe(i),
+                ctx.In(i).ToString(), wanted.ToString());
 }
 
 void CheckRecipe(const InferContext& ctx) {
-  RequireNumber(ctx, 0, DType::kFloat32);
-  LODRT_REQUIRE(ctx.In(1).shape.size() == 1 && ctx.In(1).width() > 0,
-                "{} has the shape {}, but must be a list of at least one number.", ctx.Describe(1),
-                FormatShape(ctx.In(1).shape));
+  RequireType(ctx, 0, {DType::kFloat32});
+  LODRT_REQUIRE(ctx.op().Int("history_length") > 0, "history_length is {}, but must be positive.",
+                ctx.op().Int("history_length"));
   ParseFp8Format(ctx.op().String("format"));
   const int64_t margin = ctx.op().Int("margin");
   LODRT_REQUIRE(margin >= 0 && margin <= kMaxMargin, "margin is {}, but must be from 0 to {}.",
@@ -44,8 +43,9 @@ void InferScale(InferContext& ctx) {
 
 void InferUpdate(InferContext& ctx) {
   CheckRecipe(ctx);
-  RequireNumber(ctx, 2, DType::kFloat32);
-  if (ctx.num_inputs() > 3) RequireNumber(ctx, 3, DType::kFloat64);
+  RequireType(ctx, 1, {DType::kFloat32, {ctx.op().Int("history_length")}});
+  RequireType(ctx, 2, {DType::kFloat32});
+  if (ctx.num_inputs() > 3) RequireType(ctx, 3, {DType::kFloat64});
   ctx.Output({.kind = VarKind::kUpdate});
 }
 
@@ -65,8 +65,8 @@ void Update(const KernelArgs& args) {
 DefineOp DefineRecipe(const char* type, unsigned state) {
   return DefineOp(type)
       .Input("scale", state)
-      .Input("history", state | kSameDType)
       .Attr("format", AttrKind::kString)
+      .Attr("history_length", AttrKind::kInt)
       .Attr("margin", AttrKind::kInt)
       .Attr("most_recent", AttrKind::kInt);
 }
@@ -80,6 +80,7 @@ const auto kScale =
 
 const auto kUpdate = DefineRecipe("fp8_update", kUpdatedState)
                          .Update()
+                         .Input("history", kUpdatedState)
                          .Input("amax")
                          .Input("due", kOptional)
                          .Infer(InferUpdate)

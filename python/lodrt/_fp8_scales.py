@@ -45,28 +45,18 @@ def delayed_scale(
     program: Program, parameter: str, role: str, format: str, recipe: DelayedScaling
 ) -> Variable:
     """The scale of one operand of the products with `parameter`."""
-
-    def declare(key: str, shape: tuple[int, ...], start: float) -> Variable:
-        name = f"{parameter}.fp8.{role}.{key}"
-        owner = program._owners.get(name, recipe)
-        if owner != recipe:
-            raise InvalidValueError(
-                f'The products with "{parameter}" are built under {owner} and under {recipe}, but '
-                "they share their scales. Use one recipe for them."
-                if isinstance(owner, type(recipe))
-                else f'FP8 needs the name "{name}" for itself. Rename that parameter.'
-            )
-        spec = _core.StateSpec(name, "float32", shape, is_parameter=False)
-        spec.start_from(_core.Draw.CONSTANT, start, 0)
-        number = program._block().find_or_add_state(spec)
-        program._owners[name] = recipe
-        return Variable(program, number)
-
+    name = f"{parameter}.fp8.{role}.scale"
+    earlier = program._owners.get(name)
+    if isinstance(earlier, type(recipe)) and earlier != recipe:
+        raise InvalidValueError(
+            f'The products with "{parameter}" are built under {earlier} and under {recipe}, but '
+            "they share their scales. Use one recipe for them."
+        )
     return emit(
         "fp8_scale",
-        declare("scale", (), 1),
-        declare("history", (int(recipe.amax_history_len),), 0),
+        _declare(program, name, (), 1, recipe),
         format=format,
+        history_length=int(recipe.amax_history_len),
         margin=int(recipe.margin),
         most_recent=int(recipe.amax_compute_algo == "most_recent"),
     )
@@ -81,13 +71,29 @@ def scale_updates(
     # An optimizer that accumulates has a pace of its own.
     shared = {} if due else _updates.setdefault(program, {})
     updates = []
-    for numbers, attributes in program._block().measure_fp8(results):
-        key = (results[0], numbers[0])
+    for number, amax, recipe in program._block().measure_fp8(results):
+        key = (results[0], number)
         if key not in shared:
-            operands = [Variable(program, number) for number in numbers]
-            shared[key] = emit("fp8_update", *operands, *due, **attributes)._number
+            scale = Variable(program, number)
+            # Declared only here, so that a program which only predicts may have any recipe.
+            name = scale.name.removesuffix("scale") + "history"
+            history = _declare(program, name, (recipe["history_length"],), 0, scale.name)
+            operands = (scale, history, Variable(program, amax), *due)
+            shared[key] = emit("fp8_update", *operands, **recipe)._number
         updates.append(Variable(program, shared[key]))
     return updates
+
+
+def _declare(
+    program: Program, name: str, shape: tuple[int, ...], start: float, owner: object
+) -> Variable:
+    if program._owners.get(name, owner) != owner:
+        raise InvalidValueError(f'FP8 needs the name "{name}" for itself. Rename that parameter.')
+    spec = _core.StateSpec(name, "float32", shape, is_parameter=False)
+    spec.start_from(_core.Draw.CONSTANT, start, 0)
+    number = program._block().find_or_add_state(spec)
+    program._owners[name] = owner
+    return Variable(program, number)
 
 
 def _is_state(program: Program, name: str) -> bool:

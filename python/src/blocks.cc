@@ -90,12 +90,12 @@ Vars EmitGradients(Block& self, Var y, const Vars& xs, bool for_optimizer) {
                    {.allow_sparse = for_optimizer, .fill_zeros = !for_optimizer});
 }
 
-// The operands and the attributes of an fp8_update for each scale that `results` need.
+// For each delayed scale that `results` need: its state, its amax and its recipe.
 nb::list MeasureFp8(Block& self, const Vars& results) {
-  nb::list updates;
+  nb::list scales;
   for (const auto& [scale, amax] : MeasureFp8Casts(*self.program, results))
-    updates.append(nb::make_tuple(Vars{scale->inputs[0], scale->inputs[1], amax}, scale->attrs));
-  return updates;
+    scales.append(nb::make_tuple(scale->inputs[0], amax, scale->attrs));
+  return scales;
 }
 
 }  // namespace

@@ -229,7 +229,7 @@ def test_a_search_in_another_program_finds_the_trained_scales(device):
     embed = lr.nn.Embedding(3, 2, weight_attr=start)
     weights = np.float32([[2, 0, 0], [0, 0, 7]]) * 1e4
     out = lr.nn.Linear(3, weight_attr=lr.ParamAttr(initializer=weights))
-    with lr.Program() as training, lr.fp8.autocast():
+    with lr.Program() as training, lr.fp8.autocast(RECIPE):
         update = lr.optim.SGD(0).minimize(out(embed(lr.data("ids", dtype="int64"))))
     with lr.Program() as decoding, lr.fp8.autocast():
         options = {"start": 1, "end": 0, "max_length": 3}

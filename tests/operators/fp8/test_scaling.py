@@ -146,3 +146,8 @@ def test_one_weight_has_one_recipe():
                 layer(x)
         with lr.fp8.autocast(), pytest.raises(ValueError, match=r'"out.weight".*Use one recipe'):
             layer(x)
+
+
+def test_a_parameter_cannot_be_a_scale():
+    with lr.Program(), lr.fp8.autocast(), pytest.raises(ValueError, match="Rename that parameter"):
+        (lr.data("x", [1]) * lr.parameter("w.fp8.input.scale", 2)) @ lr.parameter("w", [[1]])
