@@ -1,8 +1,11 @@
 """FP8 weights in a model file, and a recipe's state in a checkpoint."""
 
 import json
+import re
+import runpy
 import subprocess
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -188,3 +191,13 @@ def test_training_in_fp8_can_start_from_a_float32_checkpoint(tmp_path):
     after.run(program, FEED, [update])
     amax = np.abs(before.state_dict()["linear_0.weight"]).max()
     assert after.state_dict()["linear_0.weight.fp8.weight.scale"] == 448 / amax
+
+
+def test_the_demo_learns_in_fp8_from_a_slice_of_the_dictionary(tmp_path, capsys):
+    demo = runpy.run_path(Path(__file__).parents[2] / "examples/pronounce.py")
+    lexicon = dict(list(demo["read_lexicon"]().items())[::12])
+    demo["main"](lexicon, tmp_path / "m", fp8=True)
+    assert float(re.search(r"phoneme error ([\d.]+)%", capsys.readouterr().out)[1]) < 25
+    tensors = read(tmp_path / "m")[1]
+    assert tensors["linear_0.weight"][0] == "F8_E4M3"
+    assert "linear_0.weight.fp8.input.scale" in tensors
