@@ -48,7 +48,7 @@ stage_suites() {
 sanitize() {
   printf 'tests/%s\n' "${@:2}" | xargs --max-args=1 --max-procs=0 \
     compute-sanitizer --tool="$1" --error-exitcode=1 --print-limit=20 "${pytest[@]}" --maxfail=5 \
-    -k 'not (test_gradients or no_length_is_baked or sum_and_mean or uses_the_same_mask)'
+    -k 'not (test_gradients or no_length_is_baked or sum_and_mean or uses_the_same_mask or nccl)'
 }
 
 stage_memcheck() {

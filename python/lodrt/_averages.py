@@ -9,7 +9,7 @@ import numpy as np
 from lodrt import _core
 from lodrt._errors import WrongTypeError
 from lodrt._program import Program
-from lodrt._ranks import OneRank
+from lodrt._ranks import Ranks
 from lodrt._tensor import LoDTensor
 from lodrt._variable import Variable
 
@@ -33,7 +33,7 @@ class Average:
         self._is_sum = divisor is None and _find_sum(program, value._number) is not None
         self.fetch = [value] if divisor is None else [value, Variable(program, divisor)]
 
-    def weigh(self, results: Sequence[Any], samples: int, ranks: OneRank) -> tuple[float, float]:
+    def weigh(self, results: Sequence[Any], samples: int, ranks: Ranks) -> tuple[float, float]:
         """What a batch adds to the total and to the weight, from the results on a shard of it."""
         value, symbols = results[0], None
         if isinstance(value, LoDTensor):

@@ -9,7 +9,7 @@ from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
 from lodrt._arrays import Array, as_dtype, as_numbers, convert
 from lodrt._program import Program
-from lodrt._ranks import OneRank
+from lodrt._ranks import Ranks
 from lodrt._tables import AnyTable, as_feed
 from lodrt._variable import Variable
 
@@ -22,7 +22,7 @@ class Executor:
     """
 
     def __init__(self, device: str = "cpu", seed: int = 0) -> None:
-        self._ranks = OneRank()
+        self._ranks = Ranks()
         self._native = self._open(
             as_text(device, "Executor: device"), as_int(seed, "Executor: seed")
         )

@@ -19,7 +19,7 @@ from lodrt._errors import InvalidValueError, MissingFileError
 from lodrt._executor import Executor
 from lodrt._model import Path, _as_path
 from lodrt._program import Program
-from lodrt._ranks import OneRank
+from lodrt._ranks import Ranks
 from lodrt._shards import shard_feeds
 from lodrt._variable import Variable
 
@@ -143,7 +143,7 @@ def fit(
     return at.history
 
 
-def _end_epoch(at: _Position, record: Record, stopped: bool, ranks: OneRank) -> _Position:
+def _end_epoch(at: _Position, record: Record, stopped: bool, ranks: Ranks) -> _Position:
     """The same on all ranks, whatever `after_epoch` did on each."""
     any_stopped = bool(ranks.all_reduce([np.array(int(stopped))], "maximum")[0])
     first = ranks.from_first("end an epoch", lambda: record)
@@ -218,7 +218,7 @@ def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]
     return {"model or optimizer": zlib.crc32(names.encode()), **batches._identity()}
 
 
-def _require_same_setup(setup: dict[str, int | None], ranks: OneRank) -> None:
+def _require_same_setup(setup: dict[str, int | None], ranks: Ranks) -> None:
     first, *others = ranks.from_each("start fit", setup)
     for rank, other in enumerate(others, 1):
         for key in first:

@@ -20,8 +20,8 @@ _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 _LAUNCH_VARIABLES = (*_SIZE_VARIABLES, "PMIX_RANK")
 
 
-class OneRank:
-    """A process on its own."""
+class Ranks:
+    """What ranks do together, as a process on its own does it."""
 
     rank = 0
     size = 1
@@ -48,19 +48,19 @@ class OneRank:
         write()
 
 
-class MpiRanks(OneRank):
+class MpiRanks(Ranks):
     """The processes that a launcher started. A `purpose` completes "is about to ..."."""
 
     def __init__(self) -> None:
         self._native = _core.Ranks.get()
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()  # A signal handler may save a checkpoint.
         self.rank, self.size = self._native.rank, self._native.size
-        for name in _SIZE_VARIABLES:
-            if (started := os.environ.get(name, str(self.size))) != str(self.size):
-                raise UsageError(
-                    f"{name} says that {started} ranks were started, but MPI has found "
-                    f"{self.size}. Use the mpirun of the MPI that lodrt was built with."
-                )
+        sizes = [os.environ[name] for name in _SIZE_VARIABLES if name in os.environ]
+        if sizes and sizes[0] != str(self.size):
+            raise UsageError(
+                f"The launcher has started {sizes[0]} ranks, but MPI has found {self.size}. Use "
+                "the mpirun of the MPI that lodrt was built with."
+            )
         share_machine(self.from_each("say where it runs", Place.here()), self.rank)
 
     @contextlib.contextmanager
@@ -103,9 +103,9 @@ class MpiRanks(OneRank):
 
 
 @functools.cache
-def launched_ranks() -> OneRank:
+def launched_ranks() -> Ranks:
     """Under a launcher, the first call loads MPI and waits for the other ranks."""
-    return MpiRanks() if any(name in os.environ for name in _LAUNCH_VARIABLES) else OneRank()
+    return MpiRanks() if any(name in os.environ for name in _LAUNCH_VARIABLES) else Ranks()
 
 
 def _printable(text: str) -> str:

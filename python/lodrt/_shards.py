@@ -18,7 +18,7 @@ from lodrt._batch_columns import Column, as_column, count_tokens, take
 from lodrt._batches import Batches
 from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
 from lodrt._program import Program
-from lodrt._ranks import OneRank
+from lodrt._ranks import Ranks
 from lodrt._tables import Table, TableColumn, as_feed
 
 
@@ -30,7 +30,7 @@ def stretch(tokens: Array, rank: int, size: int) -> slice:
 
 
 def shard_feeds(
-    batches: Batches, program: Program, ranks: OneRank
+    batches: Batches, program: Program, ranks: Ranks
 ) -> Callable[[Array], MutableMapping[str, Any]]:
     """From the samples of a batch to this rank's feed."""
     if ranks.size == 1:
@@ -42,7 +42,7 @@ def shard_feeds(
     return lambda samples: batches._feed(samples[stretch(tokens[samples], ranks.rank, ranks.size)])
 
 
-def shard_feed(feed: object, by: str | None, ranks: OneRank) -> MutableMapping[str, Any]:
+def shard_feed(feed: object, by: str | None, ranks: Ranks) -> MutableMapping[str, Any]:
     whole = Table(as_feed(feed, "shard: feed"))
     keys = list(whole)
 

@@ -20,12 +20,16 @@ SETTINGS = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_plm": "isolated",
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    # A ring, which does not happen to add in the order that cpu_deterministic promises.
+    "OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
+    "OMPI_MCA_coll_tuned_allreduce_algorithm": "4",
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "PYTHONPATH": str(ROOT),
 }
 
 needs_mpi = pytest.mark.skipif(
-    not shutil.which("mpirun"), reason="needs Open MPI: apt-get install libopenmpi-dev openmpi-bin"
+    not shutil.which("ompi_info"),
+    reason="needs Open MPI: apt-get install libopenmpi-dev openmpi-bin",
 )
 
 

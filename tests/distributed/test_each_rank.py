@@ -85,6 +85,16 @@ def batch_statistics_in_a_step(model):
     return lr.mean(rnn.final(h) ** 2)
 
 
+def attention_in_a_step(model):
+    keys = lr.tanh(model.x * model.w)
+    rnn = lr.DynamicRNN()
+    with rnn.block():
+        h = rnn.memory(init=lr.sequence_pool(keys, "sum"))
+        query = lr.nn.Linear(4)(lr.concat([rnn.step_input(model.x), h]))
+        rnn.update_memory(h, lr.attention(query, lr.dropout(rnn.static_input(keys), 0.25))[0])
+    return lr.mean(rnn.final(h) ** 2)
+
+
 def a_branch_for_each_sample(model):
     x = lr.sequence_pool(model.x, "sum")
     branches = (
@@ -126,6 +136,7 @@ LOSSES = {
         lr.crf_loss(model.x[:TAGS], model.tags, lr.parameter("moves", np.eye(TAGS + 2, TAGS)))
     ),
     "batch_statistics_in_a_step": batch_statistics_in_a_step,
+    "attention_in_a_step": attention_in_a_step,
     "a_branch_for_each_sample": a_branch_for_each_sample,
     "a_branch_for_the_batch": a_branch_for_the_batch,
     "a_row_of_the_table_for_all": a_row_of_the_table_for_all,

@@ -58,6 +58,14 @@ def test_the_end_of_one_rank_ends_the_job_with_an_error(case, tmp_path):
     assert message in output
 
 
+@needs_mpi
+def test_the_launcher_of_another_mpi_is_noticed(tmp_path):
+    script = "import os, lodrt\nos.environ['OMPI_COMM_WORLD_SIZE'] = '4'\nlodrt.distributed.rank()"
+    status, output = mpirun(1, ["-c", script], tmp_path)
+    assert status != 0
+    assert "has started 4 ranks, but MPI has found 1" in output
+
+
 def python(script, **variables):
     command = [sys.executable, "-c", f"import lodrt as lr\n{script}"]
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
