@@ -34,6 +34,15 @@ bool KeepsShardsApart(const Op& op) {
   return op.type() == "lod_drop_level" || op.type() == "lod_reset";
 }
 
+// Whether an operator that makes no parts needs no change.
+bool RunsOnShards(const Program& program, const Op& op) {
+  // With one condition for the batch, all ranks take the same turns, and so fill arrays alike.
+  if (op.control || op.type() == "array_length" || op.type() == "beam_results") return true;
+  // A shard's rank table is no stretch of the joined one, so neither is what follows its order.
+  if (op.def->batch_role != BatchRole::kKeeps) return false;
+  return KeepsShardsApart(op) || !MixesSamples(program, op);
+}
+
 bool AnyOp(const Program& program, const auto& holds) {
   bool found = false;
   ForEachOp(program.ops, [&](const Op& op) { found = found || holds(op); });
@@ -110,17 +119,16 @@ class DataParallel final : public Rewriter {
       Parts parts;
       std::set<Var> late;
       std::set<Var> wanted;
-      std::erase_if(waiting, [&](const Op* op) {
-        const auto is_unknown = [&](Var var) { return late.contains(var) || parts.contains(var); };
-        const bool is_ready = AddsParts(*op, parts) || std::ranges::none_of(op->inputs, is_unknown);
-        if (is_ready) {
+      const auto is_unknown = [&](Var var) { return late.contains(var) || parts.contains(var); };
+      for (const Op* op : std::exchange(waiting, {})) {
+        if (AddsParts(*op, parts) || std::ranges::none_of(op->inputs, is_unknown)) {
           Place(*op, builder, parts);
-        } else {
-          wanted.insert(op->inputs.begin(), op->inputs.end());
-          late.insert(op->outputs.begin(), op->outputs.end());
+          continue;
         }
-        return is_ready;
-      });
+        waiting.push_back(op);
+        wanted.insert(op->inputs.begin(), op->inputs.end());
+        late.insert(op->outputs.begin(), op->outputs.end());
+      }
       std::erase_if(parts, [&](const auto& part) {
         return !wanted.contains(part.first) && !usage().LeavesBlock(part.first);
       });
@@ -173,9 +181,8 @@ class DataParallel final : public Rewriter {
         if (!HasRows(output) && usage().IsLive(output)) parts[output] = {};
       }
     } else {
-      // With one condition for the batch, all ranks take the same turns, and so fill arrays alike.
       LODRT_REQUIRE(
-          op.control || type == "array_length" || KeepsShardsApart(op) || !MixesSamples(old(), op),
+          RunsOnShards(old(), op),
           "{}: this regroups or reorders the whole batch, so ranks that each hold a shard cannot "
           "run it together. Work within each sample, as DynamicRNN and levels other than 0 do.{}",
           UsersName(op), BuiltAt(op.origin));

@@ -20,9 +20,9 @@ several = pytest.mark.skipif(SIZE == 1, reason="needs several ranks")
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(request):
     """One for all ranks, as a job runs in a folder of its own."""
-    return tmp_path if SIZE == 1 else Path.cwd()
+    return request.getfixturevalue("tmp_path") if SIZE == 1 else Path.cwd()
 
 
 def batch(lengths, seed=0):
@@ -271,7 +271,9 @@ def test_what_regroups_the_batch_is_refused():
         x, target = lr.data("x", lod_level=1), lr.data("target", dtype="int64", lod_level=1)
         incoming = lr.segment_reduce(x, "plus", 0, index=target)
         ordered = lr.reorder_by_rank(x, lr.lod_rank_table(x))
-    for variable, name in [(incoming, "regroup_rows"), (ordered, "reorder_by_rank")]:
+        restored = lr.restore_order(x, lr.lod_rank_table(x))
+    cases = {"regroup_rows": incoming, "reorder_by_rank": ordered, "restore_order": restored}
+    for name, variable in cases.items():
         with pytest.raises(ValueError, match=f"{name}: .*whole batch.*test_each_rank.py:"):
             Executor().run(program, {"x": [[1]], "target": [[0]]}, [variable])
 
