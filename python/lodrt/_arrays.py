@@ -83,10 +83,9 @@ def simplify(value: object) -> Array | list[Any] | None:
 
     The extension calls this for whatever it does not read itself.
     """
-    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
-        return list(value)
     if not hasattr(value, "__array__"):
-        return None
+        is_bytes = isinstance(value, bytes | bytearray | memoryview)
+        return list(value) if isinstance(value, Sequence) and not is_bytes else None
     if hasattr(value, "to_pylist") and getattr(value, "null_count", None):
         return list(value.to_pylist())  # NumPy would make a NaN of each of Arrow's nulls.
     array = np.asarray(value)

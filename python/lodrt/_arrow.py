@@ -36,6 +36,8 @@ def is_arrow(value: object) -> bool:
     if hasattr(value, "iloc"):
         # Most of pandas' columns are NumPy's, and would turn each NaN into a null on the way.
         return hasattr(getattr(value, "dtype", None), "pyarrow_dtype")
+    if str(getattr(value, "dtype", "")) == "Object":  # Polars would export their addresses.
+        return False
     # Polars works without pyarrow, and so do its columns as feeds.
     return not hasattr(value, "__array__") or importlib.util.find_spec("pyarrow") is not None
 

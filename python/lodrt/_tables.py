@@ -4,11 +4,11 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from lodrt._arguments import wrong_type
 from lodrt._arrow import has_columns, is_arrow, pyarrow
-from lodrt._errors import InvalidValueError, WrongTypeError
+from lodrt._errors import Error, InvalidValueError, WrongTypeError
 
 
 class AnyTable(Protocol):
@@ -32,7 +32,14 @@ class TableColumn:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What makes the column of one batch holds the whole data set.
-        return TableColumn, ({self.name: self.value()}.get, self.name)
+        try:
+            return TableColumn, ({self.name: self.value()}.get, self.name)
+        except Error as error:
+            return TableColumn, (functools.partial(_raise, error), self.name)
+
+
+def _raise(error: Error, name: str) -> NoReturn:
+    raise error
 
 
 class Table(collections.UserDict[str, Any]):
@@ -41,6 +48,9 @@ class Table(collections.UserDict[str, Any]):
     @classmethod
     def of(cls, names: Iterable[str], read: Callable[[str], Any]) -> "Table":
         return cls({name: TableColumn(read, name) for name in names})
+
+    def copy(self) -> "Table":
+        return Table(self.data)
 
     def __getitem__(self, key: str) -> Any:
         entry = self.data[key]

@@ -42,7 +42,7 @@ class LoDTensor(_core.Tensor):
     >>> list(t)
     [[array([1, 2]), array([3])], [], [array([4])]]
 
-    Where the sequences of each level have one length, `np.asarray(t)` is a view with an axis for
+    Where the sequences of each level have one length, `t.to_padded()` is a view with an axis for
     each level. A tensor can be pickled, with its symbols.
     """
 
@@ -110,7 +110,7 @@ class LoDTensor(_core.Tensor):
         [[1, 2], [], [3]]
         """
         array = as_array(padded, "from_padded: padded", "from_padded: the dtype of padded")
-        if lengths is None:
+        if lengths is None or getattr(lengths, "dtype", None) == np.bool_:
             raise wrong_type(lengths, "from_padded: lengths", "a list of integers")
         levels = _as_levels(lengths, "lengths") or [np.zeros(0, np.int64)]
         lod = _core.LoD.read(levels, max(int(levels[-1].sum()), 0), False)
@@ -191,21 +191,12 @@ class LoDTensor(_core.Tensor):
         return _padded.pad(self._values, [*map(np.diff, self._levels())], length, filler)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
-        if dtype is not None and np.dtype(dtype) == object:
-            # So that np.array(results, dtype=object) holds the tensors themselves.
+        if dtype is None or np.dtype(dtype) == object:
+            # To NumPy it is one object, whatever its lengths, so np.array(results) holds tensors.
             box = np.empty((), object)
             box[()] = self
             return box
-        if any(_ragged.common_length(np.diff(level)) is None for level in self._levels()):
-            raise InvalidValueError(
-                f"The sequences of a LoDTensor with the lengths {self._lod} do not make one array. "
-                "Use its values, its to_padded(), or list() for an array of each sequence."
-            )
-        array = self._shown(self.to_padded())
-        converted = np.asarray(array, dtype)
-        if copy is False and (converted is not array or self._symbols is not None):
-            raise InvalidValueError("The LoDTensor cannot become this array without a copy.")
-        return converted.copy() if copy else converted
+        raise WrongTypeError("A LoDTensor is not an array. Use its values, or its to_padded().")
 
     def __arrow_c_array__(self, requested_schema: object = None) -> Any:
         """Lets pyarrow, Polars and others take the tensor as a column."""

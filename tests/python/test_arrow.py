@@ -1,4 +1,5 @@
 import collections
+import pickle
 import subprocess
 import sys
 
@@ -523,3 +524,12 @@ except lr.Error as error:
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.startswith("True "), result.stderr
     assert "pip install pyarrow" in result.stdout
+
+
+def test_a_batch_is_copied_and_pickled_without_minding_a_column_of_nulls():
+    table = pa.table({"x": [[1.0], []], "note": [None, "?"]})
+    (feed,) = lr.Batches(table, size=2, shuffle=False).epoch(0)
+    for other in (feed.copy(), pickle.loads(pickle.dumps(feed))):
+        assert other["x"].to_pylist() == [[1], []]
+        with pytest.raises(lr.Error, match="is null"):
+            other["note"]

@@ -46,7 +46,6 @@ def test_a_sample_and_a_slice_are_views():
 def test_samples_keep_their_symbols(words):
     assert words[[2, 0]].tolist() == [["b"], ["b", "a"]]
     assert words[0].tolist() == ["b", "a"]
-    assert np.asarray(words[:1]).tolist() == [["b", "a"]]
 
 
 @pytest.mark.parametrize(
@@ -70,13 +69,11 @@ def test_a_bad_index_is_refused(index, kind, message, words):
 def test_sequences_of_one_length_are_an_array_without_a_copy():
     values = np.arange(12.0).reshape(6, 2)
     tensor = lr.LoDTensor(values, [[1, 1], [3, 3]])
-    for array in (np.asarray(tensor), tensor.to_padded()):
-        assert (array.shape, array.ctypes.data) == ((2, 1, 3, 2), values.ctypes.data)
-    assert from_padded(np.asarray(tensor), tensor.lengths).values.ctypes.data == values.ctypes.data
-    assert not np.shares_memory(np.array(tensor), values)
-    assert np.asarray(tensor, np.float32).dtype == np.float32
-    with pytest.raises(ValueError, match="to_padded"):
-        np.asarray(lr.LoDTensor(values, [2, 4]))
+    array = tensor.to_padded()
+    assert (array.shape, array.ctypes.data) == ((2, 1, 3, 2), values.ctypes.data)
+    assert from_padded(array, tensor.lengths).values.ctypes.data == values.ctypes.data
+    with pytest.raises(TypeError, match="to_padded"):
+        np.asarray(tensor, np.float32)
 
 
 @examples

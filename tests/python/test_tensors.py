@@ -126,8 +126,9 @@ def test_a_result_with_symbols_keeps_them_through_pickle_and_checks_changed_ids(
         result.tolist()
 
 
-def test_an_array_of_objects_holds_the_tensors_themselves():
+@pytest.mark.parametrize("dtype", [None, object])
+def test_an_array_of_tensors_holds_the_tensors_themselves(dtype):
     tensors = [lr.lod_tensor([[1, 2], []], 1), lr.lod_tensor([[1], [2]], 1)]
-    held = np.array(tensors, dtype=object)
+    held = np.array(tensors, dtype)
     assert held.shape == (2,)
     assert all(a is b for a, b in zip(held, tensors, strict=True))
