@@ -1,6 +1,7 @@
 #include "platform/cuda/context.h"
 
 #include <atomic>
+#include <set>
 
 #include "platform/error.h"
 #include "platform/flags.h"
@@ -17,7 +18,19 @@ struct Handles {
     stream = own_stream;
   }
 
+  void Order(cudaStream_t earlier, cudaStream_t later) const {
+    Check(cudaEventRecord(hand_over, earlier), "changing streams");
+    Check(cudaStreamWaitEvent(later, hand_over, 0), "changing streams");
+  }
+
+  void Use(cudaStream_t next) {
+    if (next == stream) return;
+    Check(cublasSetStream(blas, next), "changing streams");
+    stream = next;
+  }
+
   cudaStream_t own_stream = nullptr;
+  std::set<cudaStream_t> lent;
   std::atomic<cudaStream_t> stream = nullptr;
   cudaEvent_t hand_over = nullptr;
   cublasHandle_t blas = nullptr;
@@ -86,13 +99,16 @@ cublasHandle_t Context::blas() const { return GetHandles().blas; }
 
 void Context::UseStream(cudaStream_t stream) const {
   Handles& handles = GetHandles();
-  if (stream == handles.stream) return;
-  Check(cudaEventRecord(handles.hand_over, handles.stream), "changing streams");
-  Check(cudaStreamWaitEvent(stream, handles.hand_over, 0), "changing streams");
-  Check(cublasSetStream(handles.blas, stream), "changing streams");
-  handles.stream = stream;
+  handles.lent.insert(stream);
+  handles.Order(handles.own_stream, stream);
+  handles.Use(stream);
 }
 
-void Context::UseOwnStream() const { UseStream(GetHandles().own_stream); }
+// A lender may have queued a read of our result, and dropped it, long after its call.
+void Context::UseOwnStream() const {
+  Handles& handles = GetHandles();
+  for (cudaStream_t stream : handles.lent) handles.Order(stream, handles.own_stream);
+  handles.Use(handles.own_stream);
+}
 
 }  // namespace lodrt::cuda

@@ -29,7 +29,8 @@ class Context {
   // reused as soon as the host is done with it.
   cudaStream_t stream() const;
 
-  // The rest is only for the thread that holds the device's run lock.
+  // The rest is only for the thread that holds the device's run lock. A run starts on our own
+  // stream, and may move once to another, which must never be destroyed.
   void UseStream(cudaStream_t stream) const;
   void UseOwnStream() const;
   cublasHandle_t blas() const;
