@@ -108,14 +108,15 @@ sanitize-address sanitize-thread: sanitize-%: configure-%
 	ctest --test-dir build/$@ --tests-regex lodrt_tests --output-on-failure --no-tests=error --progress
 
 # The corpus is kept, so each run goes on from the last. The first finding ends the run.
+# With so many features, the entropic schedule would take a third of the time.
 fuzz: configure-address
 	cmake --build $(FUZZ_DIR) --target fuzzers
 	$(FUZZ_DIR)/tests/fuzz/make_seeds $(FUZZ_DIR)/corpus
 	for target in $(FUZZ_TARGETS); do \
 	  ASAN_OPTIONS=quarantine_size_mb=16:malloc_context_size=4 \
 	  $(FUZZ_DIR)/tests/fuzz/$${target}_fuzzer $(FUZZ_DIR)/corpus/$$target \
-	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -detect_leaks=0 -print_funcs=0 -print_final_stats=1 \
-	    -artifact_prefix=$(FUZZ_DIR)/$$target- || exit; \
+	    -max_total_time=$(FUZZ_SECONDS) -timeout=20 -entropic=0 -detect_leaks=0 -print_funcs=0 \
+	    -print_final_stats=1 -artifact_prefix=$(FUZZ_DIR)/$$target- || exit; \
 	done
 
 configure-address configure-thread: configure-%:
