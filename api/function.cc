@@ -64,6 +64,11 @@ void CheckType(const Program& program, Var var, const LoDTensor& tensor) {
                 type.ToString(), program.Type(var).ToString());
 }
 
+// Lengths that are merely equal do not count, or the form of a result would depend on the data.
+bool ComesFrom(const LoD& lod, const std::shared_ptr<const Layout>& layout) {
+  return layout && lod.depth() == 1 && &lod[0] == &layout->lod()[0];
+}
+
 LoDTensor Import(const RunContext& context, const Function::Tensor& tensor) {
   return tensor.layout ? tensor.layout->Gather(context, tensor.rows) : tensor.rows;
 }
@@ -83,10 +88,10 @@ void Export(const RunContext& context, Frame& frame, const Vars& vars,
 }  // namespace
 
 Function::Joined Function::Join(const Program& source, const Vars& outputs, const Vars& wanted,
-                                bool training) {
+                                const std::vector<size_t>& seeded, bool training) {
   Vars ends = outputs;
   ends.insert(ends.end(), wanted.begin(), wanted.end());
-  Joined joined{Prune(source, ends, training), {}};
+  Joined joined{Prune(source, ends, training), {}, seeded};
   Graph& graph = joined.graph;
   const auto first_wanted = graph.results.begin() + std::ssize(outputs);
   const Vars made(graph.results.begin(), first_wanted);
@@ -96,9 +101,8 @@ Function::Joined Function::Join(const Program& source, const Vars& outputs, cons
   graph.results = builder.EmitAll("pause", made);
   Vars ys;
   Vars given;
-  for (size_t i = 0; i < made.size(); ++i) {
-    if (!IsFloat(builder.Type(made[i]).dtype)) continue;
-    ys.push_back(made[i]);
+  for (const size_t i : seeded) {
+    ys.push_back(made.at(i));
     given.push_back(graph.results[i]);
   }
   const Vars gradients = Gradients(builder, ys, given, xs, {.fill_zeros = false});
@@ -111,12 +115,14 @@ Function::Joined Function::Join(const Program& source, const Vars& outputs, cons
 }
 
 Function::Function(const Program& source, const Vars& arguments, const Vars& outputs,
-                   const Vars& wanted, bool training, const Device& device)
-    : Function(source, arguments, Join(source, outputs, wanted, training), device) {}
+                   const Vars& wanted, const std::vector<size_t>& seeded, bool training,
+                   const Device& device)
+    : Function(source, arguments, Join(source, outputs, wanted, seeded, training), device) {}
 
 Function::Function(const Program& source, const Vars& arguments, const Joined& joined,
                    const Device& device)
-    : plan_(joined.graph.program, joined.graph.results, true, device, PlanningSettings()) {
+    : plan_(joined.graph.program, joined.graph.results, true, device, PlanningSettings()),
+      seeded_(joined.seeded) {
   const Program& program = plan_.program();
   for (const Var var : arguments) {
     const auto found = program.declared.find(source.Name(var));
@@ -131,7 +137,9 @@ Function::Function(const Program& source, const Vars& arguments, const Joined& j
 
   const OpList ops = OpsOf(plan_.main());
   const auto pause = std::ranges::find(ops, &FindOp("pause"), &Op::def);
-  LODRT_REQUIRE(pause != ops.end(), "No output of the function depends on its inputs.");
+  LODRT_REQUIRE(
+      pause != ops.end(),
+      "No result of the function depends on its arguments. Compute such values in the caller.");
   outputs_ = (*pause)->outputs;
   gradients_.assign(plan_.results().begin() + std::ssize(outputs_), plan_.results().end());
 
@@ -210,9 +218,8 @@ Function::Results Function::Forward(const std::vector<Tensor>& arguments, const 
     for (const Var var : saved_) saved.values.emplace_back(var, frame.Get(var));
     for (const Var var : outputs_) {
       const LoDTensor& output = frame.Tensor(var);
-      const auto like = std::ranges::find_if(saved.layouts, [&](const auto& layout) {
-        return layout && layout->lod() == output.lod();
-      });
+      const auto like = std::ranges::find_if(
+          saved.layouts, [&](const auto& layout) { return ComesFrom(output.lod(), layout); });
       saved.outputs.push_back(
           {output.WithBuffer({}), like == saved.layouts.end() ? nullptr : *like});
     }
@@ -229,9 +236,8 @@ std::vector<std::optional<LoDTensor>> Function::Backward(const Saved& saved,
   return Call(host, [&](const PlanRun& run, Frame& frame) {
     for (const auto& [var, value] : saved.values) frame.Refer(var, value);
     auto next = gradients.begin();
-    for (size_t i = 0; i < outputs_.size(); ++i) {
+    for (const size_t i : seeded_) {
       const auto& [output, layout] = saved.outputs[i];
-      if (!IsFloat(output.dtype())) continue;
       LODRT_REQUIRE(next != gradients.end(), "Output {} has no gradient.", i);
       const LoDTensor given = Import(run.context(), {*next++, layout});
       LODRT_REQUIRE(given.dtype() == output.dtype() && given.size() == output.size(),

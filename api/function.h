@@ -47,20 +47,21 @@ class Function {
   };
 
   // `arguments` are the inputs and the state of `source`, in the order that Forward takes them.
-  // `wanted` are those among them that get gradients. Planned under the current flags.
+  // `wanted` are those among them that get gradients, and `seeded` the places of the outputs that
+  // those come from. Planned under the current flags.
   Function(const Program& source, const Vars& arguments, const Vars& outputs, const Vars& wanted,
-           bool training, const Device& device);
+           const std::vector<size_t>& seeded, bool training, const Device& device);
 
   const Plan& plan() const { return plan_; }
 
   // Whether a call reads argument i. Any tensor may stand for one that it does not.
   bool Reads(size_t i) const { return arguments_[i] != kNoVar; }
 
-  // An output has the layout of the first argument with its lengths. If there is none, it keeps
+  // An output has the layout of the argument that its LoD came from. One that was computed keeps
   // its LoD. The results share memory with nothing else.
   Results Forward(const std::vector<Tensor>& arguments, const Host& host);
 
-  // Takes the gradient on each output that holds floats. Gives that on each argument which is
+  // Takes the gradient on each seeded output. Gives that on each argument which is
   // wanted, and which the outputs depend on. It may be called again.
   std::vector<std::optional<LoDTensor>> Backward(const Saved& saved,
                                                  const std::vector<LoDTensor>& gradients,
@@ -78,9 +79,11 @@ class Function {
   struct Joined {
     Graph graph;
     Vars differentiated;
+    std::vector<size_t> seeded;
   };
 
-  static Joined Join(const Program& source, const Vars& outputs, const Vars& wanted, bool training);
+  static Joined Join(const Program& source, const Vars& outputs, const Vars& wanted,
+                     const std::vector<size_t>& seeded, bool training);
   Function(const Program& source, const Vars& arguments, const Joined& joined,
            const Device& device);
 
@@ -89,6 +92,7 @@ class Function {
   std::shared_ptr<const Derived> Derive(const PlanRun& run, const Frame& frame);
 
   const Plan plan_;
+  const std::vector<size_t> seeded_;
   Vars arguments_;
   Vars outputs_;  // A backward call puts their gradients in their place.
   Vars saved_;

@@ -52,10 +52,17 @@ VarType InferReverse(const Operands& in) {
   return in[0];
 }
 
+// With the input's own levels, later operators see by a pointer that the rows still pair up.
+Arrangement SharingLevels(const KernelArgs& args, Arrangement result) {
+  if (result.lod == args.In(0).lod()) result.lod = args.In(0).lod();
+  return result;
+}
+
 Arrangement ArrangeReverse(const KernelArgs& args) {
-  return Rewrite(args, [](SequenceWriter& writer, int64_t /*i*/, int64_t begin, int64_t end) {
+  const auto reverse = [](SequenceWriter& writer, int64_t /*i*/, int64_t begin, int64_t end) {
     for (; end > begin; --end) writer.Take(0, end - 1, end);
-  });
+  };
+  return SharingLevels(args, Rewrite(args, reverse));
 }
 
 VarType InferSlice(const Operands& in) {
@@ -115,13 +122,14 @@ Arrangement ArrangeShift(const KernelArgs& args) {
     if (args.op.inputs.size() == 1) return writer.Blank();
     args.In(1).depth() == LevelOf(args) ? writer.TakeRow(1, i) : writer.Take(1, i, i + 1);
   };
-  return Rewrite(args, [&](SequenceWriter& writer, int64_t i, int64_t begin, int64_t end) {
+  const auto move = [&](SequenceWriter& writer, int64_t i, int64_t begin, int64_t end) {
     const int64_t added = std::abs(grow ? shift : std::clamp(shift, begin - end, end - begin));
     const int64_t dropped = grow ? 0 : added;
     if (shift < 0) writer.Take(0, begin + dropped, end);
     for (int64_t n = 0; n < added; ++n) fill(writer, i);
     if (shift >= 0) writer.Take(0, begin, end - dropped);
-  });
+  };
+  return SharingLevels(args, Rewrite(args, move));
 }
 
 const auto kConcat = DefineRearrangement({.type = "sequence_concat",

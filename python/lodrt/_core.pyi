@@ -221,6 +221,7 @@ class Function:
         arguments: Sequence[int],
         outputs: Sequence[int],
         wanted: Sequence[int],
+        seeded: Sequence[int],
         training: bool,
         device: str,
         /,

@@ -49,6 +49,7 @@ LoDTensor View(const Function& function, const Arrays::value_type& array, bool h
   const bool is_pinned = array.device_type() == nb::device::cuda_host::value;
   LODRT_REQUIRE((is_pinned ? nb::device::cpu::value : array.device_type()) == DeviceType(function),
                 "A tensor is not on the function's device.");
+  LODRT_REQUIRE(array.data() != nullptr || array.size() == 0, "A tensor has no memory.");
   const int64_t* first = array.shape_ptr();
   const int64_t* end = first + array.ndim();
   const int64_t rows = has_rows && first != end ? *first++ : kRowless;
@@ -111,8 +112,9 @@ void BindFunctions(nb::module_& module) {
   nb::class_<Function>(module, "Function")
       .def("__init__",
            [](Function* self, const ProgramHandle& handle, const Vars& arguments,
-              const Vars& outputs, const Vars& wanted, bool training, std::string_view device) {
-             new (self) Function(*handle.program, arguments, outputs, wanted, training,
+              const Vars& outputs, const Vars& wanted, const std::vector<size_t>& seeded,
+              bool training, std::string_view device) {
+             new (self) Function(*handle.program, arguments, outputs, wanted, seeded, training,
                                  FindDevice(device));
            })
       .def("is_current",

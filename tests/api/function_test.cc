@@ -22,7 +22,8 @@ class FunctionTest : public ::testing::TestWithParam<const char*> {
     const Var w = builder.AddState({"w", {DType::kFloat32, {2, 1}}});
     const Var y =
         builder.Emit("linear", {builder.Emit("mul", {x, x}), w}, {{"transpose", int64_t{0}}});
-    function_.emplace(program, Vars{x, w}, Vars{y}, Vars{x, w}, true, device_);
+    function_.emplace(program, Vars{x, w}, Vars{y}, Vars{x, w}, std::vector<size_t>{0}, true,
+                      device_);
   }
 
   LoDTensor Make(const std::vector<float>& values, Shape shape, int64_t rows) const {

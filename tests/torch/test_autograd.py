@@ -2,7 +2,9 @@
 
 import concurrent.futures
 import contextlib
+import gc
 import os
+import weakref
 
 import pytest
 import torch
@@ -149,9 +151,67 @@ def test_saving_memory_changes_no_gradient_even_with_dropout(call, x):
 
 
 def test_a_second_derivative_is_an_error(modules, x):
-    [gradient] = torch.autograd.grad(modules[0](x)[0].square().sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        gradient.sum().backward()
+    loss = modules[0](x)[0].sum()
+    [gradient] = torch.autograd.grad(loss, x, create_graph=True)
+    assert_same(gradient, torch.autograd.grad(modules[1](x)[0].sum(), x)[0])
+    with pytest.raises(lr.Error, match="no second derivative"):
+        (loss + gradient.square().sum()).backward()
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        torch.sgn,
+        lambda y: torch.nn.functional.embedding(torch.tensor([1, 1]), y, sparse=True),
+    ],
+)
+def test_a_gradient_with_no_memory_or_a_sparse_one(use):
+    x = torch.randn(3, 2, requires_grad=True)
+    module = lodrt.torch.Module(lambda x: x * 2, x)
+    want = torch.autograd.grad(use(x.clone()).sum(), x)[0].to_dense() * 2
+    assert_same(torch.autograd.grad(use(module(x)).sum(), x)[0], want)
+
+
+def reallocate(weight):
+    values, size = weight.detach().clone(), weight.untyped_storage().size()
+    weight.untyped_storage().resize_(0)
+    taken = [torch.full_like(values, 9) for _ in range(50)]
+    weight.untyped_storage().resize_(size)
+    weight.data.copy_(values)
+    return taken
+
+
+def test_a_weight_may_move_before_the_backward_pass():
+    x = torch.ones(1, 64, requires_grad=True)
+    module = lodrt.torch.Module(lambda x: x * lr.parameter("w", [2.0] * 64), x)
+    y = module(x)
+    _taken = reallocate(module.w)
+    y.sum().backward()
+    assert x.grad.unique().tolist() == [2]
+
+
+def test_an_unused_result_takes_no_part():
+    x = torch.tensor([[0.0, 4.0]], requires_grad=True)
+    module = lodrt.torch.Module(lambda x: (x * 2, lr.sqrt(x) * lr.parameter("w", 1.0)), x)
+    calls = [module(x) for _ in range(3)]
+    for (doubled, root), use_root in zip(calls, (False, True, False), strict=True):
+        got = torch.autograd.grad(
+            (root if use_root else doubled).sum(), [x, module.w], allow_unused=True
+        )
+        want = ([[float("inf"), 0.25]], 2) if use_root else ([[2, 2]], None)
+        assert (got[0].tolist(), got[1]) == want
+
+
+def test_a_call_keeps_no_argument_for_the_collector():
+    module = lodrt.torch.Module(lr.tanh, x := torch.ones(2))
+    held = weakref.ref(x)
+    gc.disable()
+    try:
+        module(x)
+        del x
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_under_autocast_it_takes_half_precision_and_gives_float32(modules, x, device):

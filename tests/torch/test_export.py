@@ -59,6 +59,15 @@ def test_a_cell_keeps_what_it_learnt():
     np.testing.assert_allclose(got, module(forms.packed(sequences))[1].numpy(force=True), atol=1e-5)
 
 
+def test_two_modules_of_one_layer_cannot_share_a_program():
+    layer = lr.nn.Linear(1)
+    first, second = (to_lodrt(lodrt.torch.Module(layer, torch.ones(1, 2))) for _ in range(2))
+    with lr.Program():
+        y = first(first(lr.data("x", [2])) * [1, 1])
+        with pytest.raises(lr.Error, match='has a "linear_0.weight" already'):
+            second(y)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

@@ -92,6 +92,38 @@ def test_a_result_with_other_lengths(form):
     assert_same(*(with_gradients(y, first + second) for y in (unpack(joined), want)))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda source, x: x + lr.sequence_expand(lr.sequence_pool(source, "sum"), x),
+        lambda source, x: lr.sequence_expand(lr.sequence_pool(source, "sum"), x),
+        lambda source, x: lr.nn.GRU(2, bidirectional=True)(x)[0],
+        lambda source, x: lr.nn.SequenceConv(2, 3)(x),
+        lambda source, x: lr.sequence_reverse(x),
+        lambda source, x: lr.sequence_shift(x),
+        lambda source, x: lr.sequence_softmax(x),
+        lambda source, x: lr.dropout(x, 0.5, per_sequence=True),
+        lambda source, x: lr.nn.CRF().decode(x),
+    ],
+)
+def test_lengths_that_happen_to_be_equal_do_not_change_a_results_form(function):
+    sequences = random_sequences([2, 3], 2)
+    arguments = forms.packed(sequences), forms.time_first(sequences)
+    result = lodrt.torch.Module(function, *arguments)(*arguments)
+    assert (type(result), result.data.shape[:2]) == (Padded, (4, 2))
+
+
+def test_a_layer_that_the_examples_did_not_reach_is_refused():
+    def function(x, y):
+        if y is None:
+            return lr.nn.Linear(3)(x)
+        return lr.nn.Linear(3)(y)
+
+    x = torch.ones(1, 2)
+    with pytest.raises(lr.Error, match='need the weight "linear_1.bias"'):
+        lodrt.torch.Module(function, x, x)(x, None)
+
+
 def test_a_jagged_result_adds_to_its_input():
     x = forms.jagged(random_sequences([2, 0, 3], 2))
     assert_same((x + lodrt.torch.Module(lr.tanh, x)(x)).values(), x.values() + x.values().tanh())

@@ -6,17 +6,20 @@ import ctypes
 import dataclasses
 import functools
 import itertools
+import os
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from lodrt import _core
+from lodrt._errors import UsageError
+
+_PROCESS = os.getpid()
 
 
 @dataclasses.dataclass
@@ -24,19 +27,18 @@ class Call:
     """The tensors of a call are its inputs, each with a layout or None, and then its state."""
 
     function: _core.Function
+    replan: Callable[[tuple[int, ...]], _core.Function]  # For gradients on just those outputs.
+    fills_gradients: bool  # Whether an output that has none gets zeros instead.
     device: torch.device
     layouts: Sequence[_core.Layout | None]
     forms: Sequence[int | _core.LoD] = ()  # Of each output: the input that it is like, or its LoD.
 
-    def forward(self, tensors: Sequence[Tensor]) -> tuple[list[Tensor], _core.Paused]:
-        lent = [to_dlpack(tensor.contiguous()) for tensor in tensors]
-        outputs, self.forms, paused = self.function.forward(lent, self.layouts, _host(self.device))
+    def forward(
+        self, function: _core.Function, tensors: Sequence[Tensor]
+    ) -> tuple[list[Tensor], _core.Paused]:
+        lent = list(map(_lend, tensors))
+        outputs, self.forms, paused = function.forward(lent, self.layouts, _host(self.device))
         return list(map(from_dlpack, outputs)), paused
-
-    def backward(self, paused: _core.Paused, gradients: Sequence[Tensor]) -> list[Tensor | None]:
-        lent = [to_dlpack(g.contiguous()) for g in gradients if g.is_floating_point()]
-        found = self.function.backward(paused, lent, _host(self.device))
-        return [None if capsule is None else from_dlpack(capsule) for capsule in found]
 
 
 class _Ticket(np.ndarray[Any, Any]):
@@ -47,6 +49,7 @@ class _Ticket(np.ndarray[Any, Any]):
     """
 
     paused: _core.Paused
+    addresses: list[int]  # Of the tensors that it borrows.
 
 
 _tickets: weakref.WeakValueDictionary[int, _Ticket] = weakref.WeakValueDictionary()
@@ -58,26 +61,64 @@ class Node(torch.autograd.Function):
     def forward(ctx: Any, call: Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         number = next(_ticket_numbers)
         ticket = _tickets[number] = np.array(number).view(_Ticket)
-        outputs, ticket.paused = call.forward(tensors)
+        outputs, ticket.paused = call.forward(call.function, tensors)
+        ticket.addresses = _addresses(tensors)
         ctx.call = call
+        ctx.set_materialize_grads(call.fills_gradients)
         # The tensors are only borrowed, so autograd has to refuse them once they have changed.
         ctx.save_for_backward(torch.from_numpy(ticket), *tensors)
         return tuple(outputs)
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         number, *tensors = ctx.saved_tensors
-        ticket = _tickets.get(int(number))
-        # A hook that moves saved tensors elsewhere keeps only a copy of the number.
-        paused = ctx.call.forward(tensors)[1] if ticket is None else ticket.paused
-        return None, *ctx.call.backward(paused, gradients)
+        given = {i: g for i, g in enumerate(gradients) if g is not None and g.is_floating_point()}
+        call, ticket = ctx.call, _tickets.get(int(number))
+        function = call.replan(tuple(given))
+        # The saved values are of no use to another plan, or once a weight has moved. They are gone
+        # if a hook has kept only a copy of the number.
+        if (
+            function is call.function
+            and ticket is not None
+            and ticket.addresses == _addresses(tensors)
+        ):
+            paused = ticket.paused
+        else:
+            paused = call.forward(function, tensors)[1]
+        capsules = function.backward(paused, list(map(_lend, given.values())), _host(call.device))
+        found = [None if capsule is None else from_dlpack(capsule) for capsule in capsules]
+        if torch.is_grad_enabled():
+            return None, *_LastDerivative.apply(found, *tensors, *given.values())
+        return None, *found
+
+
+class _LastDerivative(torch.autograd.Function):
+    """Ties gradients to what they depend on, so that a second derivative is no silent zero."""
+
+    @staticmethod
+    def forward(ctx: Any, gradients: list[Tensor | None], *sources: Tensor) -> Any:
+        return tuple(gradients)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> NoReturn:
+        raise UsageError("A lodrt module has no second derivative. Use PyTorch's layer for that.")
+
+
+def _addresses(tensors: Sequence[Tensor]) -> list[int]:
+    return [tensor.data_ptr() for tensor in tensors]
+
+
+def _lend(tensor: Tensor) -> object:
+    """Autograd may hand on a sparse gradient, or zeros that have no memory."""
+    plain = tensor.detach().to_dense().resolve_neg().contiguous()
+    return to_dlpack(plain if plain.data_ptr() else torch.zeros_like(plain))
 
 
 def _host(device: torch.device) -> _core.Host:
     if device.type == "cuda":
         return 1, 0, device.index, torch.cuda.current_stream(device).cuda_stream
-    return torch.get_num_threads(), _start_team(), 0, 0
+    # GCC's OpenMP hangs in a forked child, where our own pool starts anew.
+    return torch.get_num_threads(), _start_team() if os.getpid() == _PROCESS else 0, 0, 0
 
 
 @functools.cache

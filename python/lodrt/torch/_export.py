@@ -1,5 +1,6 @@
 """Trained modules as lodrt layers."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from lodrt._arrays import Array
 from lodrt._context import current_program
 from lodrt._errors import InvalidValueError
 from lodrt._parameters import ParamAttr, parameter_spec
+from lodrt._program import Program
 from lodrt.nn._layers import Layer
 from lodrt.torch._module import Module
 from lodrt.torch._trace import dtype_name
@@ -99,10 +101,18 @@ def _with_weights(module: Module) -> Callable[..., Any]:
         for value, learns in [(_copy(weight), weight.requires_grad)]
     ]
 
+    programs: weakref.WeakSet[Program] = weakref.WeakSet()
+
     def function(*values: Any) -> Any:
-        block = current_program("to_lodrt")._block()
-        for spec in specs:
-            block.find_or_add_state(spec)
+        program = current_program("to_lodrt")
+        for spec in [] if program in programs else specs:
+            if program._native.find(spec.name) is not None:
+                raise InvalidValueError(
+                    f'to_lodrt: the program has a "{spec.name}" already, and so has the module. '
+                    "Give the layer of one of them another name=."
+                )
+            program._block().find_or_add_state(spec)
+        programs.add(program)
         return module._apply_function(*values)
 
     return function

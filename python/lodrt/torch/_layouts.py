@@ -27,6 +27,10 @@ class Padded:
     lengths: Tensor | Sequence[int]
     batch_first: bool = dataclasses.field(kw_only=True)
 
+    def to(self, *args: Any, **kwargs: Any) -> "Padded":
+        """The same sequences with `data.to(...)`, as `PackedSequence.to` gives them."""
+        return dataclasses.replace(self, data=self.data.to(*args, **kwargs))
+
 
 class Argument:
     """A plain tensor, which has a row for each sample. Each subclass is a form of sequences."""

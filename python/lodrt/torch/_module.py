@@ -15,10 +15,12 @@ from lodrt._errors import InvalidValueError
 from lodrt._executor import Executor
 from lodrt._ownership import Owner
 from lodrt._trees import outline, with_leaves
-from lodrt._variable import Variable
+from lodrt._variable import Variable, program_for
 from lodrt.nn._recurrent import Cell, StateSize
 from lodrt.torch._layouts import Argument, Padded, as_argument
 from lodrt.torch._trace import Trace, Traces, untraced
+
+_Place = tuple[int, ...]  # Among the arguments, and then within each tuple.
 
 
 class _Group(torch.nn.Module):
@@ -38,7 +40,7 @@ class Module(torch.nn.Module):
 
     An argument is a PackedSequence, a jagged nested tensor, a `Padded`, or a plain tensor with a
     row for each sample; or None, or a tuple of such. Only its dtype and the shape of a row are
-    fixed. Sequences come back in the form of the argument that has their lengths.
+    fixed. Sequences come back in the form of the argument that they came from.
 
     >>> import lodrt.torch
     >>> def summarize(words):
@@ -80,7 +82,7 @@ class Module(torch.nn.Module):
         """The plan of a call with these arguments, in words, as `Executor.explain` gives it."""
         trace, arguments = self._trace(values)
         tensors = [*(argument.rows for argument in arguments), *self._weights(trace)]
-        return trace.plan(tensors, self.training, tensors[0].device)[0].explain()
+        return trace.explain(tensors, self.training)
 
     def _weights(self, trace: Trace) -> list[Tensor]:
         return [operator.attrgetter(name)(self) for name in trace.weight_names]
@@ -93,42 +95,35 @@ class Module(torch.nn.Module):
             return self._function(*values)
 
     def _trace(self, values: tuple[Any, ...]) -> tuple[Trace, list[Argument]]:
-        arguments: list[Argument] = []
-        places: list[tuple[int, ...]] = []
-
-        def convert(value: Any, place: tuple[int, ...]) -> Any:
-            if isinstance(value, tuple | list) and not isinstance(value, PackedSequence):
-                branches = [convert(item, (*place, i)) for i, item in enumerate(value)]
-                return getattr(value, "_make", type(value))(branches)
-            if value is None:
-                return None
-            what = f"{self._kind}: argument {place[0]}"
-            arguments.append(as_argument(value, what))
-            places.append(place)
-            return arguments[-1]
-
-        tree = convert(values, ())
+        found: dict[_Place, Argument] = {}
+        tree = _convert(values, (), found, self._kind)
+        arguments = list(found.values())
         key = (
             outline(tree),
             *((a.rows.dtype, a.rows.shape[1:], a.layout is None) for a in arguments),
         )
         if key not in self._traces:
-            self._traces[key] = self._new_trace(tree, arguments, places)
+            self._traces[key] = self._new_trace(tree, arguments, list(found))
         return self._traces[key], arguments
 
-    def _new_trace(
-        self, tree: Any, arguments: list[Argument], places: list[tuple[int, ...]]
-    ) -> Trace:
+    def _new_trace(self, tree: Any, arguments: list[Argument], places: list[_Place]) -> Trace:
         if not arguments:
             raise InvalidValueError(f"{self._kind}: give at least one tensor, as an argument.")
         names = _argument_names(self._function, len(tree))
+        known = self._weight_names
+
+        def build(inputs: list[Variable]) -> Any:
+            # Or a new layer would be given the name, and so the weights, of an earlier one.
+            taken = (part for name in known or [] for part in name.split("."))
+            program_for(inputs[0])._layer_names.update(taken)
+            return self._apply_function(*with_leaves(tree, inputs))
+
         trace = Trace(
-            lambda inputs: self._apply_function(*with_leaves(tree, inputs)),
+            build,
             arguments,
             [names[first] + "".join(f"[{i}]" for i in rest) for first, *rest in places],
             self._kind,
         )
-        known = self._weight_names
         if known is not None and (new := set(trace.weight_names) - set(known)):
             raise InvalidValueError(
                 f'{self._kind}: these arguments need the weight "{min(new)}", which the examples '
@@ -191,6 +186,16 @@ class RNN(Module):
                 "nested tensor."
             )
         return super().forward(x, state)
+
+
+def _convert(value: Any, place: _Place, found: dict[_Place, Argument], owner: str) -> Any:
+    """As `map_leaves`, but a PackedSequence is a leaf, although it is a tuple."""
+    if isinstance(value, tuple | list) and not isinstance(value, PackedSequence):
+        branches = [_convert(item, (*place, i), found, owner) for i, item in enumerate(value)]
+        return getattr(value, "_make", type(value))(branches)
+    if value is not None:
+        found[place] = as_argument(value, f"{owner}: argument {place[0]}")
+    return found.get(place)
 
 
 def _argument_names(function: Callable[..., Variable], count: int) -> list[str]:

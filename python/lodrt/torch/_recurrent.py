@@ -11,7 +11,7 @@ from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._neural import dropout
 from lodrt._rows import split
 from lodrt._trees import leaves
-from lodrt._variable import Variable, emit, program_for
+from lodrt._variable import Variable, linear, program_for
 from lodrt.nn._cells import gru_step, lstm_step
 from lodrt.nn._recurrent import join
 from lodrt.torch._layouts import Argument, Padded, as_argument
@@ -41,7 +41,11 @@ class _Engine(torch.nn.RNNBase):
     def _run(self, given: Any, hx: list[Tensor] | None) -> tuple[Any, list[Tensor]]:
         is_plain = isinstance(given, Tensor) and not given.is_nested
         if is_plain and given.ndim == 2:
-            states = hx and [h.unsqueeze(-2) for h in hx]
+            if hx and any(h.ndim != 2 for h in hx):
+                raise InvalidValueError(
+                    f"{self.mode}: input has no batch axis, so hx needs 2 axes."
+                )
+            states = hx and [h[:, None] for h in hx]
             output, finals = self._run_batch(
                 Padded(given[None], [len(given)], batch_first=True), states
             )
@@ -78,7 +82,8 @@ class _Engine(torch.nn.RNNBase):
             self._traces[key] = Trace(
                 lambda inputs: self._build(weights, *inputs), arguments, names, self.mode
             )
-        output, *finals = self._traces[key](arguments, weights, self.training)
+        # As in PyTorch's own, unused results get zeros, so one plan serves every use.
+        output, *finals = self._traces[key](arguments, weights, self.training, fills_gradients=True)
         return output, [
             final.unflatten(1, (self._cells, -1)).transpose(0, 1).contiguous() for final in finals
         ]
@@ -135,7 +140,7 @@ class _Engine(torch.nn.RNNBase):
 
 def _times(x: Variable, weight: Variable) -> Variable:
     """PyTorch keeps a matrix with its outputs first."""
-    return emit("linear", x, weight, transpose=1)
+    return linear(x, weight, transpose=1)
 
 
 class LSTM(_Engine, torch.nn.LSTM):

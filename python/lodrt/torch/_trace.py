@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lodrt import _core
 from lodrt._arguments import wrong_type
-from lodrt._errors import InvalidValueError, WrongTypeError
+from lodrt._errors import InvalidValueError, UsageError, WrongTypeError
 from lodrt._inputs import data
 from lodrt._program import Program
 from lodrt._trees import leaves, with_leaves
@@ -65,36 +65,54 @@ class Trace:
         self._numbers = [x._number for x in inputs] + [s.number for s in self.weights + random]
         self._names = [*names, *self.weight_names]
         self._draws = bool(random)
+        self._seeded = tuple(i for i, y in enumerate(leaves(self._results)) if y.dtype.kind == "f")
         self._functions: dict[Hashable, _core.Function] = {}
 
     def __call__(
-        self, arguments: Sequence[Argument], weights: Sequence[Tensor], training: bool
+        self,
+        arguments: Sequence[Argument],
+        weights: Sequence[Tensor],
+        training: bool,
+        fills_gradients: bool = False,
     ) -> Any:
         tensors = [*(argument.rows for argument in arguments), *weights]
         device = self._common_device(tensors)
         self._require_equal_batches(arguments)
-        function, learns = self.plan(tensors, training, device)
+        wanted = _wanted(tensors)
+        plan = functools.partial(self._plan, wanted, training, device.type)
+        function = plan()
         if self._draws:
             tensors.append(_seed(function.reads(len(tensors))).to(device))
 
-        call = Call(function, device, [argument.layout for argument in arguments])
-        outputs = Node.apply(call, *tensors) if learns else call.forward(tensors)[0]
+        layouts = [argument.layout for argument in arguments]
+        call = Call(function, plan, fills_gradients, device, layouts)
+        outputs = Node.apply(call, *tensors) if wanted else call.forward(function, tensors)[0]
         pairs = zip(outputs, call.forms, strict=True)
         return with_leaves(self._results, [_result(y, form, arguments) for y, form in pairs])
 
-    def plan(
-        self, tensors: Sequence[Tensor], training: bool, device: torch.device
-    ) -> tuple[_core.Function, bool]:
-        """The plan for these tensors, and whether it has gradients."""
-        wanted = tuple(t.requires_grad for t in tensors) if torch.is_grad_enabled() else ()
-        key = (wanted, training, device.type)
+    def explain(self, tensors: Sequence[Tensor], training: bool) -> str:
+        return self._plan(_wanted(tensors), training, self._common_device(tensors).type).explain()
+
+    def _plan(
+        self,
+        wanted: tuple[int, ...],
+        training: bool,
+        device: str,
+        seeded: tuple[int, ...] | None = None,
+    ) -> _core.Function:
+        """Only a backward call learns which outputs have gradients, so others expect the last.
+
+        Zeros on the rest would turn an infinity behind them into NaN.
+        """
+        self._seeded = seeded = self._seeded if seeded is None else seeded
+        key = (wanted, seeded if wanted else (), training, device)
         function = self._functions.get(key)
         if function is None or not function.is_current():
-            xs = [x for x, is_wanted in zip(self._numbers, wanted, strict=False) if is_wanted]
+            xs = [self._numbers[i] for i in wanted]
             function = self._functions[key] = _core.Function(
-                self.program._native, self._numbers, self._outputs, xs, training, device.type
+                self.program._native, self._numbers, self._outputs, xs, key[1], training, device
             )
-        return function, any(wanted)
+        return function
 
     def _declare(self, argument: Argument, name: str) -> Variable:
         dtype = dtype_name(argument.rows, f"{self._owner}: {name}")
@@ -134,6 +152,13 @@ class Trace:
                 )
 
 
+def _wanted(tensors: Sequence[Tensor]) -> tuple[int, ...]:
+    """The places of those that need gradients."""
+    if not torch.is_grad_enabled():
+        return ()
+    return tuple(i for i, tensor in enumerate(tensors) if tensor.requires_grad)
+
+
 def _result(rows: Tensor, form: int | _core.LoD, arguments: Sequence[Argument]) -> Any:
     if isinstance(form, int):
         return arguments[form].wrap(rows)
@@ -157,6 +182,8 @@ def untraced(forward: Forward) -> Forward:
 
     @functools.wraps(forward)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if torch.jit.is_tracing():
+            raise UsageError("torch.jit.trace cannot record a lodrt module. Use to_lodrt instead.")
         chosen = torch.compiler.disable(forward) if torch.compiler.is_compiling() else forward
         return chosen(*args, **kwargs)
 
