@@ -110,8 +110,10 @@ def _addresses(tensors: Sequence[Tensor]) -> list[int]:
 
 def _lend(tensor: Tensor) -> object:
     """Autograd may hand on a sparse gradient, or zeros that have no memory."""
-    plain = tensor.detach().to_dense().resolve_neg().contiguous()
-    return to_dlpack(plain if plain.data_ptr() else torch.zeros_like(plain))
+    if tensor.layout is not torch.strided or tensor.is_neg() or not tensor.data_ptr():
+        tensor = tensor.to_dense()
+        tensor = tensor.resolve_neg() if tensor.data_ptr() else torch.zeros_like(tensor)
+    return to_dlpack(tensor.contiguous())
 
 
 def _host(device: torch.device) -> _core.Host:
