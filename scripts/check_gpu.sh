@@ -40,7 +40,8 @@ pytest=("$python" -m pytest --quiet --tb=short -p no:cacheprovider --device=cuda
 
 stage_suites() {
   nvidia-smi
-  "${pytest[@]}" -p xdist.plugin --numprocesses=4 --maxfail=50 tests/operators tests/cuda
+  "${pytest[@]}" -p xdist.plugin --numprocesses=4 --maxfail=50 tests/operators tests/cuda \
+    tests/torch --deselect tests/torch/test_process.py::test_the_example_learns_and_the_runner_agrees
 }
 
 # sanitize TOOL TESTS... runs each argument's tests in a process of their own, all at once. The

@@ -7,6 +7,8 @@ root=$(realpath "$(dirname "$0")/..")
 read -ra PACKAGES <<<"pkgconf $(sed -n 's/^libraries://p' "$root/debian-packages.txt" | xargs)"
 # These, and whatever they depend on, must be the other machine's own.
 TOOLCHAIN=(libc6-dev libstdc++6)
+# Just what the stages import. Of the other tests' packages, one has no wheel and one is huge.
+TEST_WHEELS=(ml_dtypes pytest pytest-xdist tqdm)
 PYTHON_VERSION=3.12
 LIMIT_MB=50
 
@@ -62,7 +64,8 @@ python3 -m venv "$work/venv"
 pip=("$work/venv/bin/python" -m pip --quiet --disable-pip-version-check)
 "${pip[@]}" install 'pip>=25.1'
 "${pip[@]}" download --dest "$tree/wheels" --only-binary=:all: --python-version $PYTHON_VERSION \
-  --group "$root/pyproject.toml:build" --group "$root/pyproject.toml:test" pytest-xdist
+  --group "$root/pyproject.toml:build" --group "$root/pyproject.toml:demo" "${TEST_WHEELS[@]}"
+rm "$tree"/wheels/numpy-*.whl  # The machine's PyTorch needs its own.
 
 size=$(du -sm "$tree" | cut -f1)
 if [ "$size" -ge $LIMIT_MB ]; then
