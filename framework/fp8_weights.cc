@@ -54,6 +54,15 @@ float FittingScale(std::span<const float> values) {
   return amax == 0 ? 1 : std::min(kE4M3.largest / amax, std::numeric_limits<float>::max());
 }
 
+// An outlier, such as the -1e9 of a mask, leaves no range for the other values.
+bool LosesMany(std::span<const float> values, float scale) {
+  const auto is_lost = [&](float value) {
+    return value != 0 && kE4M3.Decode(kE4M3.Encode(value * scale)) == 0;
+  };
+  return 10 * std::ranges::count_if(values, is_lost) >
+         std::ssize(values) - std::ranges::count(values, 0.0F);
+}
+
 std::optional<Fp8Weight> Encode(std::span<const float> values, float scale) {
   Fp8Weight weight{{}, 1 / scale};
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }) ||
@@ -82,8 +91,9 @@ std::map<std::string, Fp8Weight> EncodeWeights(const Program& program, const Sta
     const auto trained = cast == cast_scales.end() || cast->second == kNoVar
                              ? weights.end()
                              : weights.find(program.Name(cast->second));
-    const float scale =
-        trained != weights.end() ? *trained->second.data<float>() : FittingScale(values);
+    const bool is_cast = trained != weights.end();
+    const float scale = is_cast ? *trained->second.data<float>() : FittingScale(values);
+    if (!is_cast && LosesMany(values, scale)) continue;
     if (auto weight = Encode(values, scale)) encoded[spec.name] = std::move(*weight);
   }
   return encoded;

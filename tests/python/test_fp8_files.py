@@ -109,7 +109,13 @@ def test_only_the_matrices_of_products_and_lookups_are_rounded(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "matrix", [np.float32([[1, -np.inf]]), np.float32([[1, np.nan]]), np.float64([[0.3]])]
+    "matrix",
+    [
+        np.float32([[1, -np.inf]]),
+        np.float32([[1, np.nan]]),
+        np.float64([[0.3]]),
+        np.float32([[0.5, -1e9], [1.5, 2]]),
+    ],
 )
 def test_a_file_with_nothing_to_round_is_an_ordinary_one(tmp_path, matrix):
     ordinary = save_matrix(tmp_path / "m", matrix)
