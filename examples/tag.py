@@ -83,10 +83,10 @@ def main(train, dev, path, device="cpu", epochs=5):
 
     lr.fit(program, exe, batches, loss=loss, update=update, epochs=epochs, after_epoch=report)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lr.save(path, program, exe, fetch={"tags": best})
     if lr.distributed.rank() > 0:
         return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lr.save(path, program, exe, fetch={"tags": best})
     runner = [Path(sysconfig.get_path("scripts"), "lodrt-run"), path, f"--device={device}"]
     lines = "".join(json.dumps({"words": words}) + "\n" for words in dev["words"])
     results = subprocess.check_output(runner, input=lines.encode()).splitlines()

@@ -20,14 +20,15 @@ namespace {
 
 constexpr std::array<std::string_view, 3> kNames = {"plus", "minimum", "maximum"};
 
-void Reduce(const Device& device, const LoDTensor& bucket, Reduction reduction) {
+void Reduce(const Device& device, const LoDTensor& bucket, Reduction reduction,
+            std::string_view shapes) {
   Ranks& ranks = Ranks::Get();
   Transport& transport = ranks.TransportOf(device);
   const bool in_order = reduction == Reduction::kPlus && IsFloat(bucket.dtype()) &&
                         device.kind() == DeviceKind::kCpu && CurrentSettings().cpu_deterministic;
-  ranks.RollCall(fmt::format("reduce {} {} numbers by {}{}", bucket.size(),
+  ranks.RollCall(fmt::format("reduce {} numbers by {}{}, in the shapes{}",
                              DTypeName(bucket.dtype()), ReductionName(reduction),
-                             in_order ? ", under cpu_deterministic" : ""));
+                             in_order ? " under cpu_deterministic" : "", shapes));
   if (bucket.size() == 0) return;
   in_order ? ranks.host().AddInRankOrder(bucket.data(), bucket.dtype(), bucket.size())
            : transport.AllReduce(bucket.data(), bucket.dtype(), bucket.size(), reduction);
@@ -129,7 +130,11 @@ std::vector<LoDTensor> AllReduce(const RunContext& context, std::span<const LoDT
   const Device& device = context.device;
   const DType dtype = parts.front().dtype();
   int64_t size = 0;
-  for (const LoDTensor& part : parts) size += part.size();
+  std::string shapes;
+  for (const LoDTensor& part : parts) {
+    size += part.size();
+    shapes += " " + FormatShape(part.shape());
+  }
   const bool marks_nans = reduction != Reduction::kPlus && IsFloat(dtype);
   const LoDTensor bucket = device.Empty(dtype, {}, marks_nans ? 2 * size : size);
 
@@ -142,13 +147,13 @@ std::vector<LoDTensor> AllReduce(const RunContext& context, std::span<const LoDT
   }
 
   if (!marks_nans) {
-    Reduce(device, bucket, reduction);
+    Reduce(device, bucket, reduction, shapes);
     return results;
   }
   VisitFloat(dtype, [&]<typename T>() {
     const T mark = reduction == Reduction::kMaximum ? 1 : -1;
     ForRows(context, {1, size}, kernels::MarkNans<T>{bucket.data<T>(), size, mark});
-    Reduce(device, bucket, reduction);
+    Reduce(device, bucket, reduction, shapes);
     ForRows(context, {1, size}, kernels::RestoreNans<T>{bucket.data<T>(), size});
   });
   return results;

@@ -53,7 +53,10 @@ class RankExecutor::JointPlan final : public BoundPlan {
   }
 
   // So an update happens on all ranks, or on none.
-  void EndBatch() override { Ranks::Get().RollCall("finish a run"); }
+  void EndBatch() override {
+    Ranks::Get().RollCall("finish a run");
+    Ranks::Get().Settle();
+  }
 
   void ShareState() const {
     Ranks& ranks = Ranks::Get();

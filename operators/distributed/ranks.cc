@@ -83,14 +83,8 @@ Ranks::Round Ranks::Exchange(Status status, std::string_view text, int64_t numbe
   text.copy(mine.purpose.data(), mine.purpose.size() - 1);
 
   Round round{std::vector<Answer>(size()), ""};
-  const Answer& first = round.answers[0];
-  for (;;) {
-    host_->Meet(std::as_bytes(std::span(&mine, 1)),
-                reinterpret_cast<std::byte*>(round.answers.data()));
-    if (first.status != Status::kFollows) break;
-    // Such a round counts only for those who follow. The others answer again.
-    if (status == Status::kFollows && mine.checksum == first.checksum) return {{mine}, ""};
-  }
+  host_->Meet(std::as_bytes(std::span(&mine, 1)),
+              reinterpret_cast<std::byte*>(round.answers.data()));
 
   if (const int failed = round.First(Status::kFailed); failed < size()) {
     round.reason = text;
@@ -109,7 +103,7 @@ void Ranks::RequireContact() const {
 void Ranks::RequireAgreement(const Round& round) {
   const std::vector<Answer>& answers = round.answers;
   const int count = static_cast<int>(answers.size());
-  all_have_thrown_ = true;
+  is_settled_ = true;
   if (const int failed = round.First(Status::kFailed); failed < count)
     Fail(ErrorKind::kRuntime, "Rank {} failed with {}", failed, round.reason);
   if (const int ended = round.First(Status::kEnds); ended < count) {
@@ -125,7 +119,7 @@ void Ranks::RequireAgreement(const Round& round) {
          "same program, symbols, fetches, device and flags.",
          answers[0].Purpose(), other, answers[other].Purpose());
   }
-  all_have_thrown_ = false;
+  is_settled_ = false;
 }
 
 std::vector<int64_t> Ranks::RollCall(std::string_view purpose, int64_t number) {
@@ -137,13 +131,8 @@ std::vector<int64_t> Ranks::RollCall(std::string_view purpose, int64_t number) {
   return numbers;
 }
 
-void Ranks::FollowFirst(std::string_view purpose) {
-  RequireContact();
-  RequireAgreement(Exchange(Status::kFollows, purpose, 0));
-}
-
 void Ranks::Withdraw(std::string_view reason) {
-  if (!std::exchange(all_have_thrown_, false) && !lost_)
+  if (!std::exchange(is_settled_, true) && !lost_)
     Exchange(Status::kFailed, reason, std::ssize(reason));
 }
 

@@ -26,11 +26,12 @@ class Ranks {
   // all. Nothing may throw between a roll call and the use of a transport that it announced.
   std::vector<int64_t> RollCall(std::string_view purpose, int64_t number = 0);
 
-  // Returns once rank 0 has called it with the same purpose. The others need not call it.
-  void FollowFirst(std::string_view purpose);
+  // Between these two, the others expect this rank at a roll call. One that throws settles too.
+  void BeginWork() { is_settled_ = false; }
+  void Settle() { is_settled_ = true; }
 
   // For a rank that an error keeps from its next roll call: makes that one throw on the others.
-  // It does nothing if the error came from a roll call.
+  // Once the work is settled it does nothing, or it would fail their next.
   void Withdraw(std::string_view reason);
 
   // For a rank that can no longer keep in step. Its roll calls throw, and its exit ends the job.
@@ -42,7 +43,7 @@ class Ranks {
   Transport& TransportOf(const Device& device);
 
  private:
-  enum class Status : int64_t { kReady, kFollows, kFailed, kEnds };
+  enum class Status : int64_t { kReady, kFailed, kEnds };
   struct Answer;
   struct Round;
 
@@ -56,7 +57,7 @@ class Ranks {
 
   HostTransport* host_;
   Transport* gpu_ = nullptr;
-  bool all_have_thrown_ = false;
+  bool is_settled_ = true;
   bool lost_ = false;
 };
 

@@ -45,7 +45,8 @@ def save_checkpoint(
             f"save_checkpoint: metadata may hold numbers, strings, lists and dicts: {error}."
         ) from None
     try:
-        exe._ranks.write_once(file, lambda: _core.save_checkpoint(file, exe._native, text))
+        if exe._ranks.rank == 0:
+            _core.save_checkpoint(file, exe._native, text)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
 

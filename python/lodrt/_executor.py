@@ -31,8 +31,10 @@ class Executor:
         return _core.Executor(device, seed)
 
     def _run(
-        self, program: _core.Program, feed: dict[str, Any], fetch: list[int], training: bool | None
+        self, program: _core.Program, feed: object, fetch: list[int], training: bool | None
     ) -> list[Any]:
+        if type(feed) is not dict:
+            feed = {} if feed is None else as_feed(feed, "run: feed")
         return self._native.run(program, feed, fetch, training)
 
     def run(
@@ -60,8 +62,6 @@ class Executor:
         """
         if type(program) is not Program:
             as_instance(program, Program, "run: program")
-        if type(feed) is not dict:
-            feed = {} if feed is None else as_feed(feed, "run: feed")
         if type(fetch) is not list:
             fetch = _as_fetches(fetch, "run")
         if training is not None:

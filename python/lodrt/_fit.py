@@ -132,14 +132,14 @@ def fit(
                 at.batches_done += 1
                 bar.set_postfix_str(f"loss {at.loss:.4g}", refresh=False)
                 bar.update()
-                if ranks.rank == 0 and time.monotonic() - saved >= interval:
+                if time.monotonic() - saved >= interval:
                     save()
             means = {"loss": at.loss, **validate()}
             bar.set_postfix_str(", ".join(f"{name} {mean:.4g}" for name, mean in means.items()))
         record |= means
         stopped = after_epoch is not None and _is_true(after_epoch(record))
         at = _end_epoch(at, record, stopped, ranks)
-        save()
+        ranks.from_first("save a checkpoint", save)
     return at.history
 
 

@@ -137,9 +137,7 @@ def save(
     states = [] if state is None else _as_pairs(program, state)
     in_fp8 = as_bool(fp8, "save: fp8")
     try:
-        exe._ranks.write_once(
-            file, lambda: exe._native.save(file, program._native, outputs, states, in_fp8)
-        )
+        exe._native.save(file, program._native, outputs, states, in_fp8)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
 

@@ -54,6 +54,9 @@ def choose_gpu(places: list[Place], rank: int) -> str:
         (other.visible_gpus, other.selected_gpus) == (mine.visible_gpus, mine.selected_gpus)
         for other in _beside(places[:rank], mine)
     )
+    if mine.visible_gpus and not mine.selected_gpus:
+        # A scheduler may show each rank a GPU of its own as number 0.
+        return str(turn % len(mine.visible_gpus.split(",")))
     selected = mine.selected_gpus.split(",")
     return selected[turn % len(selected)] or str(turn)
 

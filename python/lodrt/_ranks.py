@@ -43,17 +43,13 @@ class Ranks:
         """Every rank's value, in their order. It is too slow for each step."""
         return [mine]
 
-    def write_once(self, file: bytes, write: Callable[[], object]) -> None:
-        """Rank 0 calls `write`. Any other rank that comes here waits for it."""
-        write()
-
 
 class MpiRanks(Ranks):
     """The processes that a launcher started. A `purpose` completes "is about to ..."."""
 
     def __init__(self) -> None:
         self._native = _core.Ranks.get()
-        self._turn = threading.RLock()  # A signal handler may save a checkpoint.
+        self._turn = threading.RLock()
         self.rank, self.size = self._native.rank, self._native.size
         sizes = [os.environ[name] for name in _SIZE_VARIABLES if name in os.environ]
         if sizes and sizes[0] != str(self.size):
@@ -67,6 +63,7 @@ class MpiRanks(Ranks):
     def together(self) -> Iterator[None]:
         with self._turn:
             try:
+                self._native.begin_work()
                 yield
             except BaseException as error:
                 self._native.withdraw(_printable(f"{type(error).__name__}: {error}"))
@@ -85,12 +82,6 @@ class MpiRanks(Ranks):
 
     def from_each(self, purpose: str, mine: T) -> list[T]:
         return [self._share(purpose, lambda: mine, root) for root in range(self.size)]
-
-    def write_once(self, file: bytes, write: Callable[[], object]) -> None:
-        with self.together():
-            if self.rank == 0:
-                write()
-            self._native.follow_first(_printable(f'save "{os.fsdecode(file)}"'))
 
     def _share(self, purpose: str, make: Callable[[], T], root: int) -> T:
         with self.together():

@@ -6,6 +6,7 @@ sample then has the place, and so the dropout mask, that it would have in one pr
 
 import contextlib
 import functools
+import zlib
 from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
@@ -35,10 +36,15 @@ def shard_feeds(
     """From the samples of a batch to this rank's feed."""
     if ranks.size == 1:
         return batches._feed
+    keys = _core.keys_of_sequences(program._native)
     tokens = batches._tokens
-    if tokens.max() == 1:  # Only size= cuts these batches, so they have not counted.
-        keys = _core.keys_of_sequences(program._native)
+    if not _vary(tokens):  # With size= alone, the batches have not counted.
         tokens = _first_count(keys, batches._count_tokens, lambda: batches._tokens)
+    if len(set(ranks.from_each("compare the data", zlib.crc32(tokens.tobytes())))) > 1:
+        raise InvalidValueError(
+            "fit: the ranks' samples differ in their lengths. Give all ranks the whole data set, "
+            "in one order, and fit shards it."
+        )
     return lambda samples: batches._feed(samples[stretch(tokens[samples], ranks.rank, ranks.size)])
 
 
@@ -77,8 +83,13 @@ def shard_feed(feed: object, by: str | None, ranks: Ranks) -> MutableMapping[str
 def _first_count(
     keys: Iterable[str], count: Callable[[str], Array], otherwise: Callable[[], Array]
 ) -> Array:
-    """The tokens of the first of these columns that holds sequences."""
+    """The tokens of the first of these columns whose lengths differ. A matrix's do not."""
     for key in keys:
         with contextlib.suppress(WrongTypeError, MissingKeyError):
-            return count(key)
+            if _vary(tokens := count(key)):
+                return tokens
     return otherwise()
+
+
+def _vary(tokens: Array) -> bool:
+    return bool((tokens != tokens[:1]).any())

@@ -30,7 +30,7 @@ class Executor(_executor.Executor):
     ranks must make a run that updates, drops out or reduces over the batch, those with an empty
     shard too. It starts from rank 0's weights, and if it fails on one rank, it fails on all.
 
-    `lr.fit` shards the batches for it. `lr.save` and `lr.save_checkpoint` write on rank 0 alone.
+    `lr.fit` shards the batches for it. `lr.save_checkpoint` writes on rank 0 alone.
 
     >>> with lr.Program() as program:
     ...     loss = lr.mean(lr.data("x", lod_level=1) * lr.parameter("w", 1.0))
@@ -47,13 +47,13 @@ class Executor(_executor.Executor):
         return (_core.RankExecutor if is_launched else _core.Executor)(device, seed)
 
     def _run(
-        self, program: _core.Program, feed: dict[str, Any], fetch: list[int], training: bool | None
+        self, program: _core.Program, feed: object, fetch: list[int], training: bool | None
     ) -> list[Any]:
         native, ranks = self._native, self._ranks
         if isinstance(native, _core.RankExecutor) and native.is_joint(program, fetch, training):
             with ranks.together():
-                return native.run(program, feed, fetch, training)
-        return native.run(program, feed, fetch, training)
+                return super()._run(program, feed, fetch, training)
+        return super()._run(program, feed, fetch, training)
 
     def load_state_dict(self, state: Mapping[str, npt.ArrayLike], strict: bool = True) -> None:
         """As `lr.Executor` does it. The next run that the ranks make together takes rank 0's."""
@@ -79,7 +79,7 @@ def shard(feed: Mapping[str, Any] | AnyTable, *, by: str | None = None) -> Mutab
     """This rank's stretch of the samples of `feed`, which must be the same on all ranks.
 
     The stretches have about equally many tokens, and some may be empty. Tokens are counted as in
-    `lr.Batches`, in the column `by`: by default the first that holds sequences, if any does.
+    `lr.Batches`, in the column `by`: by default the first whose lengths differ, if any do.
 
     >>> feed = {"label": [0, 1, 2], "word": ["chased", "a", "cat"]}
     >>> lr.distributed.shard(feed)  # Of two ranks, the first would get just "chased".

@@ -70,10 +70,7 @@ void BindRanks(nb::module_& module) {
       .def_prop_ro("size", &Ranks::size)
       .def("all_reduce", ReduceArrays)
       .def("broadcast", Broadcast)
-      .def("follow_first",
-           [](Ranks& self, const std::string& purpose) {
-             WithoutGil([&] { self.FollowFirst(purpose); });
-           })
+      .def("begin_work", &Ranks::BeginWork)
       .def("withdraw", [](Ranks& self, const std::string& reason) {
         WithoutGil([&] { self.Withdraw(reason); });
       });

@@ -3,7 +3,7 @@
 Under plain pytest there is one rank. test_jobs.py and tests/cuda/test_nccl.py run these on several.
 """
 
-import os
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -319,8 +319,12 @@ def test_ranks_that_take_different_steps_all_raise(device):
 
     with pytest.raises(RuntimeError, match=f"Rank 0 is about to run the plan .*rank {LAST} to run"):
         total("ba" if RANK == LAST else "ab")
-    with pytest.raises(RuntimeError, match="reduce 1 int64 numbers by plus, but rank 1 to run"):
+    with pytest.raises(
+        RuntimeError, match=r"int64 numbers by plus, in the shapes \(\), but rank 1 to run"
+    ):
         all_reduce(1) if RANK == 0 else total("ab")
+    with pytest.raises(RuntimeError, match=f"Rank 0 is about to reduce .*rank {LAST} to reduce"):
+        all_reduce(np.ones((3, 2) if RANK == LAST else (2, 3)))
     assert total("ab") == [SIZE]
 
 
@@ -370,6 +374,7 @@ def test_shards_are_stretches_of_equally_many_tokens():
     words = [[7] * n for n in lengths]
     feed = {
         "number": np.arange(9),
+        "matrix": np.zeros((9, 4)),
         "words": words,
         "packed": lr.lod_tensor(words, 1, "int64"),
         "other": ["ab"] * 9,
@@ -425,22 +430,47 @@ def test_fit_refuses_ranks_with_different_data():
         lr.fit(program, Executor(), batches, loss=loss, update=update, progress=False)
 
 
-def test_rank_0_writes_and_the_others_wait_for_it(folder):
-    with lr.Program() as program:
-        y = lr.data("x") * lr.parameter("w", 3.0 + RANK)
-    exe = Executor()
-    lr.save(folder / "model", program, exe, fetch={"y": y})
-    assert lr.load(folder / "model").run({"x": [1]})["y"] == 3
-    if RANK == 0:  # The others need not call it.
-        lr.save_checkpoint(folder / "alone", exe)
-    lr.save_checkpoint(folder / "state", exe, metadata={"rank": RANK})
-    assert lr.load_checkpoint(folder / "state", exe) == {"rank": 0}
-    assert (folder / "alone").exists()
-    with pytest.raises(lr.Error, match="absent"):
-        lr.save_checkpoint(folder / "absent" / "state", exe)
-    assert all_reduce(1) == SIZE
-
-
 @several
-def test_ranks_share_the_cores():
-    assert 1 <= lr.get_flags()["num_threads"] <= max(len(os.sched_getaffinity(0)) // SIZE, 1)
+def test_fit_refuses_ranks_with_their_samples_in_another_order():
+    with lr.Program() as program:
+        loss = lr.mean(lr.data("x", lod_level=1) * lr.parameter("w", 1.0))
+        update = lr.optim.SGD(1).minimize(loss)
+    batches = lr.Batches({"x": [[1], [2, 3]][:: -1 if RANK == LAST else 1]}, size=2)
+    with pytest.raises(lr.Error, match="samples differ in their lengths"):
+        lr.fit(program, Executor(), batches, loss=loss, update=update, progress=False)
+
+
+def test_rank_0_writes_checkpoints_and_no_save_waits_for_another_rank(folder):
+    with lr.Program() as program:
+        y = lr.data("x") * lr.parameter("w", 3.0)
+    exe = Executor()
+    if RANK == LAST:
+        lr.save(folder / "model", program, exe, fetch={"y": y})
+        assert lr.load(folder / "model").run({"x": [1]})["y"] == 3
+    if RANK == 0:
+        with pytest.raises(lr.Error, match="absent"):
+            lr.save_checkpoint(folder / "absent" / "state", exe)
+    lr.save_checkpoint(folder / f"state{RANK}", exe, metadata={"rank": RANK})
+    assert all_reduce(1) == SIZE
+    assert [path.name for path in folder.glob("state*")] == ["state0"]
+    assert lr.load_checkpoint(folder / "state0", Executor()) == {"rank": 0}
+
+
+def test_ranks_stay_in_step_after_a_feed_of_the_wrong_kind():
+    with lr.Program() as program:
+        total = lr.sum(lr.data("x"))
+    exe = Executor()
+    with pytest.raises(lr.Error, match="run: feed must be a dict"):
+        exe.run(program, [1] if RANK == LAST else {"x": [1]}, [total])
+    assert exe.run(program, {"x": [10]}, [total]) == [10 * SIZE]
+
+
+def test_an_error_after_the_run_has_finished_leaves_the_others_alone():
+    with lr.Program() as program:
+        total = lr.sum(lr.data("x"))
+    exe = Executor()
+    with contextlib.suppress(TimeoutError), exe._ranks.together():
+        exe.run(program, {"x": [1]}, [total])
+        if RANK == LAST:  # As a signal handler would raise it, while the call returns.
+            raise TimeoutError
+    assert exe.run(program, {"x": [10]}, [total]) == [10 * SIZE]

@@ -33,6 +33,8 @@ GPUS = {
     "from_the_selected": ([place(selected="5,3")] * 2, "53"),
     "selected_for_each": ([place(selected="1"), place(selected="0")], "10"),
     "one_visible_to_each": ([place(visible="0"), place(visible="1")], "00"),
+    "each_sees_its_own_as_0": ([place(visible="0")] * 2, "00"),
+    "two_visible_to_both": ([place(visible="4,5")] * 2, "01"),
 }
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import lodrt as lr
 from lodrt import _shards
+from lodrt._ranks import Ranks
 
 
 @pytest.mark.parametrize("size", [2, 7, 64])
@@ -24,7 +25,9 @@ def test_fit_balances_by_the_programs_sequences_when_only_a_size_cuts_the_batche
     data = {"title": ["a", "b", "c", "a long one"], "x": [[1] * 6, [2], [3] * 3, [4] * 2]}
     with lr.Program() as program:
         lr.data("x", lod_level=1)
-    feed = _shards.shard_feeds(lr.Batches(data, size=4), program, SimpleNamespace(rank=0, size=2))
+    first_of_two = Ranks()
+    first_of_two.size = 2
+    feed = _shards.shard_feeds(lr.Batches(data, size=4), program, first_of_two)
     assert feed(np.arange(4))["x"] == [[1] * 6]
 
 
