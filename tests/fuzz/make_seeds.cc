@@ -1,4 +1,4 @@
-// make_seeds FOLDER: writes each target's first inputs, made from the committed fixtures, to
+// make_seeds FOLDER: writes each target's first inputs, mostly from the committed fixtures, to
 // FOLDER/<target>/.
 
 #include <fmt/core.h>
@@ -8,6 +8,8 @@
 
 #include "api/model.h"
 #include "fluid/inference_model.h"
+#include "framework/autodiff.h"
+#include "framework/op_registry.h"
 #include "framework/passes/prune.h"
 #include "tests/fuzz/support.h"
 
@@ -25,6 +27,40 @@ void AddPrograms(const fs::path& folder, const ModelFile& model) {
     const Graph graph = Prune(model.program, {output.var}, /*training=*/true);
     Add(folder, SerializeProgram(graph.program, {{output.name, graph.results[0]}}));
   }
+}
+
+// No model has an update, and the mutator never finds the operands of one. This is a step of an
+// optimizer on a table or, if `sparse`, on the rows that it has accumulated.
+void AddTraining(const fs::path& folder, const OpDef& rule, DType dtype, bool sparse) {
+  Program program;
+  Builder builder(program);
+  const auto state = [&](const VarType& type) {
+    return builder.AddState({std::to_string(program.states.size()), type});
+  };
+  const VarType type{dtype, {3, 2}};
+  const Var table = state(type);
+  const Var ids = builder.AddInput({"ids", {DType::kInt64, {}, 1}});
+  const Var one = builder.Constant(DType::kFloat64, 1);
+  const Var rows = builder.Emit("embedding", {table, ids});
+  Var gradient = Gradients(builder, rows, {table}, {.allow_sparse = sparse})[0];
+  NamedOutputs updates;
+  if (sparse) {
+    const Var held = state(type);
+    const Var used = state({DType::kBool, {3}});
+    gradient = builder.Emit("add_held_rows", {held, used, gradient, one}, {{"weight", 0.5}});
+    updates.push_back({"hold", builder.Emit("hold_rows", {held, used, gradient, one})});
+  }
+
+  Vars inputs = {table};
+  for (const OpDef::Input& slot : std::span(rule.inputs).subspan(1)) {
+    const bool is_state = (slot.accepts & kUpdatedState) != 0;
+    inputs.push_back(is_state ? state(type) : slot.name == "gradient" ? gradient : one);
+  }
+  Attrs attrs;
+  for (const auto& [name, kind] : rule.attrs)
+    attrs[name] = kind == AttrKind::kFloat ? Attr(0.5) : Attr(int64_t{1});
+  updates.push_back({"step", builder.Emit(rule.type, inputs, attrs)});
+  Add(folder, SerializeProgram(program, updates));
 }
 
 void AddLines(const fs::path& folder, char model, const fs::path& expected) {
@@ -48,6 +84,12 @@ void AddFluid(const fs::path& folder, const std::vector<std::string>& files) {
 }
 
 void MakeSeeds(const fs::path& corpus) {
+  for (const char* rule : {"sgd", "momentum", "adagrad", "adam", "adamw"}) {
+    for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+      for (const bool sparse : {false, true})
+        AddTraining(corpus / "program", FindOp(rule), dtype, sparse);
+    }
+  }
   char number = 0;
   for (const fs::path& path : ModelFixtures()) {
     Add(corpus / "model", ReadFile(path));
