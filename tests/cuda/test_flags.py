@@ -50,9 +50,9 @@ def test_init_allocated_mem_fills_the_feed_and_each_output(counters, flags):
     with lr.Program() as program:
         y = lr.tanh(lr.tanh(lr.data("x")))
     executor, copies = lr.Executor("cuda"), []
-    for fills in (False, True):
+    for fills in (False, False, True):  # The first run also binds the plan.
         flags(optimize=False, init_allocated_mem=fills)
         before = counters.copies
         executor.run(program, {"x": [1]}, y)
         copies.append(counters.copies - before)
-    assert copies[1] == copies[0] + 3
+    assert copies[2] == copies[1] + 3
