@@ -1,24 +1,18 @@
 #include "framework/device.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
+#include "platform/back_end.h"
 #include "platform/error.h"
 
 namespace lodrt {
 namespace {
 
-// The library lies beside the core, whose run path finds it. It is never unloaded.
 const Device& LoadCuda() {
-  void* library = dlopen("liblodrt_cuda.so", RTLD_NOW | RTLD_LOCAL);
-  void* open = library == nullptr ? nullptr : dlsym(library, "LodrtOpenCudaDevice");
-  if (open == nullptr) {
-    Fail(ErrorKind::kRuntime,
-         "The CUDA back end cannot be loaded ({}). Install CUDA Toolkit 13, and build lodrt again "
-         "with nvcc on the PATH; or use the device \"cpu\".",
-         dlerror());
-  }
+  void* open =
+      LoadBackEnd("CUDA", "liblodrt_cuda.so", "LodrtOpenCudaDevice",
+                  "Install CUDA Toolkit 13, and build lodrt again with nvcc on the PATH; or "
+                  "use the device \"cpu\".");
   return *reinterpret_cast<decltype(&LodrtOpenCudaDevice)>(open)();
 }
 

@@ -1,6 +1,5 @@
 #include "operators/distributed/ranks.h"
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,21 +9,16 @@
 #include <utility>
 
 #include "framework/checksums.h"
+#include "platform/back_end.h"
 #include "platform/error.h"
 
 namespace lodrt {
 namespace {
 
-// The library lies beside the core, whose run path finds it. It is never unloaded.
 template <typename Function>
-Function* Load(const char* file, const char* symbol, const char* engine, const char* mend) {
-  void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-  void* function = library == nullptr ? nullptr : dlsym(library, symbol);
-  if (function == nullptr) {
-    Fail(ErrorKind::kRuntime, "The {} back end cannot be loaded ({}). {}, and build lodrt again.",
-         engine, dlerror(), mend);
-  }
-  return reinterpret_cast<Function*>(function);
+Function* Load(const char* file, const char* symbol, const char* engine, const char* install) {
+  const std::string mend = fmt::format("{}, and build lodrt again.", install);
+  return reinterpret_cast<Function*>(LoadBackEnd(engine, file, symbol, mend));
 }
 
 }  // namespace
