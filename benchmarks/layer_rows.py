@@ -137,6 +137,6 @@ GPU_ROWS = [
     for mode in get_args(Mode)
     for model in get_args(Model)
     for floor, target in [(3, 10) if model == "normlstm" else (1, 1.5)]
-    for width in (256, 1024)
+    for width in (64, 128, 256, 1024)
     for batch_size, batches in [(1, 32), (32, 8), (256, 2)]
 ]

@@ -6,8 +6,9 @@ from torch.nn.utils import rnn
 from lodrt.torch import Padded
 
 
-def packed(sequences):
-    return rnn.pack_sequence(sequences, enforce_sorted=False)
+def packed(sequences, enforce_sorted=False):
+    with torch.device("cpu"):  # It puts the lengths on the default device, and needs them here.
+        return rnn.pack_sequence(sequences, enforce_sorted)
 
 
 def jagged(sequences):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from tests.torch import forms
 from tests.torch.forms import assert_same, random_sequences, unpack, with_gradients
-from torch.nn.utils import parametrizations, rnn
+from torch.nn.utils import parametrizations
 
 import lodrt as lr
 import lodrt.torch
@@ -93,7 +93,7 @@ def test_plain_tensors(kind, batch_first, shape):
 def test_a_packed_result_keeps_the_inputs_order():
     ours, theirs = pair("GRU")
     for x in (
-        rnn.pack_sequence(random_sequences([4, 2, 2], 5)),
+        forms.packed(random_sequences([4, 2, 2], 5), enforce_sorted=True),
         forms.packed(random_sequences([1, 3], 5)),
     ):
         assert_same(ours(x), theirs(x))
@@ -105,7 +105,7 @@ def test_an_empty_sequence_keeps_its_first_state(form, lengths):
     ours, theirs = pair("GRU", num_layers=2, bidirectional=True)
     sequences, state = random_sequences(lengths, 5), first_state(theirs, len(lengths))
     alone = [
-        theirs(x, h) if len(x) else (torch.empty(0, 38), h)
+        theirs(x, h.contiguous()) if len(x) else (torch.empty(0, 38), h)
         for x, h in zip(sequences, state.unbind(1), strict=True)
     ]
     outputs = [*(y for y, _ in alone), torch.stack([h for _, h in alone], 1)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import PackedSequence, pack_sequence, pad_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_sequence
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_instance, wrong_type
@@ -89,7 +89,9 @@ class _Packed(Argument):
                 f"Sequence {lengths.index(0)} of a result is empty, which a PackedSequence cannot "
                 "hold. Pass a jagged nested tensor or lodrt.torch.Padded instead."
             )
-        return pack_sequence(rows.split(lengths), enforce_sorted=False)
+        # pack_sequence would put the lengths on the default device, where packing refuses them.
+        padded = pad_sequence(rows.split(lengths))
+        return pack_padded_sequence(padded, _on_host(lengths), enforce_sorted=False)
 
 
 class _Padded(Argument):
@@ -115,8 +117,11 @@ class _Padded(Argument):
         return self._with(data, lengths)
 
     def _with(self, data: Tensor, lengths: list[int]) -> Padded:
-        on_host = torch.tensor(lengths, dtype=torch.int64, device="cpu")
-        return Padded(data, on_host, batch_first=self._batch_first)
+        return Padded(data, _on_host(lengths), batch_first=self._batch_first)
+
+
+def _on_host(lengths: list[int]) -> Tensor:
+    return torch.tensor(lengths, dtype=torch.int64, device="cpu")
 
 
 def _as_lengths(value: Padded, what: str) -> list[int]:
