@@ -30,7 +30,8 @@ endif()
 # One shared library holds the whole core: gflags ends a process that defines a flag twice, and
 # operators register themselves from static objects, which a static library would drop.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
-  platform/*.cc memory/*.cc framework/*.cc operators/*.cc fluid/*.cc api/*.cc)
+  platform/*.cc memory/*.cc framework/*.cc operators/*.cc engine/*.cc distributed/*.cc
+  fluid/*.cc api/*.cc)
 list(FILTER core_sources EXCLUDE REGEX "/(cuda|mpi|nccl)/[^/]*$")
 add_library(lodrt SHARED ${core_sources})
 target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_BINARY_DIR})
@@ -58,7 +59,7 @@ if(LODRT_SANITIZER STREQUAL "address")
   set_source_files_properties(memory/pool.cc PROPERTIES COMPILE_DEFINITIONS LODRT_ADDRESS_SANITIZER)
 
   # With all the checks and -O1, clang 14 spends over ten minutes on this file.
-  set_source_files_properties(operators/row_program/vector_instructions.cc PROPERTIES
+  set_source_files_properties(engine/row_program/vector_instructions.cc PROPERTIES
     COMPILE_OPTIONS "-O0;-fno-sanitize=undefined,fuzzer-no-link")
 endif()
 
@@ -74,7 +75,7 @@ target_compile_definitions(lodrt PRIVATE
 
 include(proto/proto.cmake)
 include(operators/cuda/cuda.cmake)
-include(operators/distributed/distributed.cmake)
+include(distributed/distributed.cmake)
 include(api/package.cmake)
 add_subdirectory(runner)
 if(LODRT_BUILD_PYTHON)

@@ -10,7 +10,7 @@
 #include "api/json_lines.h"
 #include "api/lodrt.h"
 #include "api/model.h"
-#include "framework/feed.h"
+#include "framework/feeds/feed.h"
 #include "framework/text.h"
 #include "platform/error.h"
 #include "platform/flags.h"

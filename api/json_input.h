@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "framework/feed.h"
+#include "framework/feeds/feed.h"
 
 namespace lodrt {
 

@@ -2,11 +2,11 @@
 
 #include <filesystem>
 
+#include "engine/explain.h"
 #include "fluid/inference_model.h"
-#include "framework/model_file.h"
-#include "framework/servable.h"
+#include "framework/files/model_file.h"
+#include "framework/files/servable.h"
 #include "framework/text.h"
-#include "operators/explain.h"
 #include "platform/error.h"
 
 namespace lodrt {

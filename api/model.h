@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "framework/executor.h"
+#include "framework/runtime/executor.h"
 
 namespace lodrt {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
 
 namespace lodrt::fluid {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cmath>
 
-#include "framework/builder.h"
+#include "framework/ir/builder.h"
 #include "platform/error.h"
 
 namespace lodrt::fluid {

@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "framework/dtype.h"
-#include "framework/shape.h"
+#include "framework/tensor/dtype.h"
+#include "framework/tensor/shape.h"
 
 // A Fluid program as plain data.
 namespace lodrt::fluid {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "fluid/wire.h"
-#include "framework/atomic_file.h"
+#include "framework/files/atomic_file.h"
 #include "framework/text.h"
 #include "platform/error.h"
 

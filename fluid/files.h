@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "fluid/description.h"
-#include "framework/state_store.h"
+#include "framework/runtime/state_store.h"
 
 // Fluid's program and parameter files. Every error names the file.
 namespace lodrt::fluid {

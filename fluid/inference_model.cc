@@ -5,7 +5,7 @@
 
 #include "fluid/files.h"
 #include "fluid/translate.h"
-#include "framework/limits.h"
+#include "framework/ir/limits.h"
 #include "framework/text.h"
 #include "platform/error.h"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/model_file.h"
+#include "framework/files/model_file.h"
 
 // What Fluid's save_inference_model writes: a program that has `feed` and `fetch` operators, and
 // its parameters.

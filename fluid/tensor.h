@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 namespace lodrt::fluid {
 

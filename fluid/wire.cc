@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "framework/capped_arena.h"
-#include "framework/limits.h"
+#include "framework/files/capped_arena.h"
+#include "framework/ir/limits.h"
 #include "framework/text.h"
 #include "platform/error.h"
 #include "proto/fluid.pb.h"

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "framework/autodiff.h"
-#include "framework/builder.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/ir/builder.h"
 
 namespace lodrt {
 

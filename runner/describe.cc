@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "framework/shape.h"
+#include "framework/tensor/shape.h"
 #include "framework/text.h"
 #include "runner/json_string.h"
 

@@ -11,9 +11,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // A file may include from its own folder, and from folders with a lower number.
-const std::map<std::string, int> kLayers = {{"proto", 0},     {"platform", 1},  {"memory", 2},
-                                            {"framework", 3}, {"operators", 4}, {"fluid", 5},
-                                            {"api", 6},       {"runner", 7},    {"python", 7}};
+const std::map<std::string, int> kLayers = {{"proto", 0},       {"platform", 1},  {"memory", 2},
+                                            {"framework", 3},   {"operators", 4}, {"engine", 5},
+                                            {"distributed", 6}, {"fluid", 6},     {"api", 7},
+                                            {"runner", 8},      {"python", 8}};
 
 const std::set<fs::path> kSources = {".h", ".cc", ".cuh"};
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "fluid/rules/loops.h"
-#include "framework/control_builder.h"
+#include "framework/ir/control_builder.h"
 
 namespace lodrt::fluid {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "fluid/layout.h"
-#include "framework/loop_builder.h"
+#include "framework/ir/loop_builder.h"
 
 namespace lodrt::fluid {
 namespace {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "fluid/rules/loops.h"
-#include "framework/loop_builder.h"
+#include "framework/ir/loop_builder.h"
 
 namespace lodrt::fluid {
 namespace {

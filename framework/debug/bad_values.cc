@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "framework/debug/op_names.h"
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "framework/text.h"
 #include "platform/error.h"
 

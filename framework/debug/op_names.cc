@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "framework/text.h"
 
 namespace lodrt {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 // How errors, profiles and pictures speak of an operator.
 namespace lodrt {

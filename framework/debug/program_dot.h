@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 namespace lodrt {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "framework/debug/op_names.h"
-#include "framework/fp8.h"
+#include "framework/tensor/fp8.h"
 #include "framework/text.h"
 
 namespace lodrt {

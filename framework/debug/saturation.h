@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 
-#include "framework/device.h"
-#include "framework/program.h"
-#include "framework/value.h"
+#include "framework/ir/program.h"
+#include "framework/runtime/device.h"
+#include "framework/tensor/value.h"
 
 namespace lodrt {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 namespace lodrt {
 

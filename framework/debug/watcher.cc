@@ -9,7 +9,7 @@
 
 #include "framework/debug/bad_values.h"
 #include "framework/debug/op_names.h"
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "framework/text.h"
 #include "platform/error.h"
 

@@ -11,7 +11,7 @@
 #include "framework/debug/profile.h"
 #include "framework/debug/saturation.h"
 #include "framework/debug/trace_file.h"
-#include "framework/plan.h"
+#include "framework/runtime/plan.h"
 
 namespace lodrt {
 

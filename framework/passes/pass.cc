@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "framework/op_registry.h"
-#include "framework/passes/rewriter.h"
+#include "framework/ir/op_registry.h"
+#include "framework/ir/rewriter.h"
 
 namespace lodrt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "framework/device.h"
-#include "framework/program.h"
+#include "framework/ir/program.h"
+#include "framework/runtime/device.h"
 #include "platform/flags.h"
 
 namespace lodrt {

@@ -13,7 +13,7 @@
 #include <cmath>
 #include <limits>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
 
 namespace lodrt {

@@ -1,15 +1,15 @@
-// while, cond: run their blocks, as Control in framework/program.h describes. ControlBuilder builds
-// them, and autodiff gives `cond` its gradient, so they have no rules here. The host decides what
-// runs next, so on a GPU each waits for its predicate.
+// while, cond: run their blocks, as Control in framework/ir/program.h describes. ControlBuilder
+// builds them, and autodiff gives `cond` its gradient, so they have no rules here. The host decides
+// what runs next, so on a GPU each waits for its predicate.
 
 #include <algorithm>
 #include <numeric>
 
-#include "framework/compiled_block.h"
 #include "framework/debug/bad_values.h"
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
+#include "framework/runtime/compiled_block.h"
 #include "operators/primitives/move.h"
-#include "operators/recurrent/entries.h"
+#include "operators/sequence/entries.h"
 #include "platform/interrupt.h"
 
 namespace lodrt {

@@ -10,7 +10,7 @@
 
 #include "operators/control/scalars.h"
 #include "operators/expr.h"
-#include "operators/recurrent/entries.h"
+#include "operators/sequence/entries.h"
 
 namespace lodrt {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
 
 // The rowless integers that count and index a loop's turns. The host needs their values, so reading

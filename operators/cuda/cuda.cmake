@@ -3,11 +3,12 @@
 
 set(LODRT_CUDA AUTO CACHE STRING "Build the CUDA library: ON, OFF, or AUTO for if CUDA 13 is found")
 
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS platform/*.cc memory/*.cc operators/*.cc)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS platform/*.cc memory/*.cc operators/*.cc
+  engine/*.cc)
 list(FILTER cuda_sources INCLUDE REGEX "/cuda/[^/]*$")
 
 file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  operators/*_kernels.h)
+  operators/*_kernels.h engine/*_kernels.h distributed/*_kernels.h)
 list(PREPEND kernel_headers operators/primitives/cuda/lanes.cuh)
 list(TRANSFORM kernel_headers REPLACE ".+" "#include \"\\0\"\n")
 list(JOIN kernel_headers "" all_kernels)

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "framework/device.h"
+#include "framework/runtime/device.h"
 #include "memory/cuda/device_memory.h"
 #include "operators/primitives/cuda/enqueue.h"
 #include "platform/cuda/context.h"

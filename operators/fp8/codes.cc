@@ -5,7 +5,7 @@
 // fp8_linear:    x[..., k] times the transpose of the rowless weights[n, k].
 // fp8_outer_sum: outer_sum of x and y, without their padding.
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/fp8/codes_kernels.h"
 #include "operators/primitives/launch.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/fp8.h"
+#include "framework/tensor/fp8.h"
 #include "operators/primitives/tile.h"
 
 namespace lodrt::kernels {

@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <map>
 
-#include "framework/loop_builder.h"
-#include "framework/op_registry.h"
-#include "framework/passes/usage.h"
+#include "framework/ir/loop_builder.h"
+#include "framework/ir/op_registry.h"
+#include "framework/ir/usage.h"
 
 namespace lodrt {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 namespace lodrt {
 

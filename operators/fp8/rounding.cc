@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 #include "operators/fp8/rounding_kernels.h"
 #include "operators/primitives/launch.h"

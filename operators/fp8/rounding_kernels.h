@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "framework/fp8.h"
+#include "framework/tensor/fp8.h"
 #include "operators/primitives/reduce_ops.h"
 #include "operators/primitives/tile.h"
 

@@ -9,8 +9,8 @@
 
 #include <cmath>
 
-#include "framework/fp8.h"
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
+#include "framework/tensor/fp8.h"
 #include "operators/expr.h"
 #include "operators/fp8/scaling_kernels.h"
 #include "operators/primitives/launch.h"

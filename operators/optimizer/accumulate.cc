@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/optimizer/accumulate_kernels.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"

@@ -7,10 +7,10 @@
 #include <array>
 #include <limits>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/optimizer/clip_kernels.h"
 #include "operators/primitives/segmented_reduce.h"
-#include "operators/reduce_kernels.h"
+#include "operators/reduction/reduce_kernels.h"
 
 namespace lodrt {
 namespace {

@@ -10,7 +10,7 @@
 // With a sparse gradient, only its rows of the parameter and of the other state change. With a
 // last input `due` that is 0, nothing does.
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/optimizer/update_kernels.h"
 #include "operators/primitives/launch.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/shape.h"
+#include "framework/tensor/shape.h"
 #include "operators/primitives/portable.h"
 
 namespace lodrt {

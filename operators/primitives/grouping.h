@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "framework/lod.h"
+#include "framework/tensor/lod.h"
 
 namespace lodrt {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "framework/dtype.h"
-#include "framework/fault.h"
+#include "framework/runtime/fault.h"
+#include "framework/tensor/dtype.h"
 #include "operators/primitives/portable.h"
 
 namespace lodrt {

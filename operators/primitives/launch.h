@@ -5,7 +5,7 @@
 #include <typeinfo>
 #include <utility>
 
-#include "framework/kernel.h"
+#include "framework/runtime/kernel.h"
 #include "operators/primitives/portable.h"
 
 // Runs the kernels of portable.h on the device of a run.

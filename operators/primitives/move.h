@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "framework/kernel.h"
+#include "framework/runtime/kernel.h"
 #include "operators/primitives/move_kernels.h"
 
 namespace lodrt {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "framework/philox.h"
+#include "framework/tensor/philox.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/primitives/philox_run.cc"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 #include "operators/products/plain_product.h"
 #include "operators/products/product_shape.h"

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 #include "operators/primitives/launch.h"
 #include "operators/products/matmul_kernels.h"

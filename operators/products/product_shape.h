@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/kernel.h"
+#include "framework/runtime/kernel.h"
 #include "operators/products/packed_product.h"
 
 namespace lodrt {

@@ -4,9 +4,9 @@
 #include <memory>
 #include <numeric>
 
-#include "framework/autodiff.h"
-#include "framework/rank_table.h"
-#include "operators/embedding_kernels.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/tensor/rank_table.h"
+#include "operators/indexing/embedding_kernels.h"
 #include "operators/primitives/segmented_reduce.h"
 
 namespace lodrt {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 
 // What all operators that only move rows share. Such an operator says, on the host, where each
 // piece of its result comes from. The moves on either device, and the gradient, follow from that.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 
 namespace lodrt {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/sequence/pool_kernels.h"

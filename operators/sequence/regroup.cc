@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 #include "operators/primitives/grouping.h"
 #include "operators/primitives/move.h"

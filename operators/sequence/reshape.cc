@@ -1,7 +1,7 @@
 // sequence_reshape: the elements of each innermost sequence, cut into rows of another shape.
 //   [[(a b) (c d)] [] [(e f)]] to shape () -> [[a b c d] [] [e f]]
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 
 namespace lodrt {

@@ -1,7 +1,7 @@
 // sequence_softmax: for each column, the softmax over all the rows under each sequence of a level.
 //   [[0 0] [] [1000]] -> [[0.5 0.5] [] [1]]
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/expr.h"
 
 namespace lodrt {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 // The private extension `lodrt._core`. The package checks the types of arguments before it calls
 // in, and python/lodrt/_core.pyi describes what it may call.

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
-#include "framework/autodiff.h"
-#include "framework/control_builder.h"
-#include "framework/loop_builder.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/ir/control_builder.h"
+#include "framework/ir/loop_builder.h"
 #include "operators/fp8/measure.h"
 #include "python/src/bindings.h"
 

@@ -1,8 +1,8 @@
 #include <nanobind/stl/string.h>
 
-#include "framework/checkpoint_file.h"
-#include "framework/executor.h"
-#include "framework/model_file.h"
+#include "framework/files/checkpoint_file.h"
+#include "framework/files/model_file.h"
+#include "framework/runtime/executor.h"
 #include "python/src/bindings.h"
 #include "python/src/gil.h"
 #include "python/src/results.h"

@@ -7,13 +7,13 @@
 #include <algorithm>
 
 #include "api/model.h"
-#include "framework/builder.h"
+#include "engine/explain.h"
 #include "framework/debug/program_dot.h"
-#include "framework/executor.h"
-#include "framework/model_file.h"
-#include "framework/passes/prune.h"
+#include "framework/files/model_file.h"
+#include "framework/ir/builder.h"
+#include "framework/ir/prune.h"
+#include "framework/runtime/executor.h"
 #include "framework/text.h"
-#include "operators/explain.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "framework/feed.h"
+#include "framework/feeds/feed.h"
 #include "python/src/bindings.h"
 
 namespace lodrt::python {

@@ -10,7 +10,7 @@
 #include <bit>
 
 #include "api/function.h"
-#include "operators/explain.h"
+#include "engine/explain.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/gil.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "framework/debug/program_dot.h"
-#include "framework/program_proto.h"
+#include "framework/files/program_proto.h"
 #include "python/src/bindings.h"
 
 namespace lodrt::python {

@@ -1,12 +1,12 @@
-#include "operators/distributed/ranks.h"
+#include "distributed/ranks.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "operators/distributed/collectives.h"
-#include "operators/distributed/rank_executor.h"
+#include "distributed/collectives.h"
+#include "distributed/rank_executor.h"
 #include "platform/cpu_features.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"

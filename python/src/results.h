@@ -2,8 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
-#include "framework/state_store.h"
-#include "framework/value.h"
+#include "framework/runtime/state_store.h"
+#include "framework/tensor/value.h"
 #include "python/src/bindings.h"
 
 namespace lodrt::python {

@@ -2,7 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "framework/device.h"
+#include "framework/runtime/device.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"
 #include "python/src/feed_reader.h"

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 
-#include "framework/builder.h"
+#include "framework/ir/builder.h"
 #include "tests/cuda_emulation/gpu.h"
 #include "tests/expect_error.h"
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <thread>
 
-#include "framework/feed.h"
-#include "framework/model_file.h"
+#include "framework/feeds/feed.h"
+#include "framework/files/model_file.h"
 #include "tests/framework/tagger.h"
 
 namespace lodrt {

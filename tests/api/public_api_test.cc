@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "api/lodrt.hpp"
-#include "framework/model_file.h"
+#include "framework/files/model_file.h"
 #include "tests/framework/tagger.h"
 
 namespace lodrt {

@@ -1,4 +1,4 @@
-#include "framework/feed.h"
+#include "framework/feeds/feed.h"
 
 #include <array>
 #include <cmath>

@@ -1,10 +1,10 @@
-#include "framework/limits.h"
+#include "framework/ir/limits.h"
 
 #include "fluid/wire.h"
-#include "framework/control_builder.h"
-#include "framework/kernel.h"
-#include "framework/loop_builder.h"
-#include "framework/program_proto.h"
+#include "framework/files/program_proto.h"
+#include "framework/ir/control_builder.h"
+#include "framework/ir/loop_builder.h"
+#include "framework/runtime/kernel.h"
 #include "platform/flags.h"
 #include "tests/expect_error.h"
 

@@ -1,10 +1,10 @@
-#include "framework/lod.h"
+#include "framework/tensor/lod.h"
 
 #include <algorithm>
 #include <random>
 
-#include "framework/philox.h"
-#include "framework/rank_table.h"
+#include "framework/tensor/philox.h"
+#include "framework/tensor/rank_table.h"
 #include "tests/expect_error.h"
 
 namespace lodrt {

@@ -1,4 +1,4 @@
-#include "framework/model_file.h"
+#include "framework/files/model_file.h"
 
 #include <sys/resource.h>
 
@@ -6,7 +6,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "framework/autodiff.h"
+#include "framework/autodiff/autodiff.h"
 #include "tests/framework/tagger.h"
 
 namespace lodrt {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <set>
 
-#include "framework/model_file.h"
-#include "framework/op_registry.h"
+#include "framework/files/model_file.h"
+#include "framework/ir/op_registry.h"
 
 namespace lodrt {
 namespace {

@@ -1,6 +1,6 @@
-#include "framework/program_proto.h"
+#include "framework/files/program_proto.h"
 
-#include "framework/autodiff.h"
+#include "framework/autodiff/autodiff.h"
 #include "tests/framework/tagger.h"
 
 namespace lodrt {

@@ -7,8 +7,8 @@
 
 #include <filesystem>
 
-#include "framework/loop_builder.h"
-#include "framework/program_proto.h"
+#include "framework/files/program_proto.h"
+#include "framework/ir/loop_builder.h"
 #include "platform/error.h"
 
 namespace lodrt {

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "framework/debug/profile.h"
-#include "framework/executor.h"
-#include "framework/loop_builder.h"
+#include "framework/ir/loop_builder.h"
+#include "framework/runtime/executor.h"
 #include "operators/expr.h"
 #include "platform/flags.h"
 #include "platform/thread_pool.h"

@@ -8,9 +8,9 @@
 
 #include "api/model.h"
 #include "fluid/inference_model.h"
-#include "framework/autodiff.h"
-#include "framework/op_registry.h"
-#include "framework/passes/prune.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/ir/op_registry.h"
+#include "framework/ir/prune.h"
 #include "tests/fuzz/support.h"
 
 namespace lodrt::fuzz {

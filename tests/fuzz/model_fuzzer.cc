@@ -1,6 +1,6 @@
 // An input is a model file.
 
-#include "framework/checksums.h"
+#include "framework/files/checksums.h"
 #include "tests/fuzz/message_mutator.h"
 
 namespace lodrt::fuzz {

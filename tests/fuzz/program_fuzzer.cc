@@ -3,11 +3,11 @@
 
 #include <array>
 
-#include "framework/autodiff.h"
-#include "framework/executor.h"
-#include "framework/op_registry.h"
-#include "framework/passes/prune.h"
-#include "framework/servable.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/files/servable.h"
+#include "framework/ir/op_registry.h"
+#include "framework/ir/prune.h"
+#include "framework/runtime/executor.h"
 #include "platform/error.h"
 #include "platform/flags.h"
 #include "tests/fuzz/message_mutator.h"

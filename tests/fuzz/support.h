@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/program.h"
+#include "framework/ir/program.h"
 
 // libFuzzer's own change of some bytes. Returns their new size.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/fp8/codes_kernels.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"

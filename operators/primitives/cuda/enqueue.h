@@ -1,6 +1,6 @@
 #pragma once
 
-#include "framework/device.h"
+#include "framework/runtime/device.h"
 
 namespace lodrt::cuda {
 

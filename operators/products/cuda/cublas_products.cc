@@ -1,6 +1,6 @@
 // `linear` and `outer_sum` on cuBLAS.
 
-#include "framework/op_registry.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
 #include "operators/products/product_shape.h"
 #include "platform/cuda/context.h"

@@ -1,11 +1,11 @@
 // What the passes make of a cell, and what a plan costs in memory. The Python suites check values.
 
-#include "framework/plan.h"
+#include "framework/runtime/plan.h"
 
-#include "framework/autodiff.h"
-#include "framework/executor.h"
-#include "framework/loop_builder.h"
-#include "framework/op_registry.h"
+#include "framework/autodiff/autodiff.h"
+#include "framework/ir/loop_builder.h"
+#include "framework/ir/op_registry.h"
+#include "framework/runtime/executor.h"
 #include "operators/expr.h"
 #include "tests/expect_error.h"
 

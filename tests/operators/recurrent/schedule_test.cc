@@ -1,4 +1,4 @@
-#include "operators/recurrent/schedule.h"
+#include "engine/loop/schedule.h"
 
 #include <gmock/gmock.h>
 

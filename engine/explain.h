@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "framework/runtime/plan.h"
+
+namespace lodrt {
+
+// A plan as its user reads it: what runs when, from which source lines, and why anything is on a
+// slow path. docs/tuning.md describes the text.
+std::string Explain(const Plan& plan);
+
+}  // namespace lodrt

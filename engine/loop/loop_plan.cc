@@ -1,0 +1,103 @@
+#include "engine/loop/loop_plan.h"
+
+#include <algorithm>
+#include <set>
+
+namespace lodrt {
+
+LoopPlan::LoopPlan(const KernelSpec& spec)
+    : program(spec.program), loop(*spec.op.loop), level(program.Type(loop.table).depth) {
+  for (const auto& memory : loop.memories)
+    memory_slot_of_[memory.inner] = AddSlot(memory.inner, Storage::kMemory);
+  for (const auto& input : loop.step_inputs) step_inputs.push_back(SlotOf(input.inner, true));
+  for (const auto& input : loop.static_inputs) static_inputs.push_back(SlotOf(input.inner, true));
+  for (const auto& output : loop.stacked) stacked.push_back(SlotOf(output.inner, true));
+  for (const auto& memory : loop.memories) {
+    const bool eager = std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0;
+    memories.push_back({SlotOf(memory.inner, false), SlotOf(memory.update, true),
+                        AddSlot(memory.inner, Storage::kSequence), kNoSlot, eager});
+  }
+  for (const auto& sum : loop.sums) {
+    const int term = SlotOf(sum.inner, true);
+    const bool per_sequence = term != kNoSlot && sum.like != kNoVar;
+    sums.push_back({term, per_sequence ? AddSlot(sum.inner, Storage::kSequence) : term});
+  }
+
+  for (const auto& op : loop.ops) {
+    Call call{CompiledOp({program, *op, spec.device, spec.settings}), {}, false};
+    for (const Vars* vars : {&op->inputs, &op->outputs}) {
+      for (const Var var : *vars) call.slots.push_back(SlotOf(var, op->stage != Stage::kStep));
+    }
+    call.on_slots = call.op.has_row_kernel() && std::ranges::count(call.slots, kNoSlot) == 0;
+    needs_frame |= !call.on_slots;
+    max_operands = std::max(max_operands, call.slots.size());
+    row_cost += call.op.row_cost();
+    stages[static_cast<size_t>(op->stage)].push_back(std::move(call));
+  }
+  for (size_t i = 0; i < memories.size(); ++i) {
+    const auto history = slot_of_.find(loop.memories[i].inner);
+    if (history != slot_of_.end()) memories[i].history = history->second;
+  }
+
+  AddTapes(spec.op);
+  if (spec.op.attrs.contains("read_finals")) MarkLookingAhead(spec.op.Ints("read_finals"));
+
+  const std::vector<Call>& step = calls(Stage::kStep);
+  if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
+      step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
+    whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
+  }
+}
+
+void LoopPlan::AddTapes(const Op& op) {
+  retraces = op.attrs.contains("reads_tapes");
+  if (!retraces && !op.attrs.contains("writes_tapes")) return;
+  for (const int64_t i : op.Ints(retraces ? "reads_tapes" : "writes_tapes")) {
+    tapes.push_back(retraces ? Tape{step_inputs[i], loop.step_inputs[i].outer}
+                             : Tape{stacked[i], loop.stacked[i].outer});
+    slots[tapes.back().slot].storage = Storage::kTape;
+  }
+}
+
+void LoopPlan::MarkLookingAhead(const std::vector<int64_t>& read_finals) {
+  std::set<Var> for_all_rows;
+  for (const int64_t memory : read_finals) for_all_rows.insert(loop.memories[memory].update);
+  for (const auto& output : loop.stacked) for_all_rows.insert(output.inner);
+  for (const auto& sum : loop.sums) for_all_rows.insert(sum.inner);
+  for (const Stage stage : {Stage::kAfter, Stage::kStep}) {
+    std::vector<Call>& list = stages[static_cast<size_t>(stage)];
+    for (auto call = list.rbegin(); call != list.rend(); ++call) {
+      const Op& op = call->op.op();
+      // An operator on integers may have ids to check.
+      call->looks_ahead =
+          stage == Stage::kStep && call->on_slots &&
+          std::ranges::all_of(op.inputs,
+                              [&](Var var) { return IsFloat(program.Type(var).dtype); }) &&
+          std::ranges::none_of(op.outputs, [&](Var var) { return for_all_rows.contains(var); });
+      if (!call->looks_ahead) for_all_rows.insert(op.inputs.begin(), op.inputs.end());
+    }
+  }
+}
+
+int LoopPlan::AddSlot(Var var, Storage storage) {
+  const VarType& type = program.Type(var);
+  slots.push_back({var, storage, type.width(), type.width() * SizeOf(type.dtype)});
+  return static_cast<int>(slots.size()) - 1;
+}
+
+int LoopPlan::SlotOf(Var var, bool whole_chunk) {
+  const VarType& type = program.Type(var);
+  if (!type.is_tensor() || type.depth > 0) {
+    needs_frame = true;
+    return kNoSlot;
+  }
+  if (!whole_chunk && memory_slot_of_.contains(var)) return memory_slot_of_[var];
+  if (!slot_of_.contains(var)) {
+    const Storage rowless = program.IsShared(var) ? Storage::kShared : Storage::kTotal;
+    slot_of_[var] = AddSlot(var, type.has_rows() ? Storage::kSequence : rowless);
+  }
+  if (whole_chunk && type.has_rows()) slots[slot_of_[var]].storage = Storage::kChunk;
+  return slot_of_[var];
+}
+
+}  // namespace lodrt

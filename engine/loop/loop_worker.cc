@@ -1,0 +1,407 @@
+#include "engine/loop/loop_worker.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "engine/loop/step_sum_kernels.h"
+#include "framework/debug/bad_values.h"
+#include "operators/primitives/launch.h"
+#include "operators/primitives/move.h"
+#include "platform/error.h"
+#include "platform/interrupt.h"
+
+namespace lodrt {
+namespace {
+
+using Storage = LoopPlan::Storage;
+constexpr int kNoSlot = LoopPlan::kNoSlot;
+
+class Worker {
+ public:
+  Worker(const LoopPlan& plan, const RunContext& context, const Frame& outer, int64_t max_sequences,
+         int64_t max_rows)
+      : plan_(plan),
+        loop_(plan.loop),
+        context_(context),
+        device_(context.device),
+        outer_(outer),
+        schedule_(*std::get<RankTablePtr>(outer.Get(loop_.table)), loop_.reverse != plan.retraces,
+                  max_rows),
+        frame_(plan.needs_frame ? plan.program.vars.size() : 0),
+        views_(plan.max_operands),
+        deep_statics_(loop_.static_inputs.size()) {
+    result_.stacked.resize(loop_.stacked.size());
+    result_.sums.resize(loop_.sums.size());
+    LayOutSlots(max_sequences, max_rows);
+  }
+
+  // Steps `sequences` together, from their first step to the last of the longest.
+  void RunGroup(RankRange sequences, int64_t rows_before) {
+    group_.clear();
+    for (const auto& item : sequences) group_.push_back(item.index);
+    const DeviceIndex group(device_, group_);
+    StartGroup(group);
+    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) RunChunk(rows_before);
+    FinishGroup(group);
+  }
+
+  LoopPartial TakeResult() { return std::move(result_); }
+
+ private:
+  struct Place {
+    View view;
+    int64_t advance;  // Bytes from a row of the chunk to the next. 0 unless it spans the chunk.
+    std::byte* home;  // In the workspace.
+  };
+
+  std::byte* At(int slot, int64_t chunk_row = 0) const {
+    return places_[slot].view.data + chunk_row * places_[slot].advance;
+  }
+  int64_t RowBytes(int slot) const { return plan_.slots[slot].row_bytes; }
+  const VarType& TypeOf(int slot) const { return plan_.program.Type(plan_.slots[slot].var); }
+
+  // All slots with rows share one allocation, which serves every group and chunk.
+  void LayOutSlots(int64_t max_sequences, int64_t max_rows) {
+    // The gap keeps buffers whose sizes are powers of two from sharing cache sets row by row.
+    const auto bytes = [&](const LoopPlan::Slot& slot) -> int64_t {
+      if (slot.storage != Storage::kChunk && slot.storage != Storage::kSequence) return 0;
+      const int64_t rows = slot.storage == Storage::kChunk ? max_rows : max_sequences;
+      return RoundUp(rows * slot.row_bytes, kAlignment) + 3 * kAlignment;
+    };
+    int64_t total = 0;
+    for (const auto& slot : plan_.slots) total = std::min(total + bytes(slot), INT64_MAX / 2);
+    workspace_ = device_.pool().Allocate(total);
+
+    std::byte* next = workspace_.get();
+    for (const auto& slot : plan_.slots) {
+      View view{next, slot.width};
+      next += bytes(slot);
+      if (slot.storage == Storage::kShared) {
+        view = View::Of(outer_.Tensor(slot.var));
+      } else if (slot.storage == Storage::kTotal) {
+        const VarType& type = plan_.program.Type(slot.var);
+        view = View::Of(result_.totals[slot.var] = device_.Zeros(type.dtype, type.shape, kRowless));
+      }
+      const bool spans_chunk = slot.storage == Storage::kChunk || slot.storage == Storage::kTape;
+      places_.push_back({view, spans_chunk ? slot.row_bytes : 0, view.data});
+    }
+  }
+
+  void StartGroup(const DeviceIndex& group) {
+    const int64_t count = group.size();
+    for (size_t i = 0; i < loop_.memories.size(); ++i) {
+      const LoDTensor& initial = outer_.Tensor(loop_.memories[i].initial);
+      const int64_t bytes = initial.row_bytes();
+      MoveRows(context_, At(plan_.memories[i].carry), {bytes}, initial.data(),
+               {initial.has_rows() ? bytes : 0, group.data()}, count, bytes);
+    }
+    for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
+      if (plan_.static_inputs[i] != kNoSlot) continue;
+      const auto& [outer, inner] = loop_.static_inputs[i];
+      deep_statics_[i] = TakeEntries(context_, outer_.Tensor(outer), plan_.level, group_);
+      frame_.Set(inner, deep_statics_[i]);
+    }
+    for (size_t i = 0; i < loop_.sums.size(); ++i) {
+      const int total = plan_.sums[i].total;
+      if (total == kNoSlot) {
+        const LoDTensor& like = frame_.Tensor(loop_.sums[i].like);
+        result_.sums[i].push_back(
+            {device_.Zeros(like.dtype(), like.shape(), like.rows(), like.lod()), group_});
+      } else if (loop_.sums[i].like != kNoVar) {
+        device_.Zero(At(total), count * RowBytes(total));
+      }
+    }
+  }
+
+  void FinishGroup(const DeviceIndex& group) {
+    for (size_t i = 0; i < loop_.memories.size(); ++i)
+      Store(loop_.memories[i].final, plan_.memories[i].carry, group);
+    for (size_t i = 0; i < loop_.sums.size(); ++i) {
+      if (loop_.sums[i].like != kNoVar) Store(loop_.sums[i].outer, plan_.sums[i].total, group);
+    }
+  }
+
+  void Load(int slot, Var outer, const DeviceIndex& rows) const {
+    if (slot != kNoSlot)
+      Gather(context_, At(slot), outer_.Tensor(outer).data(), rows, RowBytes(slot));
+  }
+
+  void Store(Var outer, int slot, const DeviceIndex& rows) const {
+    if (slot != kNoSlot)
+      Scatter(context_, outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
+  }
+
+  // Where the chunk has the rows of `outer` if they need no reordering, and otherwise null.
+  std::byte* InOrder(Var outer, int slot, int64_t rows_before) const {
+    if (slot == kNoSlot || (!plan_.IsTape(outer) && !schedule_.is_contiguous())) return nullptr;
+    const int64_t row =
+        plan_.IsTape(outer) ? rows_before + schedule_.rows_before() : schedule_.entries().front();
+    return outer_.Tensor(outer).data() + row * RowBytes(slot);
+  }
+
+  // The chunk works straight on such rows. A slot that has several owners lies in one of them.
+  void PlaceSlots(int64_t rows_before) {
+    const auto place = [&](const std::vector<Loop::Binding>& bindings,
+                           const std::vector<int>& slots) {
+      for (size_t i = 0; i < slots.size(); ++i) {
+        if (slots[i] == kNoSlot) continue;
+        const Var outer = bindings[i].outer;
+        std::byte* rows = InOrder(outer, slots[i], rows_before);
+        if (plan_.slots[slots[i]].storage != Storage::kTape || plan_.IsTape(outer))
+          places_[slots[i]].view.data = rows != nullptr ? rows : places_[slots[i]].home;
+      }
+    };
+    place(loop_.stacked, plan_.stacked);
+    place(loop_.step_inputs, plan_.step_inputs);
+  }
+
+  void RunChunk(int64_t rows_before) {
+    CheckInterrupt();
+    PlaceSlots(rows_before);
+    const DeviceIndex entries(device_, schedule_.entries());
+    const auto in_place = [&](Var outer, int slot) {
+      return slot == kNoSlot || At(slot) == InOrder(outer, slot, rows_before);
+    };
+    for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
+      const Var outer = loop_.step_inputs[i].outer;
+      if (!in_place(outer, plan_.step_inputs[i])) Load(plan_.step_inputs[i], outer, entries);
+    }
+    if (!loop_.static_inputs.empty()) {
+      const DeviceIndex sequences(device_, schedule_.sequences());
+      for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
+        Load(plan_.static_inputs[i], loop_.static_inputs[i].outer, sequences);
+      }
+    }
+    for (const auto& call : plan_.calls(Stage::kBefore)) RunCall(call, 0, entries.size());
+    if (plan_.retraces) {
+      RetraceSteps();
+    } else {
+      RunSteps();
+      CarryMemories();
+    }
+    for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
+    for (size_t i = 0; i < loop_.stacked.size(); ++i) {
+      const Var outer = loop_.stacked[i].outer;
+      if (!in_place(outer, plan_.stacked[i])) Store(outer, plan_.stacked[i], entries);
+    }
+    for (const auto& sum : plan_.sums) {
+      if (sum.term != sum.total) AddSteps(sum);
+    }
+  }
+
+  // A step's sequences are a prefix of those of the step before. So a memory reads that step's
+  // update where it lies, and the steps copy nothing.
+  void RunSteps() {
+    if (plan_.whole_step && context_.watcher == nullptr &&
+        context_.ThreadsFor(schedule_.batch_sizes().front(),
+                            plan_.calls(Stage::kStep)[0].op.row_cost()) == 1) {
+      return RunStepsInOneCall();
+    }
+    int64_t first = 0;
+    int64_t previous = 0;
+    const auto sizes = schedule_.batch_sizes();
+    for (size_t step = 0; step < sizes.size(); ++step) {
+      const int64_t rows = sizes[step];
+      for (const auto& memory : plan_.memories) {
+        std::byte* value = first == 0 ? At(memory.carry) : At(memory.update, previous);
+        places_[memory.value].view.data = value;
+        if (memory.eager)
+          device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
+      }
+      RunStep(first, rows, step + 1 < sizes.size() ? sizes[step + 1] : schedule_.continuing());
+      previous = first;
+      first += rows;
+    }
+  }
+
+  // From the chunk's last step to its first, so sequences join rather than end. Their first
+  // memories wait in the carry, where the others meet them.
+  void RetraceSteps() {
+    const auto sizes = schedule_.batch_sizes();
+    int64_t first = std::ssize(schedule_.entries());
+    for (const auto& memory : plan_.memories) places_[memory.value].view.data = At(memory.carry);
+    for (size_t step = sizes.size(); step-- > 0;) {
+      const int64_t rows = sizes[step];
+      first -= rows;
+      for (const auto& memory : plan_.memories) {
+        if (memory.history != kNoSlot)
+          device_.Copy(At(memory.history, first), At(memory.value), rows * RowBytes(memory.value));
+      }
+      RunStep(first, rows, step == 0 && schedule_.rows_before() == 0 ? 0 : rows);
+      const bool in_place = step > 0 && sizes[step - 1] == rows;
+      for (const auto& memory : plan_.memories) {
+        std::byte* update = At(memory.update, first);
+        if (!in_place) device_.Copy(At(memory.carry), update, rows * RowBytes(memory.value));
+        places_[memory.value].view.data = in_place ? update : At(memory.carry);
+      }
+    }
+  }
+
+  // `continuing` of the rows have another step.
+  void RunStep(int64_t first, int64_t rows, int64_t continuing) try {
+    if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
+    for (const LoopPlan::Call& call : plan_.calls(Stage::kStep))
+      RunCall(call, first, call.looks_ahead ? continuing : rows);
+    if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
+  } catch (BadValue& bad) {
+    bad.LeaveStep(std::get<RankTablePtr>(outer_.Get(loop_.table))->lod(),
+                  schedule_.entries().subspan(first, rows));
+    throw;
+  }
+
+  void RunStepsInOneCall() const {
+    const auto floats = [&](int slot) { return reinterpret_cast<float*>(At(slot)); };
+    const std::vector<int>& slots = plan_.calls(Stage::kStep)[0].slots;
+    RowInterpreter::StepOperand operands[kMaxRowOperands];
+    std::ranges::transform(slots, operands, [&](int slot) -> RowInterpreter::StepOperand {
+      const auto memory = std::ranges::find(plan_.memories, slot, &LoopPlan::Memory::value);
+      const bool lags = memory != plan_.memories.end();
+      const int later = lags ? memory->update : slot;
+      return {floats(lags ? memory->carry : slot), floats(later),
+              places_[later].advance / int64_t{sizeof(float)}, lags};
+    });
+    plan_.whole_step->RunSteps({operands, slots.size()}, schedule_.batch_sizes());
+  }
+
+  // Fills the histories that later work reads, and then moves each last update to the carry.
+  void CarryMemories() const {
+    const DeviceIndex last_rows(device_, schedule_.last_rows());
+    std::optional<DeviceIndex> previous_rows;
+    for (const auto& memory : plan_.memories) {
+      const int64_t bytes = RowBytes(memory.value);
+      if (memory.history != kNoSlot && !memory.eager) {
+        if (!previous_rows) previous_rows.emplace(device_, schedule_.previous_rows());
+        device_.Copy(At(memory.history), At(memory.carry), last_rows.size() * bytes);
+        Gather(context_, At(memory.history, last_rows.size()), At(memory.update), *previous_rows,
+               bytes);
+      }
+      Gather(context_, At(memory.carry), At(memory.update), last_rows, bytes);
+    }
+  }
+
+  void AddSteps(const LoopPlan::Sum& sum) const {
+    const DeviceIndex sizes(device_, schedule_.batch_sizes());
+    const int64_t width = plan_.slots[sum.term].width;
+    VisitFloat(TypeOf(sum.term).dtype, [&]<typename T>() {
+      ForRows(
+          context_, {schedule_.batch_sizes().front(), width, 4 * sizes.size()},
+          kernels::AddSteps<T>{places_[sum.total].view.Row<T>(0), places_[sum.term].view.Row<T>(0),
+                               sizes.data(), sizes.size(), width});
+    });
+  }
+
+  void RunCall(const LoopPlan::Call& call, int64_t first, int64_t rows) {
+    if (!call.on_slots) return RunOnFrame(call, first, rows);
+    if (rows == 0) return;
+    for (size_t i = 0; i < call.slots.size(); ++i) {
+      views_[i] = {At(call.slots[i], first), places_[call.slots[i]].view.stride};
+    }
+    const auto views = std::span(views_).first(call.slots.size());
+    const size_t inputs = call.op.op().inputs.size();
+    call.op.RunRows({context_, views.first(inputs), views.subspan(inputs), rows});
+  }
+
+  void RunOnFrame(const LoopPlan::Call& call, int64_t first, int64_t rows) {
+    const Op& op = call.op.op();
+    auto slot = call.slots.begin();
+    for (const Var var : op.inputs) {
+      const VarType& type = plan_.program.Type(var);
+      if (!type.has_rows()) {
+        frame_.Refer(var, outer_.Get(var));
+      } else if (*slot != kNoSlot) {
+        frame_.Set(var, LoDTensor(type.dtype, type.shape, rows, {}, Borrow(At(*slot, first))));
+      }
+      ++slot;
+    }
+    call.op.Run(context_, frame_);
+    for (const Var var : op.outputs) {
+      const auto* made = std::get_if<LoDTensor>(&frame_.Get(var));
+      LODRT_REQUIRE(made == nullptr || !made->has_rows() || made->NumEntries(0) == rows,
+                    "{} changes the number of a step's sequences.", op.type());
+      if (*slot != kNoSlot) {
+        const LoDTensor& value = frame_.Tensor(var);
+        value.has_rows()
+            ? device_.Copy(At(*slot, first), value.data(), value.bytes())
+            : Accumulate(context_, At(*slot), value.data(), value.dtype(), value.size());
+      }
+      ++slot;
+    }
+  }
+
+  void EnterDeepValues(std::span<const int64_t> entries) {
+    for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
+      if (plan_.step_inputs[i] != kNoSlot) continue;
+      const auto& [outer, inner] = loop_.step_inputs[i];
+      frame_.Set(inner, TakeEntries(context_, outer_.Tensor(outer), plan_.level + 1, entries));
+    }
+    for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
+      const Var inner = loop_.static_inputs[i].inner;
+      if (plan_.static_inputs[i] == kNoSlot &&
+          frame_.Tensor(inner).NumEntries(0) != std::ssize(entries)) {
+        frame_.Set(inner, FirstSamples(deep_statics_[i], std::ssize(entries)));
+      }
+    }
+  }
+
+  void KeepDeepValues(std::span<const int64_t> entries) {
+    for (size_t i = 0; i < loop_.stacked.size(); ++i) {
+      if (plan_.stacked[i] != kNoSlot) continue;
+      // A value that only regroups a slot's rows borrows them, and the next step overwrites those.
+      const LoDTensor& value = frame_.Tensor(loop_.stacked[i].inner);
+      result_.stacked[i].push_back({value.buffer().use_count() == 0 ? device_.Clone(value) : value,
+                                    {entries.begin(), entries.end()}});
+    }
+    for (size_t i = 0; i < loop_.sums.size(); ++i) {
+      if (plan_.sums[i].term != kNoSlot) continue;
+      const Loop::Sum& sum = loop_.sums[i];
+      const LoDTensor& term = frame_.Tensor(sum.inner);
+      LODRT_REQUIRE(term.lod() == frame_.Tensor(sum.like).lod(),
+                    "\"{}\" does not have the rows of \"{}\".", plan_.program.Name(sum.inner),
+                    plan_.program.Name(sum.like));
+      Accumulate(context_, result_.sums[i].back().samples.data(), term.data(), term.dtype(),
+                 term.size());
+    }
+  }
+
+  const LoopPlan& plan_;
+  const Loop& loop_;
+  const RunContext& context_;
+  const Device& device_;
+  const Frame& outer_;
+
+  Schedule schedule_;
+  Frame frame_;
+  Buffer workspace_;
+  std::vector<Place> places_;
+  std::vector<View> views_;
+  Indices group_;  // The sequences that step together now.
+  std::vector<LoDTensor> deep_statics_;
+  LoopPartial result_;
+};
+
+}  // namespace
+
+LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const Frame& outer,
+                         RankRange sequences, int64_t rows_before) {
+  Device::LoopLimits limits = context.device.loop_limits();
+  if (plan.memories.empty() && !sequences.empty() && sequences.front().length > 0) {
+    // With no memory, the steps are no bottleneck, and rows of one sequence, such as the hypotheses
+    // of a search, have most to share. So keep short sequences within one chunk.
+    limits.sequences = std::clamp(limits.chunk_rows / sequences.front().length,
+                                  limits.sequences / 4, limits.sequences);
+  }
+  const int64_t count = std::ssize(sequences);
+  const int64_t groups = (count + limits.sequences - 1) / limits.sequences;
+
+  Worker worker(plan, context, outer, std::min(count, limits.sequences),
+                std::min(CountRows(sequences), limits.chunk_rows));
+  for (int64_t group = 0; group < groups; ++group) {
+    const int64_t begin = count * group / groups;
+    const RankRange members = sequences.subspan(begin, count * (group + 1) / groups - begin);
+    worker.RunGroup(members, rows_before);
+    rows_before += CountRows(members);
+  }
+  return worker.TakeResult();
+}
+
+}  // namespace lodrt

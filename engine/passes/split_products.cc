@@ -1,0 +1,71 @@
+// Cuts a product where only part of it has to run in the step.
+//
+// By rows of the weights: [x h] @ W becomes x @ W1 + h @ W2, so that x's half can be hoisted.
+// By columns: split(g @ W) becomes g @ W1 and g @ W2, so that a part that no memory needs can be
+// sunk, and a part that nothing needs is dropped. The gradient of the first form is the second.
+
+#include <numeric>
+
+#include "engine/passes/product_rewriter.h"
+
+namespace lodrt {
+namespace {
+
+class SplitProducts final : public ProductRewriter {
+ public:
+  using ProductRewriter::ProductRewriter;
+
+ private:
+  bool Visit(const Op& op, Builder& builder) override {
+    if (IsProduct(op) && op.inputs.size() == 2 && builder.in_step()) return SplitRows(op, builder);
+    return op.type() == "split" && SplitColumns(op, builder);
+  }
+
+  bool SplitRows(const Op& product, Builder& builder) {
+    const std::vector<Vars> runs =
+        Runs(Parts(product.inputs[0]), [&](Var var) { return KindOf(var); });
+    if (runs.size() == 1) return false;
+
+    const Vars weights =
+        Split(builder, Map(product.inputs[1]), RunWidths(runs), InputAxis(product));
+    Var sum = kNoVar;
+    for (size_t i = 0; i < runs.size(); ++i) {
+      sum = Add(builder, sum,
+                builder.Emit("linear", {Concat(builder, Map(runs[i])), weights[i]}, product.attrs));
+    }
+    Bind(product.outputs[0], sum);
+    return true;
+  }
+
+  bool SplitColumns(const Op& split, Builder& builder) {
+    const Op* product = SoleUseProduct(split.inputs[0]);
+    if (product == nullptr) return false;
+    const std::vector<Vars> runs = Runs(split.outputs, [&](Var var) {
+      return std::pair(usage().IsLive(var), usage().FeedsMemory(var));
+    });
+    if (runs.size() == 1) return false;
+
+    const Vars weights =
+        Split(builder, Map(product->inputs[1]), RunWidths(runs), OutputAxis(*product));
+    for (size_t i = 0; i < runs.size(); ++i) {
+      const Var part =
+          builder.Emit("linear", {Map(product->inputs[0]), weights[i]}, product->attrs);
+      Bind(runs[i], Split(builder, part, Widths(runs[i])));
+    }
+    return true;
+  }
+
+  std::vector<int64_t> RunWidths(const std::vector<Vars>& runs) const {
+    std::vector<int64_t> sums;
+    for (const Vars& run : runs) {
+      const std::vector<int64_t> widths = Widths(run);
+      sums.push_back(std::reduce(widths.begin(), widths.end()));
+    }
+    return sums;
+  }
+};
+
+const bool kRegistered = ProductRewriter::Register<SplitProducts>(PassId::kSplitProducts);
+
+}  // namespace
+}  // namespace lodrt

@@ -1,0 +1,105 @@
+// The pass that puts every float32 `linear` of the CPU on the packed product, and the two
+// operators that it emits. pack_weights reads only state, so the executor keeps its result until
+// the weights change.
+
+#include "framework/ir/op_registry.h"
+#include "framework/ir/rewriter.h"
+#include "framework/passes/pass.h"
+#include "operators/products/product_shape.h"
+
+namespace lodrt {
+namespace {
+
+class PackProducts final : public Rewriter {
+  using Rewriter::Rewriter;
+
+  bool Visit(const Op& op, Builder& builder) override {
+    const VarType& out = old().Type(op.outputs[0]);
+    if (op.type() != "linear" || !HasTunedProduct(out.dtype)) return false;
+    Vars inputs = Map(op.inputs);
+    inputs[1] = builder.Emit("pack_weights", {inputs[1]}, op.attrs);
+    Bind(op.outputs[0], builder.Emit("packed_linear", inputs, {{"shape", out.shape}}));
+    return true;
+  }
+};
+
+const bool kRegistered =
+    RegisterPass(PassId::kPackProducts, [](Graph& graph, const Device& device) {
+      if (device.kind() == DeviceKind::kCpu) graph = PackProducts(graph).Run();
+    });
+
+// k and n.
+std::pair<int64_t, int64_t> Sizes(const Op& pack, const Shape& weights) {
+  const int64_t transpose = pack.Int("transpose");
+  return {weights[transpose], weights[1 - transpose]};
+}
+
+void InferPack(InferContext& ctx) {
+  const auto [k, n] = Sizes(ctx.op(), ctx.In(0).shape);
+  ctx.Output(DType::kFloat32, {NumPanels(n), PanelStride(k)});
+}
+
+Kernel MakePack(const KernelSpec& spec) {
+  const auto [k, n] = Sizes(spec.op, spec.In(0).shape);
+  const bool transpose = spec.op.Int("transpose") != 0;
+  return [k = k, n = n, transpose,
+          pack = ProductKernelsFor(spec.settings.simd).pack](const KernelArgs& args) {
+    auto* packed = args.Allocate(kRowless).data<float>();
+    const int64_t n_stride = transpose ? k : 1;
+    args.context.ParallelFor(NumPanels(n), 8 * PanelStride(k), [&](int64_t begin, int64_t end) {
+      const int64_t first = begin * kPanelWidth;
+      pack(packed + begin * PanelStride(k), args.In(0).data<float>() + first * n_stride, k,
+           std::min(n, end * kPanelWidth) - first, transpose ? 1 : n, n_stride);
+    });
+  };
+}
+
+RowKernel MakeProduct(const KernelSpec& spec) {
+  const ProductShape shape(spec.In(0), spec.Out());
+  return [shape, multiply = ProductKernelsFor(spec.settings.simd).multiply](const RowArgs& args) {
+    const View addend = args.in.size() > 2 ? args.in[2] : View{nullptr, 0};
+    const auto run = [&](int64_t row, int64_t m, int64_t column, int64_t n) {
+      multiply({.out = args.out[0].Row<float>(0) + row * shape.n + column,
+                .start = addend.data == nullptr ? nullptr : addend.Row<float>(row) + column,
+                .x = args.in[0].Row<float>(0) + row * shape.k,
+                .packed = args.in[1].Row<float>(0) + column / kPanelWidth * PanelStride(shape.k),
+                .m = m,
+                .k = shape.k,
+                .n = n,
+                .out_stride = shape.n,
+                .start_stride = addend.stride});
+    };
+    // Threads split the longer side, so that each reads less of the other operand.
+    const int64_t m = args.rows * shape.per_row;
+    if (m < shape.n) {
+      shape.ForColumns(args.context, m, [&](int64_t column, int64_t n) { run(0, m, column, n); });
+    } else {
+      args.context.ParallelFor(m, shape.k * shape.n, [&](int64_t begin, int64_t end) {
+        run(begin, end - begin, 0, shape.n);
+      });
+    }
+  };
+}
+
+const auto kPack = DefineOp("pack_weights")
+                       .Internal()
+                       .Input("weights")
+                       .Attr("transpose", AttrKind::kInt)
+                       .Infer(InferPack)
+                       .PlannedKernel(MakePack);
+
+const auto kProduct =
+    DefineOp("packed_linear")
+        .Internal()
+        .RowWise()
+        .Input("x")
+        .Input("packed")
+        .Input("addend", kOptional)
+        .Attr("shape", AttrKind::kInts)
+        .Infer([](InferContext& ctx) { ctx.Output(DType::kFloat32, ctx.op().Ints("shape")); })
+        .RowCost(
+            [](const KernelSpec& spec) { return ProductShape(spec.In(0), spec.Out()).row_cost(); })
+        .RowKernel(MakeProduct);
+
+}  // namespace
+}  // namespace lodrt

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/row_program/row_program.h"
+#include "engine/row_program/vector_instructions.h"
+
+namespace lodrt {
+
+// A row program, ready for one instruction set of the CPU. A row's result does not depend on the
+// rows that run with it.
+class RowInterpreter {
+ public:
+  // An input or an output over consecutive steps, whose rows are numbered in step order.
+  struct StepOperand {
+    float* first;     // Where the first step has it.
+    float* data;      // A later step that starts at row r has it at data + r * advance.
+    int64_t advance;  // 0 if every step uses the same place.
+    bool lags;        // Whether r is that of the step before, as for a memory.
+  };
+
+  RowInterpreter(const RowProgram& program, int64_t simd_target);
+
+  // Runs the rows from `begin` to `end`.
+  void Run(const RowArgs& args, int64_t begin, int64_t end) const;
+
+  // Runs steps of these many rows, one after another. `operands` are the inputs, then the outputs.
+  void RunSteps(std::span<const StepOperand> operands, std::span<const int64_t> batch_sizes) const;
+
+ private:
+  void RunTiles(float** places, int64_t rows) const;
+
+  const int64_t tile_rows_;
+  const int64_t scratch_bytes_;
+  std::vector<int64_t> strides_;  // Of the inputs, then of the outputs.
+  std::vector<VectorInstruction> instructions_;
+
+  // A lone instruction on wide rows finishes each row before it reads the next. So it can take
+  // equal steps as one long tile, whose memory lies a few rows behind its output.
+  std::optional<VectorInstruction> scan_;
+};
+
+}  // namespace lodrt

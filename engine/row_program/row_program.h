@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/row_program/instruction.h"
+#include "framework/runtime/kernel.h"
+
+namespace lodrt {
+
+// A run of row-wise float32 operators, as vector instructions. They are applied to a few rows at
+// a time, so what one writes is still in the first-level cache when the next reads it.
+struct RowProgram {
+  std::vector<Instruction> instructions;
+  int num_inputs = 0;
+  int64_t tile_rows = 1;
+  int64_t scratch_floats = 0;
+  int64_t row_cost = 0;
+  std::vector<Origin> sources = {};  // The type and the line of each operator that it holds.
+};
+
+// Whether operators of this type have instructions, for some operands.
+bool HasInstructions(const Op& op);
+
+// What keeps `op` out of a row program, and the mend, in words for the user. Empty if nothing does.
+std::string WhyNotLowered(const Program& program, const Op& op);
+
+inline bool CanLower(const Program& program, const Op& op) {
+  return WhyNotLowered(program, op).empty();
+}
+
+// The program that computes `outputs` from `inputs` by `ops`, all of which have instructions.
+RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,
+                 const Vars& outputs, DeviceKind device);
+
+// The program of a `row_program` operator.
+inline const RowProgram& RowProgramOf(const Op& op) {
+  return *static_cast<const RowProgram*>(op.compiled.get());
+}
+
+}  // namespace lodrt

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "framework/files/program_proto.h"
+#include "framework/runtime/state_store.h"
+
+namespace lodrt {
+
+// What a model file holds; docs/model-format.md has the layout. There is a weight of the right type
+// for each state of the program.
+struct ModelFile {
+  Program program;
+  NamedOutputs outputs;
+  StateDict weights;
+};
+
+// Saves what `outputs` need at inference, with the weights that `state` holds now. Refuses an
+// output that mixes samples, an update and a sparse gradient. The file at `path` is replaced whole
+// or not at all. No thread may add to the program during the call. With `fp8`, the weights that
+// EncodeWeights chooses take a byte for each element.
+void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
+               StateStore& state, bool fp8 = false);
+
+// Throws a file error if the file cannot be read, and a value error if it is not a whole model.
+ModelFile ReadModel(const std::string& path);
+
+}  // namespace lodrt

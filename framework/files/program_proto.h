@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "framework/ir/program.h"
+
+namespace lodrt {
+
+inline constexpr uint32_t kProgramVersion = 1;
+
+struct NamedOutput {
+  std::string name;
+  Var var = kNoVar;
+  bool is_state = false;  // Whether it is the next value of the input with the feed key `name`.
+};
+
+using NamedOutputs = std::vector<NamedOutput>;
+
+// Throws unless the names are distinct, the variables belong to the root block, and each state
+// fits its input.
+void CheckOutputs(const Program& program, const NamedOutputs& outputs);
+
+struct ParsedProgram {
+  Program program;
+  NamedOutputs outputs;
+};
+
+// The bytes of a proto/program.proto message. Variables are numbered afresh in the order that they
+// are defined, so serializing what ParseProgram returns gives the same bytes again.
+std::string SerializeProgram(const Program& program, const NamedOutputs& outputs = {});
+
+// Builds the program again, operator by operator, so it meets every check that the original met
+// and no variable's type is taken on trust. Variables keep their names but not their numbers.
+// Throws a value error for any bytes that are not a valid program of this version.
+ParsedProgram ParseProgram(std::string_view bytes);
+
+}  // namespace lodrt

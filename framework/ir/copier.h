@@ -1,0 +1,39 @@
+#pragma once
+
+#include "framework/ir/builder.h"
+
+namespace lodrt {
+
+// Builds the operators of a block again, with their own blocks, in the same program or another.
+class Copier {
+ public:
+  explicit Copier(const Program& source) : mapped_(source.vars.size(), kNoVar) {}
+  virtual ~Copier() = default;
+
+  // From old variables to new ones. Whatever `ops` read from outside must be bound first.
+  Var Map(Var var) const { return mapped_[var]; }
+  Vars Map(Vars vars) const;
+  void Bind(Var old_var, Var new_var) { mapped_[old_var] = new_var; }
+  void Bind(const Vars& old_vars, const Vars& new_vars);
+
+  // It is called again for each block within.
+  virtual void Copy(const Ops& ops, Builder& builder);
+
+ protected:
+  void CopyOp(const Op& op, Builder& builder);
+
+  // Whether the copy needs `var`.
+  virtual bool Keeps(Var var) const;
+
+  // Binds the outputs of `op`, and returns true; or returns false to have it copied. It is not
+  // called for an operator with blocks, but for those in them, nor for one that is bound already.
+  virtual bool Visit(const Op& op, Builder& builder);
+
+ private:
+  void CopyLoop(const Loop& loop, Builder& builder);
+  void CopyControl(const Op& op, Builder& builder);
+
+  Vars mapped_;
+};
+
+}  // namespace lodrt

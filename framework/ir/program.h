@@ -1,0 +1,238 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "framework/tensor/lod_tensor.h"
+#include "framework/tensor/vocabulary.h"
+
+namespace lodrt {
+
+struct Op;
+struct OpDef;
+
+// A variable, as its position in Program::vars. Each is assigned once.
+using Var = int32_t;
+using Vars = std::vector<Var>;
+inline constexpr Var kNoVar = -1;
+
+enum class VarKind { kTensor, kRankTable, kSparseRows, kUpdate, kArray };
+
+// A variable's row domain is its block and its `depth`. In a step, all variables of depth 0 have
+// one row for each live sequence. Any other two agree if their numbers of samples and their LoDs
+// do, which is checked when an operator runs. An array has the type of its elements, but for
+// `kind`.
+struct VarType {
+  DType dtype = DType::kFloat32;
+  Shape shape = {};
+  int depth = kRowless;  // LoD levels. For a rank table, the level that it ranks.
+  VarKind kind = VarKind::kTensor;
+
+  bool is_tensor() const { return kind == VarKind::kTensor; }
+  bool has_rows() const { return depth != kRowless; }
+  int64_t width() const { return NumElements(shape); }
+  VarType WithShape(Shape other) const { return {dtype, std::move(other), depth}; }
+  VarType WithDepth(int other) const { return {dtype, shape, other}; }
+  VarType AsArray() const { return {dtype, shape, depth, VarKind::kArray}; }
+  VarType Element() const { return {dtype, shape, depth}; }
+
+  // Such as "float32 rows of shape (4,) under 1 LoD level".
+  std::string ToString() const;
+
+  bool operator==(const VarType&) const = default;
+};
+
+inline constexpr int kRootBlock = 0;
+
+struct VarInfo {
+  std::string name;
+  VarType type;
+  int block = kRootBlock;
+  Op* producer = nullptr;  // Null for inputs, state and the arguments of a block.
+  VocabularyPtr symbols = nullptr;
+};
+
+using Attr = std::variant<int64_t, double, std::string, std::vector<int64_t>>;
+using Attrs = std::map<std::string, Attr, std::less<>>;
+
+// Where an operator came from. Autodiff and the passes hand it on.
+struct Origin {
+  std::string location;      // The user's "file.py:line", if known.
+  bool is_gradient = false;  // Whether autodiff emitted it.
+  std::string type = {};     // The name that errors give it, if a pass made it out of others.
+};
+
+using Ops = std::vector<std::unique_ptr<Op>>;
+
+// The step block of a `dynamic_rnn`, and how it is tied to the variables around it. Shared
+// variables (Program::IsShared) are read in the step under their own numbers.
+struct Loop {
+  struct Binding {
+    Var outer;
+    Var inner;
+  };
+  struct Memory {
+    Var initial;          // Outer: one row for each sequence, or rowless.
+    Var inner;            // Its value at the start of a step.
+    Var update = kNoVar;  // Inner: its value for the next step.
+    Var final = kNoVar;   // Outer.
+  };
+  struct Sum {
+    Var outer;
+    Var inner;
+    Var like;  // The inner static input whose rows it has, or kNoVar for a rowless sum.
+  };
+
+  Var table = kNoVar;
+  bool reverse = false;
+  std::vector<Binding> step_inputs;
+  std::vector<Binding> static_inputs;
+  std::vector<Memory> memories;
+  Ops ops;
+  std::vector<Binding> stacked;  // Outputs that hold every step, in the input's order.
+  std::vector<Sum> sums;         // Outputs that are added up over the steps.
+};
+
+// The blocks of a `while` or a `cond`. They read the variables around them under their own numbers.
+//   cond:  two blocks with no arguments. The outputs are the results of the one that `predicate`
+//          chooses.
+//   while: one block, whose arguments start as `initial`. Its results are their next values, and
+//          then the next predicate. The outputs are the arguments once the predicate is false.
+// A rowless predicate decides for the whole batch. With one for each sample, a block runs on just
+// the samples that chose it, and a rowless output is the sum over the blocks.
+struct Control {
+  struct Block {
+    Vars arguments;
+    Ops ops;
+    Vars results;
+  };
+
+  Var predicate = kNoVar;
+  Vars initial;
+  std::vector<Block> blocks;
+  int64_t max_iterations = 0;
+
+  bool is_while() const { return blocks.size() == 1; }
+};
+
+// When an operator of a step block runs: once before or after a chunk of steps, or at each step.
+enum class Stage { kBefore, kStep, kAfter };
+
+struct Op {
+  const OpDef* def = nullptr;
+  Vars inputs;  // With a block, every outer variable that it reads.
+  Vars outputs;
+  Attrs attrs;
+  Origin origin;
+  std::unique_ptr<Loop> loop;
+  std::unique_ptr<Control> control;
+
+  // Only passes set these two, and files never hold them.
+  Stage stage = Stage::kStep;
+  std::shared_ptr<const void> compiled;
+
+  const std::string& type() const;
+
+  // The operators of each block that it holds.
+  std::vector<Ops*> Blocks() const;
+
+  // The builder has checked the attributes against the operator's schema.
+  int64_t Int(std::string_view name) const;
+  double Float(std::string_view name) const;
+  const std::string& String(std::string_view name) const;
+  const std::vector<int64_t>& Ints(std::string_view name) const;
+};
+
+// A variable that the caller feeds.
+struct InputSpec {
+  std::string name;
+  VarType type;
+  std::string source = {};  // The feed key that it reads. The builder turns "" into `name`.
+  VocabularyPtr symbols = nullptr;
+  std::optional<std::string> unknown = std::nullopt;  // Stands in for strings not in `symbols`.
+  Var var = kNoVar;                                   // The builder sets it.
+};
+
+struct Initializer {
+  enum class Kind { kConstant, kUniform, kNormal, kValues };
+
+  Kind kind = Kind::kConstant;
+  double first = 0;                                     // The value, the low end or the mean.
+  double second = 0;                                    // The high end or the deviation.
+  std::shared_ptr<const std::string> values = nullptr;  // For kValues: the raw elements.
+};
+
+// A named rowless variable that the executor keeps between runs.
+struct StateSpec {
+  enum class Role { kParameter, kOptimizer, kRandom };
+
+  std::string name;
+  VarType type;
+  Role role = Role::kParameter;
+  Initializer initializer = {};
+
+  // How optimizers treat a parameter.
+  bool trainable = true;
+  bool need_clip = true;
+  double learning_rate = 1;  // A factor on the optimizer's own.
+  double l1_decay = 0;
+  double l2_decay = 0;
+
+  Var var = kNoVar;  // The builder sets it.
+};
+
+// The state that keys random draws: int64 {seed, updates so far}. The executor maintains it.
+inline constexpr std::string_view kRandomStateName = "lodrt.random";
+
+// Pure operators in single assignment, each after the operators that it reads. Only a Builder
+// adds to a program, so every program is valid. Adding never changes what a variable means.
+struct Program {
+  std::deque<VarInfo> vars;
+  std::vector<InputSpec> inputs;
+  std::vector<StateSpec> states;
+  Ops ops;
+
+  std::map<std::string, Var, std::less<>> declared;  // Inputs and state, by name.
+  std::vector<bool> is_step = {false};               // For each block.
+
+  const VarType& Type(Var var) const { return vars[var].type; }
+  const std::string& Name(Var var) const { return vars[var].name; }
+
+  // Whether `var` is the same for all sequences and steps. A rowless variable of a step is not: it
+  // is a term of a sum over them.
+  bool IsShared(Var var) const { return !Type(var).has_rows() && !is_step[vars[var].block]; }
+
+  // One line for each operator.
+  std::string ToString() const;
+};
+
+// A program together with the variables that are wanted of it.
+struct Graph {
+  Program program;
+  Vars results;
+};
+
+// Visits every operator, those in blocks too, each before its own block.
+void ForEachOp(const Ops& ops, const std::function<void(const Op&)>& visit);
+
+// The variables from outside that the blocks of `control` read.
+Vars Captures(const Control& control);
+
+// What an output or an argument of a `while` or a `cond` takes its value from, and what chooses.
+struct ControlSources {
+  Vars values;
+  Vars predicates;
+};
+std::map<Var, ControlSources> Sources(const Op& op);
+
+// Derives `op.inputs` and `op.outputs` from `op.loop`.
+void ListLoopOperands(const Program& program, Op& op);
+
+}  // namespace lodrt

@@ -1,0 +1,156 @@
+#include "framework/runtime/executor.h"
+
+#include <algorithm>
+#include <shared_mutex>
+
+#include "framework/debug/bad_values.h"
+#include "framework/ir/prune.h"
+#include "framework/runtime/plan_run.h"
+#include "platform/error.h"
+#include "platform/interrupt.h"
+
+namespace lodrt {
+namespace {
+
+void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTensor>& feeds) {
+  LODRT_REQUIRE(feeds.size() == inputs.size(), "The run needs {} feeds, but has {}.", inputs.size(),
+                feeds.size());
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const InputSpec& input = inputs[i];
+    const LoDTensor& feed = feeds[i];
+    const bool same_dtype = feed.dtype() == input.type.dtype;
+    if (!same_dtype || feed.shape() != input.type.shape || feed.depth() != input.type.depth) {
+      Fail(same_dtype ? ErrorKind::kValue : ErrorKind::kType,
+           "The feed \"{}\" is {}, but the input \"{}\" takes {}.", input.source,
+           VarType{feed.dtype(), feed.shape(), feed.depth()}.ToString(), input.name,
+           input.type.ToString());
+    }
+    LODRT_REQUIRE(feed.NumEntries(0) == feeds[0].NumEntries(0),
+                  "The feed \"{}\" has {} samples and \"{}\" has {}. All feeds need equally many.",
+                  inputs[0].source, feeds[0].NumEntries(0), input.source, feed.NumEntries(0));
+  }
+}
+
+}  // namespace
+
+const std::vector<InputSpec>& BoundPlan::inputs() const { return plan_->program().inputs; }
+
+Executor::Executor(std::string_view device, int64_t seed)
+    : device_(FindDevice(device)), state_(device_, seed) {}
+
+std::shared_ptr<BoundPlan> Executor::Prepare(const std::shared_ptr<const Program>& program,
+                                             const Vars& fetches, std::optional<bool> training) {
+  const Settings settings = PlanningSettings();
+  const PlanKey key{fetches, training, VariantOf(settings)};
+  const std::lock_guard lock(plans_mutex_);
+  Plans& plans = plans_[program];
+  if (const auto found = plans.find(key); found != plans.end()) return found->second;
+
+  std::erase_if(plans_, [](const auto& entry) { return entry.first.expired(); });
+  std::shared_ptr<BoundPlan> bound = MakePlan(
+      *program, fetches, training ? *training : NeedsTraining(*program, fetches), settings);
+  bound->declared_ = program->states;
+  return plans[key] = std::move(bound);
+}
+
+std::shared_ptr<BoundPlan> Executor::MakePlan(const Program& program, const Vars& fetches,
+                                              bool training, const Settings& settings) {
+  return std::make_shared<BoundPlan>(
+      std::make_unique<const Plan>(program, fetches, training, device_, settings));
+}
+
+void Executor::Bind(BoundPlan& bound) {
+  const std::lock_guard lock(bound.bind_mutex_);
+  if (bound.is_bound_) return;
+  const std::vector<StateSpec>& specs = bound.plan().program().states;
+  state_.Declare(bound.declared_);
+  bound.states_ = state_.Bind(specs);
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (bound.plan().updated_state().contains(specs[i].var))
+      bound.updated_.push_back(bound.states_[i]);
+  }
+  bound.is_bound_ = true;
+}
+
+std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound,
+                                                           const PlanRun& run) const {
+  const std::lock_guard lock(bound.derived_mutex_);
+  if (bound.derived_ && std::ranges::equal(bound.derived_->versions, bound.states_, {}, {},
+                                           &StateStore::Entry::version)) {
+    return bound.derived_;
+  }
+  bound.derived_.reset();  // So that the new values can take its memory.
+
+  const Plan& plan = bound.plan();
+  auto derived = std::make_shared<BoundPlan::Derived>();
+  Frame frame(plan.program().vars.size());
+  for (size_t i = 0; i < bound.states_.size(); ++i) {
+    frame.Refer(plan.program().states[i].var, bound.states_[i]->value);
+    derived->versions.push_back(bound.states_[i]->version);
+  }
+  derived->values = run.Derive(frame);
+  return bound.derived_ = std::move(derived);
+}
+
+std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) {
+  return Guarded(device_, [&] {
+    CheckFeeds(bound.inputs(), feeds);
+    Bind(bound);
+    return RunBound(bound, std::move(feeds));
+  });
+}
+
+std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds) {
+  const Plan& plan = bound.plan();
+  const Program& program = plan.program();
+  const bool has_samples = bound.BeginBatch(feeds.empty() || feeds[0].NumEntries(0) > 0);
+  const bool updates = has_samples && !plan.updated_state().empty();
+
+  std::shared_lock reading(state_.mutex(), std::defer_lock);
+  std::unique_lock writing(state_.mutex(), std::defer_lock);
+  updates ? writing.lock() : reading.lock();
+
+  const PlanRun run(plan, CurrentSettings());
+  const RunContext& context = run.context();
+  const bool checks = plan.settings().check_nan_inf;
+  Frame frame(program.vars.size());
+  for (size_t i = 0; i < bound.states_.size(); ++i) {
+    frame.Refer(program.states[i].var, bound.states_[i]->value);
+  }
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
+  }
+  if (checks) CheckGivenValues(plan, frame);
+  const auto derived = Derive(bound, run);
+  for (size_t i = 0; i < derived->values.size(); ++i) {
+    frame.Refer(plan.derived_vars()[i], derived->values[i]);
+  }
+
+  std::vector<Value> results = plan.RunMain(context, frame);
+  RaiseDeviceFault(device_);
+  const auto hand_over = [&](LoDTensor& tensor) {
+    tensor = Cpu().Own(device_.ToHost(std::move(tensor)));
+  };
+  for (Value& result : results) {
+    if (auto* tensor = std::get_if<LoDTensor>(&result)) hand_over(*tensor);
+    auto* array = std::get_if<TensorArray>(&result);
+    for (int64_t i = 0; array != nullptr && i < array->size(); ++i) {
+      LoDTensor element = (*array)[i];
+      hand_over(element);
+      *array = array->With(i, std::move(element));
+    }
+  }
+
+  if (updates && checks) RehearseUpdates(plan, frame);
+  bound.EndBatch();
+  if (updates) {
+    const Interruptible interruptible(false);  // Half an update would spoil the state.
+    state_.CountUpdate();
+    for (StateStore::Entry* entry : bound.updated_) ++entry->version;
+    plan.RunUpdates(context, frame);
+  }
+  run.Finish();
+  return results;
+}
+
+}  // namespace lodrt

@@ -1,0 +1,40 @@
+#include "framework/runtime/plan_run.h"
+
+namespace lodrt {
+namespace {
+
+// A sum's order depends on how the work is cut, and not on which threads take the parts. So
+// cpu_deterministic cuts it as for this many threads, however many there are.
+constexpr int kDeterministicParts = 8;
+
+RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watcher) {
+  const Device& device = plan.device();
+  // One thread feeds a GPU's queue. And only on one thread is there a first bad value.
+  const bool on_cpu = device.kind() == DeviceKind::kCpu;
+  const int threads = on_cpu && !plan.settings().check_nan_inf ? settings.threads : 1;
+  const int parts = on_cpu && settings.cpu_deterministic ? kDeterministicParts : threads;
+  return {device, parts, threads, watcher};
+}
+
+}  // namespace
+
+PlanRun::PlanRun(const Plan& plan, const Settings& settings)
+    : plan_(plan),
+      device_lock_(plan.device().BeginRun()),
+      watcher_(Watcher::IsWanted(plan, settings) ? std::make_unique<Watcher>(plan, settings)
+                                                 : nullptr),
+      context_(ContextFor(plan, settings, watcher_.get())) {}
+
+std::vector<Value> PlanRun::Derive(Frame& states) const {
+  plan_.RunDerived(context_, states);
+  if (!plan_.derived_vars().empty()) RaiseDeviceFault(plan_.device());
+  std::vector<Value> values;
+  for (const Var var : plan_.derived_vars()) values.push_back(states.Get(var));
+  return values;
+}
+
+void PlanRun::Finish() const {
+  if (watcher_) watcher_->Finish();
+}
+
+}  // namespace lodrt
