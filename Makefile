@@ -61,7 +61,8 @@ test: mpi build
 	.venv/bin/python -m pytest --quiet
 	.venv/bin/python -m pytest $(DOCTESTS) --ignore-glob='*/lodrt/torch' --pyargs lodrt \
 	  README.md $(filter-out docs/reference.md docs/pytorch.md,$(wildcard docs/*.md))
-	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
+	LD_LIBRARY_PATH=$(EMULATION) FLAGS_cuda_jit=false \
+	  .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
 
 test-torch: build
 	@$(UPDATE) $(STAMPS)/group-test
@@ -78,14 +79,14 @@ figures:
 	.venv/bin/python benchmarks/publish.py
 
 # Our libraries are in the package already, and a second core would define every flag twice. cuBLAS,
-# NCCL and MPI must match the user's driver and launcher, so they stay theirs.
+# NVRTC, NCCL and MPI must match the user's driver and launcher, so they stay theirs.
 wheel: build
 	@$(UPDATE) $(STAMPS)/group-wheel
 	rm -rf build/wheel build/bare-wheel
 	$(LOCKED) $(PIP) wheel --quiet --no-deps --wheel-dir build/bare-wheel $(THIS_PACKAGE)
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir build/wheel \
-	  --exclude 'liblodrt*' --exclude 'libcublas*' --exclude 'libnccl*' --exclude 'libmpi*' \
-	  build/bare-wheel/*.whl
+	  --exclude 'liblodrt*' --exclude 'libcublas*' --exclude 'libnvrtc*' --exclude 'libnccl*' \
+	  --exclude 'libmpi*' build/bare-wheel/*.whl
 	.venv/bin/python scripts/add_licences.py build/wheel/*.whl
 
 lint: mpi build

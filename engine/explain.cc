@@ -92,7 +92,8 @@ class Explainer {
       const auto list = [&] {
         for (const Op* op : group) Operator(*op);
       };
-      group.size() > 1 && on_cpu() ? Section("Side by side, if there are threads", list) : list();
+      const char* title = on_cpu() ? "Side by side, if there are threads" : "Side by side";
+      group.size() > 1 ? Section(title, list) : list();
     }
   }
 
@@ -129,7 +130,8 @@ class Explainer {
     };
     const bool outer = std::exchange(in_step_, true);
     stage("Before the steps", Stage::kBefore);
-    stage("At each step", Stage::kStep);
+    const bool persistent = loop.fused_steps != nullptr && !on_cpu();
+    stage(persistent ? "At each step, in one kernel for many steps" : "At each step", Stage::kStep);
     stage("After the steps", Stage::kAfter);
     in_step_ = outer;
   }

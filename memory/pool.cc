@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "platform/error.h"
 #include "platform/flags.h"
@@ -38,42 +39,25 @@ int64_t SizeClass(int64_t bytes) {
 
 // A cache that threads share grows whenever more of them than ever before need one size at once,
 // so a service's memory creeps up long after its warm-up. What one thread needs is soon known. So
-// on the host each thread has a shelf of its own, for as long as that is cheap: once this much lies
-// idle, or there is a cap, all threads share shelf 0 for good.
-constexpr int64_t kShelfAllowance = kCacheAllowance / 2;
-bool has_shelves = true;  // The host pool's mutex guards it.
-
-// Sizes are multiples of kAlignment, so free blocks are listed under their size plus their shelf.
+// on the host each thread has a shelf of its own, for as long as that is cheap.
 int64_t ThreadShelf() {
   static std::atomic<int64_t> threads = 0;
   thread_local const int64_t shelf = threads++ % kAlignment;
   return shelf;
 }
 
-int64_t ListKey(const MemoryPool& pool, int64_t size, int64_t shelf) {
-  return &pool == &HostPool() && has_shelves ? size + shelf : size;
-}
+// Shelves that may merge do so once this much lies idle, or there is a cap.
+constexpr int64_t kShelfAllowance = kCacheAllowance / 2;
 
-void MergeShelves(std::unordered_map<int64_t, std::vector<void*>>& lists) {
-  std::unordered_map<int64_t, std::vector<void*>> merged;
-  for (const auto& [key, blocks] : lists) {
-    std::ranges::copy(blocks, std::back_inserter(merged[key - key % kAlignment]));
-  }
-  lists = std::move(merged);
-  has_shelves = false;
-}
-
-#ifdef LODRT_ADDRESS_SANITIZER
 // Makes ASan report any use of a host block past its first `bytes`. Rounding and caching would
 // otherwise hide overruns, and uses after a release.
-void LimitAccess(const MemoryPool& pool, std::byte* block, int64_t bytes, int64_t size) {
-  if (&pool != &HostPool()) return;
+void LimitHostAccess([[maybe_unused]] std::byte* block, [[maybe_unused]] int64_t bytes,
+                     [[maybe_unused]] int64_t size) {
+#ifdef LODRT_ADDRESS_SANITIZER
   __asan_unpoison_memory_region(block, bytes);
   __asan_poison_memory_region(block + bytes, size - bytes);
-}
-#else
-void LimitAccess(const MemoryPool&, std::byte*, int64_t, int64_t) {}
 #endif
+}
 
 // A thread returns its scratch as it ends, when nobody can wait for it. A fork at that moment would
 // leave the pool locked in the child, so the two take turns.
@@ -98,30 +82,45 @@ Buffer MemoryPool::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) {
     Fail(ErrorKind::kMemory, "A tensor is too large to allocate. Use a smaller batch or shape.");
   }
-  const int64_t shelf = ThreadShelf();
+  const int64_t shelf = source_.shelf != nullptr ? source_.shelf() : 0;
   int64_t size = SizeClass(bytes);
   if (size >= kLargeBlock && source_.limit() == 0) {
     // Batches differ in size. Without this, the cache would hold every tensor once for each class.
     const std::lock_guard lock(mutex_);
     int64_t cached = size;
-    while (cached < 2 * size && free_blocks_[ListKey(*this, cached, shelf)].empty()) {
+    while (cached < 2 * size && FreeBlocks(cached, shelf).empty()) {
       cached = SizeClass(cached + 1);
     }
     if (cached < 2 * size) size = cached;
   }
-  Buffer buffer{static_cast<std::byte*>(Take(size)), [this, size, shelf](std::byte* block) {
-                  LimitAccess(*this, block, 0, size);
+  Buffer buffer{static_cast<std::byte*>(Take(size, shelf)), [this, size, shelf](std::byte* block) {
+                  LimitAccess(block, 0, size);
                   const std::lock_guard lock(mutex_);
-                  free_blocks_[ListKey(*this, size, shelf)].push_back(block);
+                  FreeBlocks(size, shelf).push_back(block);
                   statistics_.used_bytes -= size;
                   statistics_.cached_bytes += size;
                 }};
   if (InitsAllocatedMemory() && source_.fill != nullptr) [[unlikely]] {
-    LimitAccess(*this, buffer.get(), size, size);
+    LimitAccess(buffer.get(), size, size);
     source_.fill(buffer.get(), kPoison, size);
   }
-  LimitAccess(*this, buffer.get(), bytes, size);
+  LimitAccess(buffer.get(), bytes, size);
   return buffer;
+}
+
+// Sizes are multiples of kAlignment, so free blocks are listed under their size plus their shelf.
+std::vector<void*>& MemoryPool::FreeBlocks(int64_t size, int64_t shelf) {
+  return free_blocks_[merged_shelves_ ? size : size + shelf];
+}
+
+void MemoryPool::MergeShelves() {
+  merged_shelves_ = true;
+  for (const auto& [key, blocks] : std::exchange(free_blocks_, {}))
+    std::ranges::copy(blocks, std::back_inserter(free_blocks_[key - key % kAlignment]));
+}
+
+void MemoryPool::LimitAccess(std::byte* block, int64_t bytes, int64_t size) const {
+  if (source_.limit_access != nullptr) source_.limit_access(block, bytes, size);
 }
 
 void MemoryPool::RequireRoom(int64_t size, int64_t limit) const {
@@ -149,16 +148,17 @@ void MemoryPool::Reserve(int64_t bytes) {
   reserved_bytes_.fetch_add(bytes, std::memory_order_relaxed);
 }
 
-void* MemoryPool::Take(int64_t size) {
+void* MemoryPool::Take(int64_t size, int64_t shelf) {
   const int64_t limit = source_.limit();
   const std::lock_guard lock(mutex_);
   Statistics& stats = statistics_;
   RequireRoom(size, limit);
-  if (this == &HostPool() && has_shelves && (limit > 0 || stats.cached_bytes > kShelfAllowance)) {
-    MergeShelves(free_blocks_);
+  if (source_.merges_shelves && !merged_shelves_ &&
+      (limit > 0 || stats.cached_bytes > kShelfAllowance)) {
+    MergeShelves();
   }
   void* block = nullptr;
-  if (auto& blocks = free_blocks_[ListKey(*this, size, ThreadShelf())]; !blocks.empty()) {
+  if (auto& blocks = FreeBlocks(size, shelf); !blocks.empty()) {
     block = blocks.back();
     blocks.pop_back();
     stats.cached_bytes -= size;
@@ -211,6 +211,9 @@ MemoryPool& HostPool() {
       .limit = HostMemoryLimit,
       .limit_flag = "cpu_memory_limit_mb",
       .fill = [](void* block, int byte, int64_t bytes) { std::memset(block, byte, bytes); },
+      .shelf = ThreadShelf,
+      .merges_shelves = true,
+      .limit_access = LimitHostAccess,
   });
   return *pool;
 }
@@ -221,7 +224,7 @@ std::byte* ThreadScratch(int64_t bytes) {
     scratch.buffer = HostPool().Allocate(bytes);
     scratch.capacity = bytes;
   }
-  LimitAccess(HostPool(), scratch.buffer.get(), bytes, scratch.capacity);
+  LimitHostAccess(scratch.buffer.get(), bytes, scratch.capacity);
   return scratch.buffer.get();
 }
 

@@ -33,6 +33,15 @@ class MemoryPool {
     int64_t (*limit)();  // The cap on used, cached and reserved bytes together, or 0.
     const char* limit_flag;
     void (*fill)(void* block, int byte, int64_t bytes) = nullptr;  // For init_allocated_mem.
+
+    // The caller's shelf, below kAlignment. A freed block serves only the shelf that took it.
+    int64_t (*shelf)() = nullptr;
+
+    // Whether the shelves may become one, for good, to save memory.
+    bool merges_shelves = false;
+
+    // Tells a memory checker that only the first `bytes` of a block's `size` may be used.
+    void (*limit_access)(std::byte* block, int64_t bytes, int64_t size) = nullptr;
   };
 
   struct Statistics {
@@ -59,7 +68,10 @@ class MemoryPool {
   Statistics statistics() const;
 
  private:
-  void* Take(int64_t size);
+  std::vector<void*>& FreeBlocks(int64_t size, int64_t shelf);
+  void MergeShelves();
+  void LimitAccess(std::byte* block, int64_t bytes, int64_t size) const;
+  void* Take(int64_t size, int64_t shelf);
   void RequireRoom(int64_t size, int64_t limit) const;
   bool CacheTakesRoom(int64_t size, int64_t limit) const;
   void ReleaseCache();
@@ -67,6 +79,7 @@ class MemoryPool {
   const Source source_;
   mutable std::mutex mutex_;
   std::unordered_map<int64_t, std::vector<void*>> free_blocks_;
+  bool merged_shelves_ = false;
   Statistics statistics_;
   std::atomic<int64_t> reserved_bytes_ = 0;  // Not under the mutex, which only a cap needs.
 };

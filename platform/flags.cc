@@ -25,6 +25,9 @@ DEFINE_int32(gpu_memory_limit_mb, 0, "The cap on GPU memory for tensors, in MiB.
 DEFINE_bool(allow_tf32, false,
             "Let float32 products on a GPU round their inputs to TF32, which keeps 10 bits of the "
             "fraction.");
+DEFINE_bool(cuda_jit, true,
+            "Compile row programs and whole loops for the GPU when they first run. When false, "
+            "interpret them, which starts sooner and runs slower.");
 DEFINE_string(selected_gpus, "",
               "CUDA's numbers for the GPUs of this process, with commas between them. The first "
               "is used, from when \"cuda\" is first opened. Empty means GPU 0.");
@@ -126,6 +129,7 @@ Settings CurrentSettings() {
                     .threads = FLAGS_num_threads,
                     .simd = FindTarget(FLAGS_simd)->id,
                     .allow_tf32 = FLAGS_allow_tf32,
+                    .cuda_jit = FLAGS_cuda_jit,
                     .cpu_deterministic = FLAGS_cpu_deterministic,
                     .check_nan_inf = FLAGS_check_nan_inf,
                     .benchmark = FLAGS_benchmark,

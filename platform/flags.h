@@ -14,6 +14,7 @@ struct Settings {
   int threads = 1;
   int64_t simd = 0;  // The id of a SimdTarget.
   bool allow_tf32 = false;
+  bool cuda_jit = true;
   bool cpu_deterministic = false;
 
   bool check_nan_inf = false;

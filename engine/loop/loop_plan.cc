@@ -42,10 +42,11 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   AddTapes(spec.op);
   if (spec.op.attrs.contains("read_finals")) MarkLookingAhead(spec.op.Ints("read_finals"));
 
-  const std::vector<Call>& step = calls(Stage::kStep);
-  if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
-      step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
-    whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
+  if (spec.settings.optimize && !needs_frame && std::ranges::none_of(memories, &Memory::eager)) {
+    std::vector<KernelSpec> step;
+    for (const Call& call : calls(Stage::kStep))
+      step.push_back({program, call.op.op(), spec.device, spec.settings});
+    fused_steps = FuseSteps(step);
   }
 }
 

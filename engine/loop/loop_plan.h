@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <optional>
+#include <memory>
 #include <vector>
 
-#include "engine/row_program/interpreter.h"
+#include "engine/loop/fused_steps.h"
 #include "framework/runtime/kernel.h"
 
 namespace lodrt {
@@ -81,8 +81,7 @@ struct LoopPlan {
   std::vector<Tape> tapes;
   bool retraces = false;  // Whether it reads those, and so runs their writer's schedule backwards.
 
-  // Set if a step is one row program and nothing else, so that one call can run many steps.
-  std::optional<RowInterpreter> whole_step;
+  std::unique_ptr<const FusedSteps> fused_steps;  // Null if the steps cannot run in one call.
 
   bool needs_frame = false;
   size_t max_operands = 0;

@@ -192,11 +192,7 @@ class Worker {
   // A step's sequences are a prefix of those of the step before. So a memory reads that step's
   // update where it lies, and the steps copy nothing.
   void RunSteps() {
-    if (plan_.whole_step && context_.watcher == nullptr &&
-        context_.ThreadsFor(schedule_.batch_sizes().front(),
-                            plan_.calls(Stage::kStep)[0].op.row_cost()) == 1) {
-      return RunStepsInOneCall();
-    }
+    const FusedSteps* fused = context_.watcher == nullptr ? plan_.fused_steps.get() : nullptr;
     int64_t first = 0;
     int64_t previous = 0;
     const auto sizes = schedule_.batch_sizes();
@@ -208,6 +204,8 @@ class Worker {
         if (memory.eager)
           device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
       }
+      if (fused != nullptr && fused->Pays(context_, rows))
+        return fused->Run(context_, StepOperands(first), sizes.subspan(step));
       RunStep(first, rows, step + 1 < sizes.size() ? sizes[step + 1] : schedule_.continuing());
       previous = first;
       first += rows;
@@ -249,18 +247,20 @@ class Worker {
     throw;
   }
 
-  void RunStepsInOneCall() const {
-    const auto floats = [&](int slot) { return reinterpret_cast<float*>(At(slot)); };
-    const std::vector<int>& slots = plan_.calls(Stage::kStep)[0].slots;
-    RowInterpreter::StepOperand operands[kMaxRowOperands];
-    std::ranges::transform(slots, operands, [&](int slot) -> RowInterpreter::StepOperand {
-      const auto memory = std::ranges::find(plan_.memories, slot, &LoopPlan::Memory::value);
-      const bool lags = memory != plan_.memories.end();
-      const int later = lags ? memory->update : slot;
-      return {floats(lags ? memory->carry : slot), floats(later),
-              places_[later].advance / int64_t{sizeof(float)}, lags};
-    });
-    plan_.whole_step->RunSteps({operands, slots.size()}, schedule_.batch_sizes());
+  // For the steps from the one that starts at row `first`, whose memories are in place.
+  std::span<const StepOperand> StepOperands(int64_t first) {
+    const auto floats = [&](int slot) { return reinterpret_cast<float*>(At(slot, first)); };
+    step_operands_.clear();
+    for (const LoopPlan::Call& call : plan_.calls(Stage::kStep)) {
+      for (const int slot : call.slots) {
+        const auto memory = std::ranges::find(plan_.memories, slot, &LoopPlan::Memory::value);
+        const bool lags = memory != plan_.memories.end();
+        const int later = lags ? memory->update : slot;
+        step_operands_.push_back(
+            {floats(slot), floats(later), places_[later].advance / int64_t{sizeof(float)}, lags});
+      }
+    }
+    return step_operands_;
   }
 
   // Fills the histories that later work reads, and then moves each last update to the carry.
@@ -374,6 +374,7 @@ class Worker {
   Buffer workspace_;
   std::vector<Place> places_;
   std::vector<View> views_;
+  std::vector<StepOperand> step_operands_;
   Indices group_;  // The sequences that step together now.
   std::vector<LoDTensor> deep_statics_;
   LoopPartial result_;

@@ -9,18 +9,18 @@
 
 namespace lodrt {
 
+// An input or an output over consecutive steps, whose rows are numbered in step order.
+struct StepOperand {
+  float* first;     // Where the first step has it.
+  float* data;      // A later step that starts at row r has it at data + r * advance.
+  int64_t advance;  // 0 if every step uses the same place.
+  bool lags;        // Whether r is that of the step before, as for a memory.
+};
+
 // A row program, ready for one instruction set of the CPU. A row's result does not depend on the
 // rows that run with it.
 class RowInterpreter {
  public:
-  // An input or an output over consecutive steps, whose rows are numbered in step order.
-  struct StepOperand {
-    float* first;     // Where the first step has it.
-    float* data;      // A later step that starts at row r has it at data + r * advance.
-    int64_t advance;  // 0 if every step uses the same place.
-    bool lags;        // Whether r is that of the step before, as for a memory.
-  };
-
   RowInterpreter(const RowProgram& program, int64_t simd_target);
 
   // Runs the rows from `begin` to `end`.

@@ -100,12 +100,15 @@ void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
   for (const Step& step : steps_) {
     CheckInterrupt();
     const int count = static_cast<int>(step.ops.size());
-    if (count > 1 && WorthThreads(step.ops, context, frame)) {
+    if (count == 1) {
+      step.ops[0].Run(context, frame);
+    } else if (WorthThreads(step.ops, context, frame)) {
       const RunContext share = context.Share(count);
       const auto task = [&](int i) { step.ops[i].Run(share, frame); };
       RunTasks(count, context.run_threads, std::cref(task));
     } else {
-      for (const CompiledOp& op : step.ops) op.Run(context, frame);
+      const auto task = [&](int i) { step.ops[i].Run(context, frame); };
+      context.device.Overlap(count, std::cref(task));
     }
     if (context.watcher != nullptr) [[unlikely]]
       context.watcher->Retire(frame, step.dead);

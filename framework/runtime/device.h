@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -52,6 +53,12 @@ class Device {
 
   virtual void Zero(std::byte* out, int64_t bytes) const = 0;
   virtual void Copy(std::byte* out, const std::byte* in, int64_t bytes) const = 0;
+
+  // Calls task(0) to task(count - 1) in turn, on this thread. They must not depend on each other,
+  // as a device that queues work may run theirs side by side.
+  virtual void Overlap(int count, const std::function<void(int)>& task) const {
+    for (int i = 0; i < count; ++i) task(i);
+  }
 
   // The CPU needs none of the next five: its kernels are called directly, and throw.
   virtual void Enqueue(const Launch& /*launch*/) const {}

@@ -19,7 +19,8 @@ Settings PlanningSettings() {
 }
 
 PlanVariant VariantOf(const Settings& settings) {
-  return {settings.optimize, settings.allow_tf32, settings.simd, settings.check_nan_inf};
+  return {settings.optimize, settings.allow_tf32, settings.cuda_jit, settings.simd,
+          settings.check_nan_inf};
 }
 
 Plan::Plan(const Program& source, const Vars& fetches, bool training, const Device& device,

@@ -11,7 +11,7 @@ namespace lodrt {
 
 // The current flags as a new plan takes them. Settings of one variant give the same plan.
 Settings PlanningSettings();
-using PlanVariant = std::tuple<bool, bool, int64_t, bool>;
+using PlanVariant = std::tuple<bool, bool, bool, int64_t, bool>;
 PlanVariant VariantOf(const Settings& settings);
 
 // How to compute some variables of a program: the passes have run, the kernels are chosen, and

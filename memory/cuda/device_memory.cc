@@ -10,8 +10,15 @@
 namespace lodrt::cuda {
 namespace {
 
-// Small uploads, such as a loop's row numbers, share pinned blocks of this size.
+// Uploads go through pinned blocks of this size. Small ones, such as a loop's row numbers, share a
+// block. A large one takes many, and the GPU reads each while the host fills the next.
 constexpr int64_t kBlockBytes = 1 << 20;
+
+// A result of this size stays in the pinned memory that it came to, as a second copy would take
+// several times as long as the first. But pinned memory cannot be swapped out, so only so much
+// does.
+constexpr int64_t kLargeResultBytes = 64 << 10;
+constexpr int64_t kPinnedBudget = 512 << 20;
 
 // The pool answers a refusal by emptying its cache and asking again.
 void* BlockOrNull(cudaError_t status, void* block) {
@@ -69,7 +76,7 @@ MemoryPool& DevicePool() {
       .release =
           [](void* block) {
             const Context context;
-            cudaStreamSynchronize(context.stream());  // Queued work may still use it.
+            cudaDeviceSynchronize();  // Queued work may still use it.
             cudaFree(block);
           },
       .limit = GpuMemoryLimit,
@@ -79,40 +86,48 @@ MemoryPool& DevicePool() {
             const Context context;
             Check(cudaMemsetAsync(block, byte, bytes, context.stream()), "filling memory");
           },
+      .shelf = Fork::Branch,
   });
   return *pool;
 }
 
 void CopyToDevice(std::byte* out, std::span<const std::byte> in) {
-  if (in.empty()) return;
   const Context context;
   Staging& staging = GetStaging();
   const std::lock_guard lock(staging.mutex);
-  const int64_t bytes = RoundUp(std::ssize(in), kAlignment);
-  if (std::ssize(staging.unused) < bytes) {
-    const int64_t size = std::max(bytes, kBlockBytes);
-    staging.unused =
-        std::span(staging.blocks.emplace_back(PinnedPool().Allocate(size)).get(), size);
+  for (int64_t first = 0; first < std::ssize(in); first += kBlockBytes) {
+    const int64_t bytes = std::min(kBlockBytes, std::ssize(in) - first);
+    if (std::ssize(staging.unused) < bytes) {
+      staging.blocks.push_back(PinnedPool().Allocate(kBlockBytes));
+      staging.unused = std::span(staging.blocks.back().get(), kBlockBytes);
+    }
+    std::byte* pinned = staging.unused.data();
+    staging.unused = staging.unused.subspan(RoundUp(bytes, kAlignment));
+    std::copy_n(in.data() + first, bytes, pinned);
+    Check(cudaMemcpyAsync(out + first, pinned, bytes, cudaMemcpyHostToDevice, context.stream()),
+          "copying to the GPU");
   }
-  std::byte* pinned = staging.unused.data();
-  staging.unused = staging.unused.subspan(bytes);
-  std::ranges::copy(in, pinned);
-  Check(cudaMemcpyAsync(out, pinned, in.size(), cudaMemcpyHostToDevice, context.stream()),
-        "copying to the GPU");
 }
 
-void CopyToHost(std::span<std::byte> out, const std::byte* in) {
-  if (out.empty()) return;
+Buffer CopyToHost(const std::byte* in, int64_t bytes) {
+  if (bytes == 0) return HostPool().Allocate(0);
   const Context context;
   Staging& staging = GetStaging();
   const std::lock_guard lock(staging.mutex);
-  const Buffer pinned = PinnedPool().Allocate(std::ssize(out));
-  Check(cudaMemcpyAsync(pinned.get(), in, out.size(), cudaMemcpyDeviceToHost, context.stream()),
+  const bool waits_for_all = !Fork::IsOpen();
+  Buffer pinned = PinnedPool().Allocate(bytes);
+  Check(cudaMemcpyAsync(pinned.get(), in, bytes, cudaMemcpyDeviceToHost, context.stream()),
         "copying from the GPU");
   Check(cudaStreamSynchronize(context.stream()), "running kernels");
-  std::copy_n(pinned.get(), out.size(), out.begin());
-  staging.blocks.clear();
-  staging.unused = {};
+  if (waits_for_all) {
+    staging.blocks.clear();
+    staging.unused = {};
+  }
+  if (bytes >= kLargeResultBytes && PinnedPool().statistics().used_bytes <= kPinnedBudget)
+    return pinned;
+  Buffer copy = HostPool().Allocate(bytes);
+  std::copy_n(pinned.get(), bytes, copy.get());
+  return copy;
 }
 
 }  // namespace lodrt::cuda

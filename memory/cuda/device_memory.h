@@ -14,7 +14,7 @@ MemoryPool& DevicePool();
 // pinned memory, which is kept until the next CopyToHost.
 void CopyToDevice(std::byte* out, std::span<const std::byte> in);
 
-// Waits for all queued work, and for the copy.
-void CopyToHost(std::span<std::byte> out, const std::byte* in);
+// Waits for the work that is queued before it, and returns a copy in host memory.
+Buffer CopyToHost(const std::byte* in, int64_t bytes);
 
 }  // namespace lodrt::cuda

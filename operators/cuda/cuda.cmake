@@ -13,6 +13,26 @@ list(PREPEND kernel_headers operators/primitives/cuda/lanes.cuh)
 list(TRANSFORM kernel_headers REPLACE ".+" "#include \"\\0\"\n")
 list(JOIN kernel_headers "" all_kernels)
 
+# NVRTC compiles kernels where there are no sources, so the library holds the text of its headers.
+set(jit_names "")
+set(jit_texts "")
+macro(embed_header name path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(APPEND jit_names "\"${name}\",\n")
+  string(APPEND jit_texts "R\"header(${text})header\",\n")
+endmacro()
+foreach(name cmath cstdint type_traits)
+  embed_header(${name} operators/primitives/cuda/jit_std.cuh)
+endforeach()
+foreach(path engine/loop/cuda/persistent_steps.cuh engine/row_program/cuda/row_source.cuh
+    operators/primitives/elementwise_table.h operators/primitives/portable.h
+    operators/primitives/scalar_math.h)
+  embed_header(${path} ${path})
+endforeach()
+file(CONFIGURE OUTPUT jit/jit_headers.h @ONLY CONTENT
+  "const char* const kJitHeaderNames[] = {@jit_names@};\nconst char* const kJitHeaderTexts[] = {@jit_texts@};\n")
+
 if(LODRT_CUDA STREQUAL "AUTO")
   find_package(CUDAToolkit 13 QUIET)
 elseif(LODRT_CUDA)
@@ -23,9 +43,10 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-# Machine code for Ampere and Hopper, and PTX that later GPUs compile when they load it.
-if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+# Machine code for Ampere and Hopper. Turing, the oldest GPU of CUDA 13, and those after Hopper
+# compile the PTX when they load it. CMake reads $CUDAARCHS if the variable is left unset.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
@@ -39,7 +60,9 @@ set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
 file(CONFIGURE OUTPUT kernels.cu CONTENT "${all_kernels}")
 add_library(lodrt_cuda SHARED ${cuda_sources} ${PROJECT_BINARY_DIR}/kernels.cu)
-target_link_libraries(lodrt_cuda PRIVATE lodrt CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
+target_include_directories(lodrt_cuda PRIVATE ${PROJECT_BINARY_DIR}/jit)
+target_link_libraries(lodrt_cuda PRIVATE
+  lodrt CUDA::cudart_static CUDA::cublas CUDA::cublasLt CUDA::nvrtc)
 target_link_options(lodrt_cuda PRIVATE LINKER:--no-undefined)
 target_compile_options(lodrt_cuda PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo -Werror=all-warnings>)

@@ -30,9 +30,7 @@ class CudaDevice final : public Device {
   }
 
   LoDTensor ToHost(LoDTensor tensor) const override {
-    LoDTensor host = tensor.WithBuffer(HostPool().Allocate(tensor.bytes()));
-    CopyToHost(std::span(host.data(), host.bytes()), tensor.data());
-    return host;
+    return tensor.WithBuffer(CopyToHost(tensor.data(), tensor.bytes()));
   }
 
   void Zero(std::byte* out, int64_t bytes) const override {
@@ -47,6 +45,15 @@ class CudaDevice final : public Device {
 
     Check(cudaMemcpyAsync(out, in, bytes, cudaMemcpyDeviceToDevice, context.stream()),
           "copying memory");
+  }
+
+  void Overlap(int count, const std::function<void(int)>& task) const override {
+    if (Fork::IsOpen()) return Device::Overlap(count, task);
+    Fork fork;
+    for (int i = 0; i < count; ++i) {
+      fork.Enter(i % 2);
+      task(i);
+    }
   }
 
   void Enqueue(const Launch& launch) const override { cuda::Enqueue(launch); }
@@ -71,8 +78,8 @@ class CudaDevice final : public Device {
   }
 
   std::optional<Fault> TakeFault() const override {
-    FaultRecord record{};
-    CopyToHost(std::as_writable_bytes(std::span(&record, 1)), faults_.get());
+    const Buffer copy = CopyToHost(faults_.get(), sizeof(FaultRecord));
+    const auto& record = *reinterpret_cast<const FaultRecord*>(copy.get());
     return record.taken != 0 ? std::optional(record.fault) : std::nullopt;
   }
 

@@ -9,18 +9,28 @@
 namespace lodrt::cuda {
 namespace {
 
+cudaStream_t MakeStream() {
+  cudaStream_t stream = nullptr;
+  Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
+  return stream;
+}
+
+// Each stream has its own, and with it its own workspace.
+cublasHandle_t MakeBlas(cudaStream_t stream) {
+  cublasHandle_t blas = nullptr;
+  Check(cublasCreate(&blas), "starting cuBLAS");
+  Check(cublasSetStream(blas, stream), "starting cuBLAS");
+  return blas;
+}
+
 struct Handles {
   Handles() {
-    Check(cudaStreamCreateWithFlags(&own_stream, cudaStreamNonBlocking), "making a stream");
     Check(cudaEventCreateWithFlags(&hand_over, cudaEventDisableTiming), "making a stream");
-    Check(cublasCreate(&blas), "starting cuBLAS");
-    Check(cublasSetStream(blas, own_stream), "starting cuBLAS");
-    stream = own_stream;
   }
 
-  void Order(cudaStream_t earlier, cudaStream_t later) const {
-    Check(cudaEventRecord(hand_over, earlier), "changing streams");
-    Check(cudaStreamWaitEvent(later, hand_over, 0), "changing streams");
+  cudaError_t Order(cudaStream_t earlier, cudaStream_t later) const {
+    const cudaError_t status = cudaEventRecord(hand_over, earlier);
+    return status != cudaSuccess ? status : cudaStreamWaitEvent(later, hand_over, 0);
   }
 
   void Use(cudaStream_t next) {
@@ -29,12 +39,19 @@ struct Handles {
     stream = next;
   }
 
-  cudaStream_t own_stream = nullptr;
+  cudaStream_t own_stream = MakeStream();
   std::set<cudaStream_t> lent;
-  std::atomic<cudaStream_t> stream = nullptr;
+  std::atomic<cudaStream_t> stream = own_stream;
+  cublasHandle_t blas = MakeBlas(own_stream);
   cudaEvent_t hand_over = nullptr;
-  cublasHandle_t blas = nullptr;
+
+  // Branch 1 of a fork.
+  cudaStream_t side_stream = MakeStream();
+  cublasHandle_t side_blas = MakeBlas(side_stream);
 };
+
+std::atomic<bool> is_forked = false;
+thread_local int current_branch = 0;
 
 int ChooseGpu() {
   int count = 0;
@@ -50,6 +67,44 @@ int ChooseGpu() {
                 "The flag selected_gpus asks for GPU {}, but the GPUs here are 0 to {}.", gpu,
                 count - 1);
   return gpu;
+}
+
+template <typename Function>
+Function* FromDriver(const char* name) {
+  void* function = nullptr;
+  Check(cudaGetDriverEntryPointByVersion(name, &function, CUDART_VERSION, cudaEnableDefault),
+        "opening the driver");
+  return reinterpret_cast<Function*>(function);
+}
+
+// A thread that has never used CUDA counts as being on GPU 0, and cudaSetDevice back to there would
+// make a context of about 500 MiB. The driver can put back exactly what the thread had, even
+// nothing.
+struct ChosenGpu {
+  ChosenGpu() {
+    void* previous = nullptr;
+    get_context(&previous);
+    Check(cudaSetDevice(number), "choosing the GPU");
+    get_context(&context);
+    set_context(previous);
+  }
+
+  const int number = ChooseGpu();
+  int (*const get_context)(void**) = FromDriver<int(void**)>("cuCtxGetCurrent");
+  int (*const set_context)(void*) = FromDriver<int(void*)>("cuCtxSetCurrent");
+  void* context = nullptr;
+};
+
+// Memory and streams belong to one GPU, so the first choice that is not refused is final.
+const ChosenGpu& Chosen() {
+  static const ChosenGpu gpu;
+  return gpu;
+}
+
+int Attribute(cudaDeviceAttr attribute) {
+  int value = 0;
+  Check(cudaDeviceGetAttribute(&value, attribute, Chosen().number), "asking what the GPU can do");
+  return value;
 }
 
 // Never destroyed.
@@ -74,41 +129,63 @@ void Check(cublasStatus_t status, const char* action) {
 }
 
 Context::Context() {
-  // Memory and streams belong to one GPU, so the first choice that is not refused is final.
-  static const int gpu = ChooseGpu();
-  gpu_ = gpu;
-  Check(cudaGetDevice(&previous_gpu_), "choosing the GPU");
-  if (previous_gpu_ != gpu) Check(cudaSetDevice(gpu), "choosing the GPU");
+  const ChosenGpu& gpu = Chosen();
+  gpu.get_context(&previous_);
+  if (previous_ != gpu.context) gpu.set_context(gpu.context);
 }
 
 Context::~Context() {
-  if (previous_gpu_ != gpu_) cudaSetDevice(previous_gpu_);
+  if (previous_ != Chosen().context) Chosen().set_context(previous_);
 }
+
+int Context::gpu() const { return Chosen().number; }
 
 int Context::ComputeCapability() const {
-  const auto read = [&](cudaDeviceAttr attribute) {
-    int value = 0;
-    Check(cudaDeviceGetAttribute(&value, attribute, gpu_), "asking what the GPU can do");
-    return value;
-  };
-  return 10 * read(cudaDevAttrComputeCapabilityMajor) + read(cudaDevAttrComputeCapabilityMinor);
+  return 10 * Attribute(cudaDevAttrComputeCapabilityMajor) +
+         Attribute(cudaDevAttrComputeCapabilityMinor);
 }
 
-cudaStream_t Context::stream() const { return GetHandles().stream; }
-cublasHandle_t Context::blas() const { return GetHandles().blas; }
+int Context::Multiprocessors() const { return Attribute(cudaDevAttrMultiProcessorCount); }
+
+cudaStream_t Context::stream() const {
+  return current_branch == 0 ? GetHandles().stream.load() : GetHandles().side_stream;
+}
+
+cublasHandle_t Context::blas() const {
+  return current_branch == 0 ? GetHandles().blas : GetHandles().side_blas;
+}
 
 void Context::UseStream(cudaStream_t stream) const {
   Handles& handles = GetHandles();
   handles.lent.insert(stream);
-  handles.Order(handles.own_stream, stream);
+  Check(handles.Order(handles.own_stream, stream), "changing streams");
   handles.Use(stream);
 }
 
 // A lender may have queued a read of our result, and dropped it, long after its call.
 void Context::UseOwnStream() const {
   Handles& handles = GetHandles();
-  for (cudaStream_t stream : handles.lent) handles.Order(stream, handles.own_stream);
+  for (cudaStream_t stream : handles.lent)
+    Check(handles.Order(stream, handles.own_stream), "changing streams");
   handles.Use(handles.own_stream);
 }
+
+Fork::Fork() {
+  const Handles& handles = GetHandles();
+  Check(handles.Order(handles.stream, handles.side_stream), "changing streams");
+  is_forked = true;
+}
+
+// Only a GPU that has failed refuses this, and the next call then says so.
+Fork::~Fork() {
+  const Handles& handles = GetHandles();
+  handles.Order(handles.side_stream, handles.stream);
+  current_branch = 0;
+  is_forked = false;
+}
+
+void Fork::Enter(int branch) { current_branch = branch; }
+bool Fork::IsOpen() { return is_forked; }
+int64_t Fork::Branch() { return current_branch; }
 
 }  // namespace lodrt::cuda

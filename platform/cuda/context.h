@@ -3,6 +3,8 @@
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 
+#include <cstdint>
+
 namespace lodrt::cuda {
 
 // Each throws unless the call succeeded. `action` completes "while ...".
@@ -20,13 +22,14 @@ class Context {
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
-  int gpu() const { return gpu_; }
+  int gpu() const;
 
   // Such as 89 for 8.9.
   int ComputeCapability() const;
+  int Multiprocessors() const;
 
-  // All work goes to one stream at a time, and each waits for the one before it. So memory can be
-  // reused as soon as the host is done with it.
+  // Outside a Fork, all work goes to one stream at a time, and each waits for the one before it.
+  // So memory can be reused as soon as the host is done with it.
   cudaStream_t stream() const;
 
   // The rest is only for the thread that holds the device's run lock. A run starts on our own
@@ -36,8 +39,31 @@ class Context {
   cublasHandle_t blas() const;
 
  private:
-  int gpu_ = 0;
-  int previous_gpu_ = 0;
+  void* previous_ = nullptr;  // The driver's context.
+};
+
+// While it lives, the thread that holds the run lock has two branches whose work may run side by
+// side: 0 is the run's stream, and 1 is another. Both start behind all earlier work, and later work
+// waits for both. Memory that one branch frees must not serve the other, so each has its own shelf
+// in the pool.
+class Fork {
+ public:
+  Fork();
+  ~Fork();
+
+  Fork(const Fork&) = delete;
+  Fork& operator=(const Fork&) = delete;
+
+  void Enter(int branch);
+
+  // Whether any thread has one.
+  static bool IsOpen();
+
+  // That of the calling thread, which is 0 outside a fork.
+  static int64_t Branch();
+
+ private:
+  const Context context_;
 };
 
 }  // namespace lodrt::cuda

@@ -13,7 +13,10 @@ def _needs_cuda(device):
 
 
 class Counters(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in ("launches", "copies", "waits", "allocations")]
+    _fields_ = [
+        (name, ctypes.c_int64)
+        for name in ("launches", "copies", "waits", "allocations", "on_default", "on_side_stream")
+    ]
 
 
 @pytest.fixture

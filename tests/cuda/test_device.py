@@ -155,7 +155,9 @@ def calls_of_run(counters, executor, program, feed, fetch):
     ("layer", "trains", "per_step"),
     [(lr.nn.LSTM, False, 2), (lr.nn.GRU, False, 2), (lr.nn.LSTM, True, 4), (lr.nn.GRU, True, 5)],
 )
-def test_a_step_has_few_launches_and_never_waits(counters, layer, trains, per_step):
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_step_has_few_launches_and_never_waits(counters, flags, jit, layer, trains, per_step):
+    flags(cuda_jit=jit)
     with lr.Program() as program:
         outputs, _ = layer(4)(lr.data("x", [4], lod_level=1))
         fetch = [lr.optim.SGD(0.1).minimize(lr.sum(outputs)) if trains else outputs]
@@ -164,7 +166,8 @@ def test_a_step_has_few_launches_and_never_waits(counters, layer, trains, per_st
         calls_of_run(counters, executor, program, {"x": [np.ones((n, 4)), np.ones((3, 4))]}, fetch)
         for n in (40, 90)
     )
-    assert long == short | {"launches": short["launches"] + 50 * per_step, "allocations": 0}
+    launches = short["launches"] + (0 if jit else 50 * per_step)
+    assert long == short | {"launches": launches, "allocations": 0}
 
 
 def test_attention_and_an_inner_loop_never_wait_either(counters):

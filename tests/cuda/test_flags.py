@@ -17,10 +17,11 @@ try:
 except lr.Error as error:
     print(error)
 """
-PRINT_WAITS = """
+PRINT_COUNTER = """
 import ctypes
-print((ctypes.c_int64 * 4).in_dll(ctypes.CDLL("liblodrt_cuda.so"), "lodrt_emulation_counters")[2])
+print((ctypes.c_int64 * 7).in_dll(ctypes.CDLL("liblodrt_cuda.so"), "lodrt_emulation_counters")[{}])
 """
+PRINT_WAITS, PRINT_CONTEXTS = PRINT_COUNTER.format(2), PRINT_COUNTER.format(6)
 
 
 def double_with(then="", **variables):
@@ -34,6 +35,12 @@ def double_with(then="", **variables):
 def test_the_first_of_the_selected_gpus_does_the_work():
     assert double_with(LODRT_EMULATE_GPU_1="", FLAGS_selected_gpus="1,0") == "[8.]\n"
     assert double_with(LODRT_EMULATE_GPU_1="") != "[8.]\n"
+
+
+@pytest.mark.usefixtures("counters")
+def test_no_other_gpu_gets_a_context():
+    output = double_with(PRINT_CONTEXTS, LODRT_EMULATE_GPU_1="", FLAGS_selected_gpus="1")
+    assert int(output.split()[-1]) == 0b10
 
 
 def test_a_gpu_that_is_not_there_is_an_error():

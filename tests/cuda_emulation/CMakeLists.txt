@@ -8,9 +8,11 @@ file(CONFIGURE OUTPUT kernels.cc
   CONTENT "#define __CUDA_ARCH__ 800\n${all_kernels}#include \"tests/operators/primitives/tuple_kernels.h\"\n")
 add_library(lodrt_cuda_emulated SHARED
   ${cuda_sources} ${CMAKE_CURRENT_BINARY_DIR}/kernels.cc
-  cublas.cc cublas_lt.cc nccl.cc process.cc runtime.cc threads.cc)
+  cublas.cc cublas_lt.cc nccl.cc nvrtc.cc process.cc runtime.cc streams.cc threads.cc)
 set_target_properties(lodrt_cuda_emulated PROPERTIES OUTPUT_NAME lodrt_cuda)
-target_include_directories(lodrt_cuda_emulated PRIVATE include)
+target_include_directories(lodrt_cuda_emulated PRIVATE include ${PROJECT_BINARY_DIR}/jit)
+set_source_files_properties(nvrtc.cc PROPERTIES COMPILE_DEFINITIONS
+  "LODRT_COMPILER=\"${CMAKE_CXX_COMPILER}\";LODRT_BUILT_INS=\"${CMAKE_CURRENT_SOURCE_DIR}/nvrtc_built_ins.h\"")
 target_link_libraries(lodrt_cuda_emulated PRIVATE lodrt Boost::context)
 target_link_options(lodrt_cuda_emulated PRIVATE LINKER:-Bsymbolic LINKER:--no-undefined)
 

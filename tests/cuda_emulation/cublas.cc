@@ -11,7 +11,7 @@ using lodrt::emulation::Memory;
 
 struct EmulatedBlas {
   cudaStream_t stream = nullptr;
-} only_handle;
+};
 
 namespace {
 
@@ -74,12 +74,12 @@ const char* cublasGetStatusString(cublasStatus_t status) {
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  *handle = &only_handle;
+  *handle = new EmulatedBlas;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  if (handle != &only_handle) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   handle->stream = stream;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -90,7 +90,7 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t op_a,
                                const void* b, cudaDataType b_type, int64_t ldb, const void* beta,
                                void* c, cudaDataType c_type, int64_t ldc,
                                cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  if (handle != &only_handle || !IsUsable(handle->stream)) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (handle == nullptr || !IsUsable(handle->stream)) return CUBLAS_STATUS_NOT_INITIALIZED;
   const bool wide = compute == CUBLAS_COMPUTE_64F;
   if (a_type != b_type || a_type != c_type || wide != (a_type == CUDA_R_64F))
     return CUBLAS_STATUS_NOT_SUPPORTED;

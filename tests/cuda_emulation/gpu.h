@@ -10,12 +10,15 @@
 //   - A host pointer in a kernel finds none of the host's data, but for pinned memory.
 //   - Queued work runs as late as it may, when the host waits. So a buffer that is freed or reused
 //     too early gives wrong results.
+//   - The work of two streams that run side by side takes turns, call by call.
 //   - New device and shared memory holds NaN, and threads take turns in alternating order, so
 //     a missing initialisation or barrier gives wrong results too.
 // It says nothing of speed, and cannot show faults of nvcc, of the driver or of true parallelism.
 namespace lodrt::emulation {
 
 // From the host.
+
+inline constexpr int kMultiprocessors = 8;
 
 enum class Memory { kDevice, kPinned };
 
@@ -26,14 +29,26 @@ bool Free(Memory memory, void* block);
 // Whether all the bytes lie in one live allocation.
 bool Holds(Memory memory, const void* first, size_t bytes);
 
+// SendBytes puts a call in the GPU's one queue. QueueBytes does too, but holds it back while two
+// streams run side by side.
+void SendBytes(void (*run)(const void*), const void* closure, size_t bytes);
 void QueueBytes(void (*run)(const void*), const void* closure, size_t bytes);
 
-// Queues a call in the GPU's process, which gets a copy of the closure.
+template <typename Work>
+void CallClosure(const void* closure) {
+  static_assert(std::is_trivially_copyable_v<Work>);
+  (*static_cast<const Work*>(closure))();
+}
+
+// The same two for a closure, of which the GPU's process gets a copy.
 template <typename Work>
 void Queue(const Work& work) {
-  static_assert(std::is_trivially_copyable_v<Work>);
-  QueueBytes([](const void* closure) { (*static_cast<const Work*>(closure))(); }, &work,
-             sizeof(Work));
+  QueueBytes(CallClosure<Work>, &work, sizeof(Work));
+}
+
+template <typename Work>
+void Send(const Work& work) {
+  SendBytes(CallClosure<Work>, &work, sizeof(Work));
 }
 
 // Runs what is queued. Returns false, from then on, if the GPU's process has crashed.
@@ -53,6 +68,14 @@ inline Dim3 gridDim, blockDim, blockIdx, threadIdx;
 void RunGrid(Dim3 grid, Dim3 block, size_t shared_bytes, const std::function<void()>& thread);
 void WaitForBlock();
 
+// The same, for blocks that all run at once. They take turns at WaitForOtherBlocks.
+void RunCooperativeGrid(Dim3 grid, Dim3 block, size_t shared_bytes,
+                        const std::function<void()>& thread);
+void WaitForOtherBlocks();
+
+// The dynamic shared memory of the running block.
+inline void* block_shared_memory = nullptr;
+
 // Crashes the GPU's process, with a message, unless `condition` holds.
 void Require(bool condition, const char* message);
 
@@ -65,5 +88,7 @@ struct EmulationCounters {
   int64_t waits;
   int64_t allocations;
   int64_t on_default_stream;  // Launches, copies and waits.
+  int64_t on_side_stream;     // Likewise, beside the work of another stream.
+  int64_t contexts;           // The GPUs that have one, each as a bit.
 };
 extern "C" EmulationCounters lodrt_emulation_counters;

@@ -148,7 +148,7 @@ bool Holds(Memory memory, const void* first, size_t bytes) {
   return GetGpu().Of(memory).Holds(static_cast<const char*>(first), bytes);
 }
 
-void QueueBytes(void (*run)(const void*), const void* closure, size_t bytes) {
+void SendBytes(void (*run)(const void*), const void* closure, size_t bytes) {
   Gpu& gpu = GetGpu();
   const std::lock_guard lock(gpu.mutex);
   const size_t size = (bytes + sizeof(Command) - 1) / sizeof(Command);

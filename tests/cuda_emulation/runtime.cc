@@ -1,4 +1,5 @@
-// The CUDA runtime's calls, each with the checks that its documentation gives.
+// The CUDA runtime's calls on devices, memory and launches, each with the checks that its
+// documentation gives.
 
 #include <cuda_runtime.h>
 
@@ -11,44 +12,36 @@ using lodrt::emulation::Holds;
 using lodrt::emulation::Memory;
 using lodrt::emulation::Queue;
 
-// There is one queue, so work is refused on a stream that is not ordered behind all earlier work.
-// A stream and an event hold how much of that work they are behind.
-struct EmulatedStream {
-  int64_t behind = 0;
-} made_stream, default_stream;
-
-struct EmulatedEvent {
-  int64_t behind = 0;
-} only_event;
-
-int64_t work_so_far = 0;
-
-EmulatedStream* Find(cudaStream_t stream) {
-  return stream == nullptr ? &default_stream : stream == &made_stream ? stream : nullptr;
-}
-
 // There are two GPUs, but only one works: the first, or with LODRT_EMULATE_GPU_1 the second.
 const int kWorkingDevice = std::getenv("LODRT_EMULATE_GPU_1") != nullptr ? 1 : 0;
-thread_local int current_device = 0;
 
-bool IsUsable(cudaStream_t stream) {
-  EmulatedStream* found = Find(stream);
-  if (found == nullptr || found->behind != work_so_far || current_device != kWorkingDevice)
-    return false;
-  found->behind = ++work_so_far;
-  if (found == &default_stream) ++lodrt_emulation_counters.on_default_stream;
-  return true;
-}
+// A thread's context is the address of one of these, or null.
+std::array<int, 2> contexts = {0, 1};
+thread_local int* current_context = nullptr;
+
+bool IsOnWorkingDevice() { return current_context == &contexts[kWorkingDevice]; }
 
 cudaError_t cudaGetDevice(int* device) {
-  *device = current_device;
+  *device = current_context != nullptr ? *current_context : 0;
   return cudaSuccess;
 }
 
+// From CUDA 12 on, this makes the GPU's context at once.
 cudaError_t cudaSetDevice(int device) {
   if (device != 0 && device != 1) return cudaErrorInvalidValue;
-  current_device = device;
+  current_context = &contexts[device];
+  lodrt_emulation_counters.contexts |= 1 << device;
   return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned flags) {
+  const auto get = +[](int** context) { return *context = current_context, 0; };
+  const auto set = +[](int* context) { return current_context = context, 0; };
+  *function = nullptr;
+  if (std::strcmp(name, "cuCtxGetCurrent") == 0) *function = reinterpret_cast<void*>(get);
+  if (std::strcmp(name, "cuCtxSetCurrent") == 0) *function = reinterpret_cast<void*>(set);
+  return flags == cudaEnableDefault ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 const char* cudaGetErrorString(cudaError_t status) {
@@ -59,7 +52,8 @@ const char* cudaGetErrorString(cudaError_t status) {
                                  "invalid resource handle",
                                  "no CUDA-capable device is detected",
                                  "unspecified launch failure",
-                                 "device not ready"};
+                                 "device not ready",
+                                 "too many blocks in cooperative launch"};
   return kTexts.at(status);
 }
 
@@ -75,54 +69,15 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   if (device != kWorkingDevice) return cudaErrorInvalidValue;
   const int minor = std::getenv("LODRT_EMULATE_AMPERE") != nullptr ? 6 : 9;
-  *value = attribute == cudaDevAttrComputeCapabilityMajor ? 8 : minor;
+  *value = std::array{8, minor, lodrt::emulation::kMultiprocessors}.at(attribute);
   return cudaSuccess;
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  if (flags > cudaStreamNonBlocking) return cudaErrorInvalidValue;
-  *stream = &made_stream;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  if (flags != cudaEventDisableTiming) return cudaErrorInvalidValue;
-  *event = &only_event;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  if (event != &only_event || Find(stream) == nullptr) return cudaErrorInvalidResourceHandle;
-  event->behind = Find(stream)->behind;
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-  if (event != &only_event || Find(stream) == nullptr) return cudaErrorInvalidResourceHandle;
-  if (flags != 0) return cudaErrorInvalidValue;
-  Find(stream)->behind = std::max(Find(stream)->behind, event->behind);
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  if (!IsUsable(stream)) return cudaErrorInvalidResourceHandle;
-  ++lodrt_emulation_counters.waits;
-  return lodrt::emulation::Synchronize() ? cudaSuccess : cudaErrorLaunchFailure;
-}
-
-// The first time that the host asks, the GPU is still busy.
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  static bool busy = false;
-  busy = !busy;
-  return busy ? cudaErrorNotReady : cudaStreamSynchronize(stream);
 }
 
 cudaError_t cudaMalloc(void** block, size_t bytes) {
   ++lodrt_emulation_counters.allocations;
-  *block = current_device == kWorkingDevice ? lodrt::emulation::Allocate(Memory::kDevice, bytes)
-                                            : nullptr;
+  *block = IsOnWorkingDevice() ? lodrt::emulation::Allocate(Memory::kDevice, bytes) : nullptr;
   if (*block == nullptr) return cudaErrorMemoryAllocation;
-  Queue([out = *block, bytes] { std::memset(out, 0xFF, bytes); });
+  lodrt::emulation::Send([out = *block, bytes] { std::memset(out, 0xFF, bytes); });
   return cudaSuccess;
 }
 

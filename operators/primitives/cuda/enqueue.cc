@@ -5,9 +5,7 @@
 #include <typeindex>
 #include <unordered_map>
 
-#include "memory/cuda/device_memory.h"
 #include "operators/primitives/cuda/launchers.h"
-#include "platform/cuda/context.h"
 #include "platform/error.h"
 
 namespace lodrt::cuda {
@@ -16,9 +14,6 @@ namespace {
 // Enough blocks to fill any GPU several times over.
 constexpr int64_t kMaxBlocks = 16384;
 
-// A block gets 48 KiB without asking, and its reductions need a little of that.
-constexpr int64_t kMaxSharedBytes = 46 << 10;
-
 // The scratch of all teams together, when it is in global memory.
 constexpr int64_t kScratchBudget = 256 << 20;
 
@@ -26,8 +21,6 @@ std::unordered_map<std::type_index, Launcher>& Launchers() {
   static auto* const launchers = new std::unordered_map<std::type_index, Launcher>;
   return *launchers;
 }
-
-int64_t Parts(int64_t size, int64_t each) { return (size + each - 1) / each; }
 
 // A power of two that gives each lane about one tile.
 unsigned LanesFor(int64_t width, int64_t least) {
@@ -57,7 +50,7 @@ void Enqueue(const Launch& launch) {
 
   if (launcher.is_team) {
     int64_t blocks = std::min(launch.items, kMaxBlocks);
-    if (coverage.scratch_bytes <= kMaxSharedBytes) {
+    if (coverage.scratch_bytes <= kMaxSharedFloats * int64_t{sizeof(float)}) {
       config.dynamicSmemBytes = coverage.scratch_bytes;
     } else {
       blocks = std::min(blocks, Parts(kScratchBudget, coverage.scratch_bytes));
@@ -76,14 +69,7 @@ void Enqueue(const Launch& launch) {
     config.blockDim = dim3(lanes, items);
     config.gridDim = dim3(static_cast<unsigned>(blocks), static_cast<unsigned>(across));
   }
-  cudaError_t status = launcher.start(config, launch.kernel, coverage);
-  if (status ==
-      cudaErrorMemoryAllocation) {  // A kernel is loaded on first use, which takes memory.
-    cudaGetLastError();
-    DevicePool().Trim();
-    status = launcher.start(config, launch.kernel, coverage);
-  }
-  Check(status, "starting a kernel");
+  StartKernel([&] { return launcher.start(config, launch.kernel, coverage); });
 }
 
 }  // namespace lodrt::cuda

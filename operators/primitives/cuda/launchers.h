@@ -12,6 +12,11 @@ inline constexpr int kWarpSize = 32;
 inline constexpr int kBlockSize = 256;
 inline constexpr int kTile = 4;  // Four floats are one vector load.
 
+// A block gets 48 KiB without asking, and its reductions need a little of that.
+inline constexpr int64_t kMaxSharedFloats = (46 << 10) / sizeof(float);
+
+constexpr int64_t Parts(int64_t size, int64_t each) { return (size + each - 1) / each; }
+
 // How a grid covers the items of a launch. Blocks stride over the items, so any count fits.
 struct Coverage {
   int64_t items;

@@ -7,6 +7,8 @@
 
 #include "tests/cuda_emulation/gpu.h"
 
+#define CUDART_VERSION 13000
+
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(threads)
@@ -41,21 +43,39 @@ enum cudaError_t {
   cudaErrorNoDevice,
   cudaErrorLaunchFailure,
   cudaErrorNotReady,
+  cudaErrorCooperativeLaunchTooLarge,
 };
 
-enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor };
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrMultiProcessorCount,
+};
+enum cudaLaunchAttributeID { cudaLaunchAttributeCooperative = 2 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaEventDisableTiming = 2;
+inline constexpr unsigned cudaEnableDefault = 0;
+using cudaLibrary_t = struct EmulatedKernel*;
+using cudaKernel_t = struct EmulatedKernel*;
 using cudaStream_t = struct EmulatedStream*;
 using cudaEvent_t = struct EmulatedEvent*;
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  union {
+    int cooperative;
+  } val;
+};
 
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
   size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
 };
 
 const char* cudaGetErrorString(cudaError_t status);
@@ -66,6 +86,7 @@ extern "C" cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
@@ -77,8 +98,17 @@ cudaError_t cudaFreeHost(void* block);
 cudaError_t cudaMemsetAsync(void* out, int value, size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void* out, const void* in, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned version,
+                                             unsigned flags);
+cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* code, void* jit_options,
+                                void** jit_values, unsigned num_jit_options, void* options,
+                                void** values, unsigned num_options);
+cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t library, const char* name);
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
+                                void** arguments);
 
-// Not in the real runtime: its checks of a stream, and of a launch.
+// Not in the real runtime: its checks of the context, of a stream, and of a launch.
+bool IsOnWorkingDevice();
 bool IsUsable(cudaStream_t stream);
 cudaError_t CheckLaunch(const cudaLaunchConfig_t& config, size_t argument_bytes);
 
