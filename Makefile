@@ -24,7 +24,7 @@ PIP := .venv/bin/python -m pip --disable-pip-version-check
 # The package is built in the folder that the C++ tests use, so the core is compiled once.
 THIS_PACKAGE := --no-build-isolation . \
   --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
-DOCTESTS := --quiet -p tests.doctest_names --doctest-glob='*.md' --doctest-modules
+DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --doctest-modules
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
@@ -61,7 +61,8 @@ test: mpi build
 	.venv/bin/python -m pytest --quiet
 	.venv/bin/python -m pytest $(DOCTESTS) --ignore-glob='*/lodrt/torch' --pyargs lodrt \
 	  README.md $(filter-out docs/reference.md docs/pytorch.md,$(wildcard docs/*.md))
-	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
+	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda \
+	  tests/operators tests/engine tests/cuda
 
 test-torch: build
 	@$(UPDATE) $(STAMPS)/group-test

@@ -40,8 +40,9 @@ pytest=("$python" -m pytest --quiet --tb=short -p no:cacheprovider --device=cuda
 
 stage_suites() {
   nvidia-smi
-  "${pytest[@]}" -p xdist.plugin --numprocesses=4 --maxfail=50 tests/operators tests/cuda \
-    tests/torch --deselect tests/torch/test_process.py::test_the_example_learns_and_the_runner_agrees
+  "${pytest[@]}" -p xdist.plugin --numprocesses=4 --maxfail=50 tests/operators tests/engine \
+    tests/cuda tests/torch \
+    --deselect tests/torch/test_process.py::test_the_example_learns_and_the_runner_agrees
 }
 
 # sanitize TOOL TESTS... runs each argument's tests in a process of their own, all at once. The
@@ -53,16 +54,17 @@ sanitize() {
 }
 
 stage_memcheck() {
-  sanitize memcheck cuda operators/recurrent/test_{random_shapes,worked_cases}.py \
-    operators/test_{ctc,dropout,elementwise,lookups,products,rows,segments,sequences}.py
+  sanitize memcheck cuda engine/test_{random_shapes,worked_cases}.py \
+    operators/{structured/test_ctc,indexing/test_lookups,products/test_products,shape/test_rows}.py \
+    operators/math/test_{dropout,elementwise}.py operators/sequence/test_{segments,sequences}.py
 }
 
 stage_racecheck() {
   sanitize racecheck cuda/test_device.py::test_training_follows_the_cpu \
-    operators/test_ctc.py::test_extreme_scores \
-    operators/test_rows.py::test_reductions_read_no_lane_past_the_row \
-    operators/test_segments.py::test_init_enters_once_among_skewed_lengths \
-    operators/test_sequences.py::test_pools_match_numpy
+    operators/structured/test_ctc.py::test_extreme_scores \
+    operators/shape/test_rows.py::test_reductions_read_no_lane_past_the_row \
+    operators/sequence/test_segments.py::test_init_enters_once_among_skewed_lengths \
+    operators/sequence/test_sequences.py::test_pools_match_numpy
 }
 
 stage_demo() {

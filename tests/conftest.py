@@ -7,9 +7,24 @@ import pytest
 
 import lodrt as lr
 
+pytest.register_assert_rewrite("tests.support.harness")
+
+from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
+
+
+def pytest_configure(config):
+    # Only the CPU has more than one tuned path.
+    if config.getoption("--device") != "cpu":
+        del SIMD_TARGETS[1:], TUNED[1:], PATHS[2:]
+
+
+def pytest_generate_tests(metafunc):
+    if "every_target" in metafunc.fixturenames:
+        metafunc.parametrize("every_target", SIMD_TARGETS, indirect=True)
 
 
 @pytest.fixture
@@ -24,6 +39,16 @@ def flags():
     before = lr.get_flags()
     yield lambda **values: lr.set_flags(values)
     lr.set_flags(before)
+
+
+@pytest.fixture(params=["tuned", "plain"])
+def both_paths(request, flags):
+    flags(optimize=request.param == "tuned")
+
+
+@pytest.fixture
+def every_target(request, flags):
+    flags(optimize=True, simd=request.param)
 
 
 @pytest.fixture

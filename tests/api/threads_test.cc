@@ -10,7 +10,7 @@ namespace {
 
 // This model has a search, a `while`, a `cond`, tensor arrays and most sequence operators.
 TEST(ModelThreads, EightDecodeAsOneDoes) {
-  const std::string path = LODRT_SOURCE_DIR "/tests/format_1_decoding/model.lodrt";
+  const std::string path = LODRT_SOURCE_DIR "/tests/formats/format_1_decoding/model.lodrt";
   const Model serial(path, "cpu");
   const Model shared(path, "cpu");
   std::vector<std::string> lines(8);

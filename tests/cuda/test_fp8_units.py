@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from tests.operators.fp8 import reference
+from tests.support import fp8_reference as reference
 
 import lodrt as lr
 

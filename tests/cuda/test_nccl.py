@@ -4,7 +4,7 @@ import ctypes
 from pathlib import Path
 
 import pytest
-from tests.distributed.launch import mpirun, needs_mpi, pass_on_each_rank
+from tests.support.mpi_jobs import mpirun, needs_mpi, pass_on_each_rank
 
 import lodrt as lr
 

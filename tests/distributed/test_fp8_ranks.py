@@ -1,7 +1,7 @@
 """FP8 scales on several ranks. As a script, this is the job."""
 
 import numpy as np
-from tests.distributed.launch import mpirun, needs_mpi
+from tests.support.mpi_jobs import mpirun, needs_mpi
 
 import lodrt as lr
 

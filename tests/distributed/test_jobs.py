@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from tests.distributed import train
-from tests.distributed.launch import mpirun, needs_mpi, pass_on_each_rank
+from tests.support.mpi_jobs import mpirun, needs_mpi, pass_on_each_rank
 
 import lodrt as lr
 

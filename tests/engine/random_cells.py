@@ -10,7 +10,7 @@ import random
 from types import SimpleNamespace
 
 import numpy as np
-from tests.operators.harness import (
+from tests.support.harness import (
     Weight,
     draw,
     draw_entries,

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from tests.operators.harness import Model, Weight
+from tests.support.harness import Model, Weight
 
 import lodrt as lr
 

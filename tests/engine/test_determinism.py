@@ -1,7 +1,8 @@
 """On the CPU, float32 inference gives the same bits in any batch, order and number of threads."""
 
 import pytest
-from tests.operators.harness import (
+from tests.engine.random_cells import Problem
+from tests.support.harness import (
     TUNED,
     Model,
     Weight,
@@ -12,7 +13,6 @@ from tests.operators.harness import (
     values_of,
     with_floats_as,
 )
-from tests.operators.recurrent.random_cells import Problem
 
 import lodrt as lr
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.engine.random_cells import attend
+from tests.support.harness import (
     LODS,
     Weight,
     check_gradients,
@@ -11,7 +12,6 @@ from tests.operators.harness import (
     draw_rows,
     grouped,
 )
-from tests.operators.recurrent.random_cells import attend
 
 import lodrt as lr
 

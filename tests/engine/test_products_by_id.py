@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import PLAIN, TUNED, Loss, Model, Weight, assert_same, draw, using
+from tests.support.harness import PLAIN, TUNED, Loss, Model, Weight, assert_same, draw, using
 
 import lodrt as lr
 

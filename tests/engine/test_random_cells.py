@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.engine.random_cells import Problem
+from tests.support.harness import (
     PLAIN,
     SEEDS,
     TUNED,
@@ -14,7 +15,6 @@ from tests.operators.harness import (
     values_of,
     with_floats_as,
 )
-from tests.operators.recurrent.random_cells import Problem
 
 import lodrt as lr
 

@@ -9,7 +9,7 @@ import random
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.support.harness import (
     PLAIN,
     SEEDS,
     TUNED,

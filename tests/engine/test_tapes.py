@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import PLAIN, Loss, Model, assert_same, draw, draw_rows, using
+from tests.support.harness import PLAIN, Loss, Model, assert_same, draw, draw_rows, using
 
 import lodrt as lr
 

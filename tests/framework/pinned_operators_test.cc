@@ -23,7 +23,8 @@ const std::set<std::string> kNeverSaved = {
 
 TEST(FileFormat, EveryOperatorThatCanBeSavedIsInAnOldFile) {
   std::set<std::string> pinned;
-  for (const auto& folder : std::filesystem::directory_iterator(LODRT_SOURCE_DIR "/tests")) {
+  for (const auto& folder :
+       std::filesystem::directory_iterator(LODRT_SOURCE_DIR "/tests/formats")) {
     if (!folder.path().filename().string().starts_with("format_")) continue;
     ForEachOp(ReadModel(folder.path() / "model.lodrt").program.ops,
               [&](const Op& op) { pinned.insert(op.type()); });
@@ -31,7 +32,8 @@ TEST(FileFormat, EveryOperatorThatCanBeSavedIsInAnOldFile) {
   for (const auto& [type, def] : AllOps()) {
     if (def.internal || def.training_only || def.op_class == OpClass::kUpdate) continue;
     EXPECT_NE(pinned.contains(type), kNeverSaved.contains(type))
-        << "Save " << type << " in a new fixture, as tests/format_1/make_model.py describes.";
+        << "Save " << type
+        << " in a new fixture, as tests/formats/format_1/make_model.py describes.";
   }
 }
 

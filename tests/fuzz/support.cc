@@ -150,7 +150,7 @@ void WriteFile(const fs::path& path, std::string_view bytes) {
 
 std::vector<fs::path> ModelFixtures() {
   std::vector<fs::path> models;
-  for (const fs::path& folder : fs::directory_iterator(LODRT_SOURCE_DIR "/tests")) {
+  for (const fs::path& folder : fs::directory_iterator(LODRT_SOURCE_DIR "/tests/formats")) {
     if (folder.filename().string().starts_with("format_")) models.push_back(folder / "model.lodrt");
   }
   std::ranges::sort(models);

@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 import pytest
-from tests.operators.harness import Model, assert_same, draw, grouped
+from tests.support.harness import Model, assert_same, draw, grouped
 
 import lodrt as lr
 

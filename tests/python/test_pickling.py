@@ -3,11 +3,11 @@ import copy
 import multiprocessing
 import operator
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from tests.support.paths import FORMATS
 
 import lodrt as lr
 
@@ -42,9 +42,7 @@ def test_a_copy_of_results_has_their_levels_and_symbols_and_its_own_memory(way, 
 
 
 def test_a_pickle_of_the_first_release_loads():
-    check(
-        *pickle.loads((Path(__file__).parents[1] / "pickle_format_1/results.pickle").read_bytes())
-    )
+    check(*pickle.loads((FORMATS / "pickle_format_1/results.pickle").read_bytes()))
 
 
 def test_protocol_5_hands_over_the_values_and_offsets_without_a_copy():

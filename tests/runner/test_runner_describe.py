@@ -36,7 +36,8 @@ def test_inputs_and_outputs_are_listed(runner):
 
 
 @pytest.mark.parametrize(
-    "model", ["format_1/model.lodrt", "format_1_decoding/model.lodrt", "fluid/fixtures/crf"]
+    "model",
+    ["formats/format_1/model.lodrt", "formats/format_1_decoding/model.lodrt", "fluid/fixtures/crf"],
 )
 def test_the_sample_line_runs(runner, model):
     command = [runner.program, TESTS / model]

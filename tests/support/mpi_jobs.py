@@ -4,11 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
 
 # Open MPI's settings: shared memory and loopback alone, any user, and any number of cores.
 SETTINGS = {
@@ -58,7 +56,7 @@ def mpirun(ranks, arguments, folder, seconds=240):
 
 def pass_on_each_rank(ranks, folder, *options):
     """Runs test_each_rank.py as one job."""
-    tests = Path(__file__).with_name("test_each_rank.py")
+    tests = ROOT / "tests/distributed/test_each_rank.py"
     quietly = ["--quiet", "--exitfirst", "--tb=short", "--color=no", "-p", "no:cacheprovider"]
     status, output = mpirun(ranks, ["-m", "pytest", tests, *quietly, *options], folder)
     assert status == 0, output

@@ -4,7 +4,7 @@ The checkpoint is from the middle of an epoch and of an accumulation. Every late
 from that very file and reach these results, so never replace the two. For a new format, write a new
 pair into another folder:
 
-    python tests/checkpoint_format_1/make_checkpoint.py FOLDER
+    python tests/formats/checkpoint_format_1/make_checkpoint.py FOLDER
 """
 
 import contextlib

@@ -3,7 +3,7 @@
 Every later release must open that very file and give these results, so never replace the two. For a
 new format, or for operators that the file lacks, write a new pair into another folder:
 
-    python tests/format_1/make_model.py FOLDER
+    python tests/formats/format_1/make_model.py FOLDER
 """
 
 import json

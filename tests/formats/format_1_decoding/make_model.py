@@ -1,8 +1,8 @@
 """Made model.lodrt and expected.json, with the release that brought control flow and states.
 
-The file holds the operators that the one in tests/format_1 lacks. As there, never replace the two.
+The file holds the operators that the one in ../format_1 lacks. As there, never replace the two.
 
-    python tests/format_1_decoding/make_model.py FOLDER
+    python tests/formats/format_1_decoding/make_model.py FOLDER
 """
 
 import json

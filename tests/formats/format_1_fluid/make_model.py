@@ -1,9 +1,9 @@
 """Made model.lodrt and expected.json, with the release that brought `lodrt-run --convert`.
 
-The file holds the operators that only a converted Fluid model has. As in tests/format_1, never
+The file holds the operators that only a converted Fluid model has. As in ../format_1, never
 replace the two.
 
-    python tests/format_1_fluid/make_model.py FOLDER RUNNER
+    python tests/formats/format_1_fluid/make_model.py FOLDER RUNNER
 """
 
 import json

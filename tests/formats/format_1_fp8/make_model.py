@@ -1,8 +1,8 @@
 """Made model.lodrt and expected.json, with the release that brought FP8.
 
-The file has FP8 weights and casts. As in tests/format_1, never replace the two.
+The file has FP8 weights and casts. As in ../format_1, never replace the two.
 
-    python tests/format_1_fp8/make_model.py FOLDER
+    python tests/formats/format_1_fp8/make_model.py FOLDER
 """
 
 import json

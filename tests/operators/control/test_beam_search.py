@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from tests.operators.harness import PATHS, Model, Weight, draw, draw_rows, sequences, using
+from tests.support.harness import PATHS, Model, Weight, draw, draw_rows, sequences, using
 
 import lodrt as lr
 

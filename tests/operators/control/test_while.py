@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from tests.operators.harness import LODS, Model, Weight, assert_same, check, draw_rows, run
+from tests.support.harness import LODS, Model, Weight, assert_same, check, draw_rows, run
 
 import lodrt as lr
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from tests.operators.fp8 import reference
-from tests.operators.harness import LODS, Weight, check, draw_rows, like, run
+from tests.support import fp8_reference as reference
+from tests.support.harness import LODS, Weight, check, draw_rows, like, run
 
 import lodrt as lr
 

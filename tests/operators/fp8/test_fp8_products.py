@@ -5,8 +5,8 @@ import threading
 
 import numpy as np
 import pytest
-from tests.operators.fp8 import reference
-from tests.operators.harness import LODS, PLAIN, assert_same, draw, draw_rows, sequences, using
+from tests.support import fp8_reference as reference
+from tests.support.harness import LODS, PLAIN, assert_same, draw, draw_rows, sequences, using
 
 import lodrt as lr
 

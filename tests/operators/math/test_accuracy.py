@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import run
+from tests.support.harness import run
 
 import lodrt as lr
 

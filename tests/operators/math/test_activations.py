@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.support.harness import (
     FLOATS,
     LODS,
     Weight,

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.support.harness import (
     FLOATS,
     LODS,
     PATHS,

@@ -3,7 +3,7 @@ import operator
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.support.harness import (
     FLOATS,
     INTEGERS,
     LODS,

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.operators.harness import (
+from tests.support.harness import (
     LODS,
     Model,
     Weight,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from rapidfuzz.distance import Levenshtein
-from tests.operators.harness import LODS, check, grouped, run, sequences
+from tests.support.harness import LODS, check, grouped, run, sequences
 
 import lodrt as lr
 

@@ -5,11 +5,11 @@ import re
 import runpy
 import subprocess
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
-from tests.operators.fp8 import reference
+from tests.support import fp8_reference as reference
+from tests.support.paths import ROOT
 
 import lodrt as lr
 
@@ -200,7 +200,7 @@ def test_training_in_fp8_can_start_from_a_float32_checkpoint(tmp_path):
 
 
 def test_the_demo_learns_in_fp8_from_a_slice_of_the_dictionary(tmp_path, capsys):
-    demo = runpy.run_path(Path(__file__).parents[2] / "examples/pronounce.py")
+    demo = runpy.run_path(ROOT / "examples/pronounce.py")
     lexicon = dict(list(demo["read_lexicon"]().items())[::12])
     demo["main"](lexicon, tmp_path / "m", fp8=True)
     assert float(re.search(r"phoneme error ([\d.]+)%", capsys.readouterr().out)[1]) < 25

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from tests.support.paths import FORMATS
 
 import lodrt as lr
 
-TESTS = Path(__file__).parents[1]
-FIXTURES = sorted(TESTS.glob("format_1*"))
+FIXTURES = sorted(FORMATS.glob("format_1*"))
 
 
 class Saved:
@@ -186,7 +186,7 @@ def test_a_file_of_format_1_gives_its_results(device, folder):
 
 
 def test_a_state_in_a_file_of_format_1_may_be_left_out():
-    folder = TESTS / "format_1_decoding"
+    folder = FORMATS / "format_1_decoding"
     feed = json.loads((folder / "expected.json").read_text())["feed"]
     model = lr.load(folder / "model.lodrt")
     zeros = model.run(feed | {"h": np.zeros_like(feed.pop("h"))})

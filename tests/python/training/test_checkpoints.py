@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
-from tests.checkpoint_format_1 import make_checkpoint
+from tests.formats.checkpoint_format_1 import make_checkpoint
 
 import lodrt as lr
 

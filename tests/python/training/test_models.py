@@ -1,11 +1,11 @@
 import re
 import runpy
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from tests.support.paths import ROOT
 
 import lodrt as lr
 
@@ -114,7 +114,7 @@ def test_file_errors_have_the_fitting_types(tagger, tmp_path):
 
 
 def test_the_demo_learns_from_a_slice_of_the_dictionary(tmp_path, capsys):
-    demo = runpy.run_path(Path(__file__).parents[2] / "examples/pronounce.py")
+    demo = runpy.run_path(ROOT / "examples/pronounce.py")
     lexicon = dict(list(demo["read_lexicon"]().items())[::12])
     demo["main"](lexicon, tmp_path / "pronounce.lodrt", passes=2)
     printed = capsys.readouterr().out
