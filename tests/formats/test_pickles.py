@@ -1,0 +1,51 @@
+"""Everything that the first release could pickle still opens, and still works."""
+
+import functools
+import importlib
+import pickle
+
+import numpy as np
+import pytest
+from tests.formats.pickle_format_1 import make_objects
+from tests.support.paths import FORMATS
+from tests.support.pickles import names_in
+
+import lodrt as lr
+
+FILE = FORMATS / "pickle_format_1/objects.pickle"
+
+
+@pytest.fixture
+def released():
+    return pickle.loads(FILE.read_bytes())
+
+
+def test_each_public_name_opens_as_itself(released):
+    assert len(released["names"]) > 300
+    for name, thing in released["names"].items():
+        module, path = name.split(":")
+        assert thing is functools.reduce(getattr, path.split("."), importlib.import_module(module))
+
+
+@pytest.mark.parametrize("age", ["new", "used"])
+def test_layers_and_optimizers_train_as_they_did(age, released):
+    _, _, losses = make_objects.train(*released[age])
+    np.testing.assert_allclose(losses, released["losses"], rtol=1e-4)
+
+
+def test_a_program_gives_its_loss_on_each_kind_of_data_set(released):
+    (program, loss), data = released["program"], released["data"]
+    feeds = [*(next(b.epoch(0)) for b in data["batches"]), next(data["epoch"]), *data["feeds"]]
+    losses = [lr.Executor(seed=1).run(program, feed, [loss])[0] for feed in feeds]
+    np.testing.assert_allclose(losses, released["losses"][0], rtol=1e-4)
+
+
+def test_errors_are_still_ours(released):
+    assert all(isinstance(error, lr.Error) for error in released["errors"])
+    with pytest.raises(lr.Error, match='2 columns named "x"'):
+        released["data"]["feed with a bad column"]["x"]
+
+
+def test_a_new_pickle_names_nothing_that_the_release_did_not(released):
+    """Each new name in a pickle would have to be kept for good."""
+    assert names_in(pickle.dumps(released, 4)) == names_in(FILE.read_bytes())
