@@ -9,7 +9,7 @@ import lodrt as lr
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 
-# The private modules whose public names make up each section.
+# The modules whose public names make up each section, as lodrt/_pickle_names.py calls them.
 SECTIONS = {
     "Programs and variables": "program variable inputs parameters gradients",
     "Data": "tensor batches",

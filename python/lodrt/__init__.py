@@ -6,8 +6,32 @@ The examples in the docstrings assume `import lodrt as lr` and `import numpy as 
 import importlib
 from typing import TYPE_CHECKING
 
-from lodrt import _core, distributed, fp8, initializers, nn, optim
-from lodrt._activations import (
+from lodrt import _core, _pickle_names, distributed, fp8, initializers, nn, optim
+from lodrt._data.batches import Batches
+from lodrt._data.tensor import LoDTensor, RankTable, lod_tensor
+from lodrt._errors import Error
+from lodrt._flags import get_flags, set_flags
+from lodrt._graph.gradients import gradients
+from lodrt._graph.inputs import data
+from lodrt._graph.parameters import ParamAttr, parameter
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._operators.control.blocks import cond, while_loop
+from lodrt._operators.control.decoding import beam_search, greedy_search
+from lodrt._operators.control.dynamic_rnn import DynamicRNN
+from lodrt._operators.control.tensor_arrays import (
+    array_length,
+    array_read,
+    array_to_lod_tensor,
+    array_write,
+    lod_tensor_to_array,
+    max_sequence_len,
+    reorder_by_rank,
+    restore_order,
+    shrink_memory,
+    tensor_array,
+)
+from lodrt._operators.dense.activations import (
     elu,
     gelu,
     hard_sigmoid,
@@ -19,17 +43,8 @@ from lodrt._activations import (
     softplus,
     softsign,
 )
-from lodrt._attention import attention
-from lodrt._batches import Batches
-from lodrt._checkpoints import load_checkpoint, read_weights, save_checkpoint
-from lodrt._constants_like import full_like, ones_like, zeros_like
-from lodrt._control import cond, while_loop
-from lodrt._crf import crf_decode, crf_loss
-from lodrt._ctc import ctc_greedy_decode, ctc_loss
-from lodrt._decoding import beam_search, greedy_search
-from lodrt._dynamic_rnn import DynamicRNN
-from lodrt._edit_distance import edit_distance
-from lodrt._elementwise import (
+from lodrt._operators.dense.constants_like import full_like, ones_like, zeros_like
+from lodrt._operators.dense.elementwise import (
     abs,
     cast,
     clip,
@@ -48,16 +63,8 @@ from lodrt._elementwise import (
     stop_gradient,
     tanh,
 )
-from lodrt._errors import Error
-from lodrt._executor import Executor
-from lodrt._fit import fit
-from lodrt._flags import get_flags, set_flags
-from lodrt._gradients import gradients
-from lodrt._inputs import data
-from lodrt._levels import lod_add_level, lod_drop_level, lod_reset
-from lodrt._losses import binary_cross_entropy_with_logits, mse_loss
-from lodrt._model import Model, load, save
-from lodrt._neural import (
+from lodrt._operators.dense.losses import binary_cross_entropy_with_logits, mse_loss
+from lodrt._operators.dense.neural import (
     argmax,
     cross_entropy,
     dropout,
@@ -66,15 +73,29 @@ from lodrt._neural import (
     log_softmax,
     softmax,
 )
-from lodrt._padding import sequence_mask, sequence_pad, sequence_unpad, sequence_window
-from lodrt._parameters import ParamAttr, parameter
-from lodrt._profiler import Profiler
-from lodrt._program import Program
-from lodrt._reductions import all, any, argmin, logsumexp, max, min
-from lodrt._rows import concat, cumsum, matmul, mean, reshape, split, stack, sum, transpose
-from lodrt._segments import segment_reduce
-from lodrt._selection import one_hot, take, take_along_axis, top_k, where
-from lodrt._sequences import (
+from lodrt._operators.dense.reductions import all, any, argmin, logsumexp, max, min
+from lodrt._operators.dense.rows import (
+    concat,
+    cumsum,
+    matmul,
+    mean,
+    reshape,
+    split,
+    stack,
+    sum,
+    transpose,
+)
+from lodrt._operators.dense.selection import one_hot, take, take_along_axis, top_k, where
+from lodrt._operators.sequence.attention import attention
+from lodrt._operators.sequence.levels import lod_add_level, lod_drop_level, lod_reset
+from lodrt._operators.sequence.padding import (
+    sequence_mask,
+    sequence_pad,
+    sequence_unpad,
+    sequence_window,
+)
+from lodrt._operators.sequence.segments import segment_reduce
+from lodrt._operators.sequence.sequences import (
     lod_rank_table,
     sequence_expand,
     sequence_lengths,
@@ -83,27 +104,21 @@ from lodrt._sequences import (
     sequence_reshape,
     sequence_softmax,
 )
-from lodrt._splicing import (
+from lodrt._operators.sequence.splicing import (
     sequence_concat,
     sequence_gather,
     sequence_reverse,
     sequence_shift,
     sequence_slice,
 )
-from lodrt._tensor import LoDTensor, RankTable, lod_tensor
-from lodrt._tensor_arrays import (
-    array_length,
-    array_read,
-    array_to_lod_tensor,
-    array_write,
-    lod_tensor_to_array,
-    max_sequence_len,
-    reorder_by_rank,
-    restore_order,
-    shrink_memory,
-    tensor_array,
-)
-from lodrt._variable import Variable
+from lodrt._operators.structured.crf import crf_decode, crf_loss
+from lodrt._operators.structured.ctc import ctc_greedy_decode, ctc_loss
+from lodrt._operators.structured.edit_distance import edit_distance
+from lodrt._runtime.executor import Executor
+from lodrt._runtime.model import Model, load, save
+from lodrt._runtime.profiler import Profiler
+from lodrt._training.checkpoints import load_checkpoint, read_weights, save_checkpoint
+from lodrt._training.fit import fit
 
 __all__ = [
     "Batches",
@@ -237,6 +252,7 @@ __all__ = [
 
 __version__: str = _core.VERSION
 
+_pickle_names.install()
 _core.set_flags_from_environment()
 
 if not TYPE_CHECKING:  # Or a type checker would accept any name.

@@ -10,19 +10,20 @@ from typing import Any, overload
 import numpy as np
 import numpy.typing as npt
 
-from lodrt import _core, _executor
-from lodrt._arrays import Array, as_array, convert
+from lodrt import _core
+from lodrt._data.arrays import Array, as_array, convert
+from lodrt._data.tables import AnyTable
 from lodrt._errors import WrongTypeError
-from lodrt._ranks import MpiRanks, launched_ranks
-from lodrt._segments import Operator, plain_operator
-from lodrt._shards import shard_feed
-from lodrt._tables import AnyTable
-from lodrt._variable import Variable
+from lodrt._graph.variable import Variable
+from lodrt._operators.sequence.segments import Operator, plain_operator
+from lodrt._runtime import executor
+from lodrt._runtime.ranks import MpiRanks, launched_ranks
+from lodrt._training.shards import shard_feed
 
 __all__ = ["Executor", "all_reduce", "rank", "shard", "size"]
 
 
-class Executor(_executor.Executor):
+class Executor(executor.Executor):
     """An `lr.Executor` whose feeds are this rank's shard of a batch.
 
     A run computes what one process would on the joined batch, which is the shards in the ranks'

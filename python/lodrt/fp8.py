@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Literal
 
 from lodrt._arguments import as_bool, as_instance, as_int, as_positive, as_text
-from lodrt._context import entered
 from lodrt._errors import InvalidValueError
-from lodrt._fp8_scales import delayed_scale, main_parameter
-from lodrt._variable import Variable, as_variable, constant, emit, linear, program_for
+from lodrt._graph.context import entered
+from lodrt._graph.fp8_scales import delayed_scale, main_parameter
+from lodrt._graph.variable import Variable, as_variable, constant, emit, linear, program_for
 
 __all__ = ["DelayedScaling", "autocast", "cast"]
 

@@ -43,7 +43,7 @@ void WalkInteger(nb::handle value, Feed& feed) {
 
 // Whatever is not common enough to be read here, NumPy turns into something that is.
 nb::object Simplify(nb::handle value) {
-  return nb::module_::import_("lodrt._arrays").attr("simplify")(value);
+  return nb::module_::import_("lodrt._data.arrays").attr("simplify")(value);
 }
 
 // The same for the whole value of a key. It may be an Arrow column, whose lists do not say where
@@ -52,11 +52,12 @@ nb::object SimplifyColumn(nb::handle value, const Feed& feed) {
   nb::list layouts;
   for (const InputSpec* input : feed.inputs())
     layouts.append(nb::make_tuple(input->type.depth, input->type.shape));
-  return nb::module_::import_("lodrt._columns").attr("simplify_column")(value, feed.key(), layouts);
+  return nb::module_::import_("lodrt._data.columns")
+      .attr("simplify_column")(value, feed.key(), layouts);
 }
 
 bool IsTableColumn(nb::handle value) {
-  return nb::isinstance(value, nb::module_::import_("lodrt._tables").attr("TableColumn"));
+  return nb::isinstance(value, nb::module_::import_("lodrt._data.tables").attr("TableColumn"));
 }
 
 using Keys = std::set<std::string, std::less<>>;

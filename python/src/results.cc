@@ -11,7 +11,7 @@ namespace {
 nb::handle tensor_class;
 
 nb::object FromPackage(const char* name) {
-  return nb::module_::import_("lodrt._tensor").attr(name);
+  return nb::module_::import_("lodrt._data.tensor").attr(name);
 }
 
 template <typename Owner>

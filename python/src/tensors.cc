@@ -45,7 +45,7 @@ LoD ReadLoD(nb::handle given, int64_t rows, bool as_offsets) {
     return true;
   };
   if (!read(given)) {
-    const auto simplify = nb::module_::import_("lodrt._tensor").attr("_as_levels");
+    const auto simplify = nb::module_::import_("lodrt._data.tensor").attr("_as_levels");
     read(simplify(given, as_offsets ? "offsets" : "lengths"));
   }
   return as_offsets ? LoD::FromOffsets(std::move(levels), rows) : LoD::FromLengths(levels, rows);

@@ -8,7 +8,7 @@ import pytest
 
 import lodrt as lr
 from lodrt import _shards
-from lodrt._ranks import Ranks
+from lodrt._runtime.ranks import Ranks
 
 
 @pytest.mark.parametrize("size", [2, 7, 64])

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -49,3 +50,8 @@ def test_errors_are_still_ours(released):
 def test_a_new_pickle_names_nothing_that_the_release_did_not(released):
     """Each new name in a pickle would have to be kept for good."""
     assert names_in(pickle.dumps(released, 4)) == names_in(FILE.read_bytes())
+
+
+def test_no_public_name_is_pickled_by_its_place_in_a_private_subpackage():
+    names = names_in(pickle.dumps(make_objects.public_names(make_objects.PUBLIC_MODULES)))
+    assert not [name for name in names if re.match(r"lodrt\._\w+\.", name[0])]

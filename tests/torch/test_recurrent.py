@@ -11,7 +11,7 @@ from torch.nn.utils import parametrizations, rnn
 
 import lodrt as lr
 import lodrt.torch
-from lodrt._trees import leaves
+from lodrt._graph.trees import leaves
 
 KINDS = ["LSTM", "GRU"]
 OPTIONS = {

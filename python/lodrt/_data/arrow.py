@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from lodrt._arguments import wrong_type
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
+from lodrt._data.ragged import as_offsets, common_length, path, subscripts
 from lodrt._errors import InvalidValueError, MissingPackageError, WrongTypeError
-from lodrt._ragged import as_offsets, common_length, path, subscripts
 
 
 @functools.cache

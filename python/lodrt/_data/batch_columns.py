@@ -5,10 +5,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from lodrt import _arrow
 from lodrt._arguments import as_list, wrong_type
-from lodrt._arrays import Array
-from lodrt._tensor import LoDTensor
+from lodrt._data import arrow
+from lodrt._data.arrays import Array
+from lodrt._data.tensor import LoDTensor
 
 
 class _ArrowArray(Protocol):
@@ -30,8 +30,8 @@ def as_column(value: object, what: str) -> Column:
         if value.lod_level:
             return value
         return value.values if value._symbols is None else value.tolist()
-    if _arrow.is_arrow(value):
-        column: _ArrowArray = _arrow.unnest(value, what).contiguous()
+    if arrow.is_arrow(value):
+        column: _ArrowArray = arrow.unnest(value, what).contiguous()
         return column
     return as_list(value, what, "a list, an array or a LoDTensor, with an entry for each sample")
 
@@ -59,7 +59,7 @@ def count_tokens(column: Column, what: str) -> Array:
         lengths = np.diff(column._levels()[0])
     elif isinstance(column, list | np.ndarray) or not len(column):
         lengths = np.array([_length(column[i], what, i) for i in range(len(column))], np.int64)
-    elif (lengths := _arrow.entry_lengths(column)) is None:
+    elif (lengths := arrow.entry_lengths(column)) is None:
         raise wrong_type(column[0].as_py(), f"{what}[0]", _SEQUENCE)
     return np.maximum(lengths, 1)
 

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_list, as_text, wrong_type
-from lodrt._arrays import Array
-from lodrt._batch_columns import Column, as_column, as_entries, count_tokens, take
+from lodrt._data.arrays import Array
+from lodrt._data.batch_columns import Column, as_column, as_entries, count_tokens, take
+from lodrt._data.tables import AnyTable, Table, as_table
 from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
-from lodrt._tables import AnyTable, Table, as_table
 
 
 class Batches:

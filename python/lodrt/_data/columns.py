@@ -3,11 +3,11 @@
 from typing import Any
 
 from lodrt import _core
-from lodrt._arrays import simplify
-from lodrt._arrow import Unnested, has_columns, is_arrow, unnest
-from lodrt._ragged import common_length
-from lodrt._tables import TableColumn
-from lodrt._tensor import LoDTensor
+from lodrt._data.arrays import simplify
+from lodrt._data.arrow import Unnested, has_columns, is_arrow, unnest
+from lodrt._data.ragged import common_length
+from lodrt._data.tables import TableColumn
+from lodrt._data.tensor import LoDTensor
 
 
 def simplify_column(value: object, key: str, layouts: list[tuple[int, list[int]]]) -> object:

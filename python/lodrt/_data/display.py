@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 
 _SAMPLES_AT_EACH_END = 5
 _ENTRIES_AT_EACH_END = 3

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lodrt._arguments import as_ints
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
+from lodrt._data.ragged import padded_places, path, subscripts
 from lodrt._errors import InvalidValueError, OutOfMemoryError
-from lodrt._ragged import padded_places, path, subscripts
 
 
 def pad(values: Array, levels: Sequence[Array], length: object, fill: Array) -> Array:

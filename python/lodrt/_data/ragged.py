@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 
 
 def as_offsets(lengths: Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, Protocol
 
 from lodrt._arguments import wrong_type
-from lodrt._arrow import has_columns, is_arrow, pyarrow
+from lodrt._data.arrow import has_columns, is_arrow, pyarrow
 from lodrt._errors import Error, InvalidValueError, WrongTypeError
 
 

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lodrt import _arrow, _core, _padded, _ragged
+from lodrt import _core
 from lodrt._arguments import as_bool, as_int, as_list, wrong_type
-from lodrt._arrays import Array, as_array, as_dtype, as_numbers, convert
-from lodrt._display import abridged_rows, html_table, sample_text
+from lodrt._data import arrow, ragged
+from lodrt._data.arrays import Array, as_array, as_dtype, as_numbers, convert
+from lodrt._data.display import abridged_rows, html_table, sample_text
+from lodrt._data.padded import pad, unpad
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
 
 
@@ -84,7 +86,7 @@ class LoDTensor(_core.Tensor):
         >>> t.lengths, t.values
         ([[0, 1]], array([[5, 6]]))
         """
-        parts = _arrow.unnest(column, "from_arrow: column")
+        parts = arrow.unnest(column, "from_arrow: column")
         depth = parts.ragged_depth
         if lod_level is not None:
             depth = as_int(lod_level, "from_arrow: lod_level", 0)
@@ -114,7 +116,7 @@ class LoDTensor(_core.Tensor):
             raise wrong_type(lengths, "from_padded: lengths", "a list of integers")
         levels = _as_levels(lengths, "lengths") or [np.zeros(0, np.int64)]
         lod = _core.LoD.read(levels, max(int(levels[-1].sum()), 0), False)
-        return _assemble(_padded.unpad(array, levels), lod, None)
+        return _assemble(unpad(array, levels), lod, None)
 
     @property
     def values(self) -> Array:
@@ -160,10 +162,10 @@ class LoDTensor(_core.Tensor):
         """
         large = as_bool(large, "to_arrow: large")
         if self._symbols is None:
-            return _arrow.nest(self._values, self._levels(), None, large)
+            return arrow.nest(self._values, self._levels(), None, large)
         if self._values.size:  # A result's ids can be changed, and this checks them.
             self._symbols.spell([int(self._values.min()), int(self._values.max())])
-        return _arrow.nest(self._values, self._levels(), self._symbols.symbols(), large)
+        return arrow.nest(self._values, self._levels(), self._symbols.symbols(), large)
 
     def to_padded(
         self, *, length: int | Sequence[int] | None = None, fill: float | str = 0
@@ -188,7 +190,7 @@ class LoDTensor(_core.Tensor):
         if as_numbers(fill, "to_padded: fill", "a number").ndim:
             raise wrong_type(fill, "to_padded: fill", "a number")
         filler = convert(fill, self._values.dtype.name, "to_padded: fill")
-        return _padded.pad(self._values, [*map(np.diff, self._levels())], length, filler)
+        return pad(self._values, [*map(np.diff, self._levels())], length, filler)
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if dtype is None or np.dtype(dtype) == object:
@@ -207,9 +209,9 @@ class LoDTensor(_core.Tensor):
         if isinstance(samples, int):
             return self._sample(self._levels(), samples)
         levels, rows = (
-            _ragged.cut(self._levels(), samples.start, samples.start + len(samples))
+            ragged.cut(self._levels(), samples.start, samples.start + len(samples))
             if isinstance(samples, range)
-            else _ragged.gather(self._levels(), samples)
+            else ragged.gather(self._levels(), samples)
         )
         values = self._values[rows]
         return _assemble(values, _core.LoD.read(levels, len(values), True), self._symbols)
@@ -403,7 +405,7 @@ def _assemble(values: Array, lod: _core.LoD, symbols: _core.Vocabulary | None) -
 
 
 def _unpickle(values: Array, offsets: list[npt.ArrayLike], symbols: list[str] | None) -> LoDTensor:
-    """Pickles name this function, so it keeps its module, its name and its arguments for good."""
+    """Pickles name this function, so it keeps its name and its arguments for good."""
     lod = LoDTensor(values, offsets=offsets)._lod
     return _assemble(values, lod, None if symbols is None else _core.Vocabulary(symbols))
 

@@ -12,10 +12,10 @@ from lodrt._errors import UsageError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from lodrt._program import Program
-    from lodrt._variable import Variable
+    from lodrt._graph.program import Program
+    from lodrt._graph.variable import Variable
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Entered(threading.local):

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from lodrt import _core
 from lodrt._errors import InvalidValueError
-from lodrt._program import Program
-from lodrt._variable import Variable, emit, program_for
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable, emit, program_for
 
 if TYPE_CHECKING:
     from lodrt.fp8 import DelayedScaling

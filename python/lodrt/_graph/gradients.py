@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lodrt._arguments import as_list
-from lodrt._variable import Variable, as_variable, program_for
+from lodrt._graph.variable import Variable, as_variable, program_for
 
 
 def gradients(y: Variable, xs: Variable | Sequence[Variable]) -> list[Variable]:

@@ -6,10 +6,10 @@ import numpy.typing as npt
 
 from lodrt import _core
 from lodrt._arguments import as_int, as_ints, as_list, as_name, as_text
-from lodrt._arrays import as_dtype
-from lodrt._context import current_program
+from lodrt._data.arrays import as_dtype
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Variable, program_for
+from lodrt._graph.context import current_program
+from lodrt._graph.variable import Variable, program_for
 
 
 def data(

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 
 from lodrt import _core
 from lodrt._arguments import as_name
-from lodrt._context import user_location
 from lodrt._errors import InvalidValueError
-from lodrt._program import Program
-from lodrt._variable import Variable
+from lodrt._graph.context import user_location
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
 
 # A kind of layer, and the name that it was given or else the line that made it.
 _Site = tuple[str, str]

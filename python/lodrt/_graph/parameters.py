@@ -8,11 +8,11 @@ import numpy.typing as npt
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_float, as_instance, as_name, wrong_type
-from lodrt._arrays import Array, as_dtype, as_numbers, convert
-from lodrt._context import current_program
+from lodrt._data.arrays import Array, as_dtype, as_numbers, convert
 from lodrt._errors import InvalidValueError
-from lodrt._ownership import Owner
-from lodrt._variable import Variable
+from lodrt._graph.context import current_program
+from lodrt._graph.ownership import Owner
+from lodrt._graph.variable import Variable
 from lodrt.initializers import Initializer
 
 # A program holds only coefficients, so the sign tells a regularizer of 0 from none at all.

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from lodrt import _core
 from lodrt._arguments import as_text, wrong_type
-from lodrt._context import entered, user_location
 from lodrt._errors import InvalidValueError, MissingKeyError, UsageError
-from lodrt._variable import Attribute, Variable
+from lodrt._graph.context import entered, user_location
+from lodrt._graph.variable import Attribute, Variable
 
 
 class Program:

@@ -1,7 +1,7 @@
 """How ids keep their symbols when a function only moves them."""
 
-from lodrt._inputs import with_symbols
-from lodrt._variable import Variable, vocabulary_of
+from lodrt._graph.inputs import with_symbols
+from lodrt._graph.variable import Variable, vocabulary_of
 
 
 def keeping_symbols(result: Variable, *sources: Variable) -> Variable:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from lodrt._arguments import as_int, wrong_type
-from lodrt._arrays import Array, as_numbers, convert
-from lodrt._context import entered
+from lodrt._data.arrays import Array, as_numbers, convert
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
+from lodrt._graph.context import entered
 
 if TYPE_CHECKING:
     from lodrt import _core
-    from lodrt._program import Program
+    from lodrt._graph.program import Program
 
 Attribute: TypeAlias = int | float | str | bytes | Sequence[int]
 Index: TypeAlias = int | slice | EllipsisType | None

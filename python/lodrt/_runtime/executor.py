@@ -7,11 +7,11 @@ import numpy.typing as npt
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
-from lodrt._arrays import Array, as_dtype, as_numbers, convert
-from lodrt._program import Program
-from lodrt._ranks import Ranks
-from lodrt._tables import AnyTable, as_feed
-from lodrt._variable import Variable
+from lodrt._data.arrays import Array, as_dtype, as_numbers, convert
+from lodrt._data.tables import AnyTable, as_feed
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._runtime.ranks import Ranks
 
 
 class Executor:

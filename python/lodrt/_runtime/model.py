@@ -10,11 +10,11 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_name, as_text, wrong_type
+from lodrt._data.tables import AnyTable, as_feed
 from lodrt._errors import FileError, InvalidValueError, MissingFileError
-from lodrt._executor import Executor
-from lodrt._program import Program
-from lodrt._tables import AnyTable, as_feed
-from lodrt._variable import Variable
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._runtime.executor import Executor
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 

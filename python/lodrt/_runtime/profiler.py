@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lodrt import _core
-from lodrt._display import html_table
+from lodrt._data.display import html_table
 
 
 class Profiler:

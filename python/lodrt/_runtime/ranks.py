@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from lodrt import _core
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 from lodrt._errors import UsageError
-from lodrt._placement import Place, share_machine
+from lodrt._runtime.placement import Place, share_machine
 
 T = TypeVar("T")
 

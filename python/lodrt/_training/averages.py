@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from lodrt import _core
+from lodrt._data.tensor import LoDTensor
 from lodrt._errors import WrongTypeError
-from lodrt._program import Program
-from lodrt._ranks import Ranks
-from lodrt._tensor import LoDTensor
-from lodrt._variable import Variable
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._runtime.ranks import Ranks
 
 _BATCH_SUMS = ("row_count", "sum_rows")
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_dict, as_instance, as_text
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 from lodrt._errors import FileError, InvalidValueError, WrongTypeError
-from lodrt._executor import Executor
-from lodrt._model import Path, _as_path, _refine
+from lodrt._runtime.executor import Executor
+from lodrt._runtime.model import Path, _as_path, _refine
 
 
 def save_checkpoint(

@@ -11,17 +11,17 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_float, as_instance, as_int, as_name, wrong_type
-from lodrt._arrays import Array
-from lodrt._averages import Average
-from lodrt._batches import Batches
-from lodrt._checkpoints import read_checkpoint, save_checkpoint
+from lodrt._data.arrays import Array
+from lodrt._data.batches import Batches
 from lodrt._errors import InvalidValueError, MissingFileError
-from lodrt._executor import Executor
-from lodrt._model import Path, _as_path
-from lodrt._program import Program
-from lodrt._ranks import Ranks
-from lodrt._shards import shard_feeds
-from lodrt._variable import Variable
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._runtime.executor import Executor
+from lodrt._runtime.model import Path, _as_path
+from lodrt._runtime.ranks import Ranks
+from lodrt._training.averages import Average
+from lodrt._training.checkpoints import read_checkpoint, save_checkpoint
+from lodrt._training.shards import shard_feeds
 
 Record: TypeAlias = dict[str, float]
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_text
-from lodrt._arrays import Array
-from lodrt._batch_columns import Column, as_column, count_tokens, take
-from lodrt._batches import Batches
+from lodrt._data.arrays import Array
+from lodrt._data.batch_columns import Column, as_column, count_tokens, take
+from lodrt._data.batches import Batches
+from lodrt._data.tables import Table, TableColumn, as_feed
 from lodrt._errors import InvalidValueError, MissingKeyError, WrongTypeError
-from lodrt._program import Program
-from lodrt._ranks import Ranks
-from lodrt._tables import Table, TableColumn, as_feed
+from lodrt._graph.program import Program
+from lodrt._runtime.ranks import Ranks
 
 
 def stretch(tokens: Array, rank: int, size: int) -> slice:

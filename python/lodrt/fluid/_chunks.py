@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 from lodrt._errors import InvalidValueError
 from lodrt.fluid._lod_tensor import LoDTensor, wrap
 

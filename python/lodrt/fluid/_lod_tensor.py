@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from lodrt import _tensor
 from lodrt._arguments import as_list
-from lodrt._arrays import Array, as_numbers, convert
+from lodrt._data import tensor as _tensor
+from lodrt._data.arrays import Array, as_numbers, convert
 from lodrt._errors import Error, InvalidValueError
 from lodrt.fluid._coverage import Partial
 from lodrt.fluid._places import Place

@@ -14,7 +14,7 @@ import numpy as np
 
 import lodrt as lr
 from lodrt import _core
-from lodrt._arrays import Array, as_numbers
+from lodrt._data.arrays import Array, as_numbers
 from lodrt._errors import InvalidValueError
 from lodrt.fluid._lod_tensor import LoDTensor, wrap
 

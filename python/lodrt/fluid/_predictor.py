@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from lodrt._arguments import as_instance, as_list
-from lodrt._arrays import Array, as_numbers
+from lodrt._data.arrays import Array, as_numbers
 from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt.fluid._coverage import Partial
 from lodrt.fluid._executor import Executor

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lodrt import _core
 from lodrt._arguments import as_instance, as_name, wrong_type
-from lodrt._context import user_location
 from lodrt._errors import InvalidValueError
+from lodrt._graph.context import user_location
 from lodrt.fluid import unique_name
 from lodrt.fluid._coverage import NotCoveredError, Partial, not_covered
 from lodrt.fluid._types import DType, VarType, element_type

@@ -9,9 +9,9 @@ import numpy as np
 import numpy.typing as npt
 
 from lodrt._arguments import as_instance
-from lodrt._arrays import Array, as_numbers
+from lodrt._data.arrays import Array, as_numbers
 from lodrt._errors import UsageError
-from lodrt._executor import Executor
+from lodrt._runtime.executor import Executor
 from lodrt.fluid._coverage import Partial
 from lodrt.fluid._lod_tensor import LoDTensor
 from lodrt.fluid._places import Place

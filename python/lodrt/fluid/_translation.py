@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import lodrt as lr
 from lodrt import _core
 from lodrt._errors import InvalidValueError
-from lodrt._parameters import parameter_spec
+from lodrt._graph.parameters import parameter_spec
 from lodrt.fluid._lod_tensor import LoDTensor
 from lodrt.fluid._ports import to_fluid, to_lodrt
 from lodrt.fluid._program import Block, Operator, Program

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lodrt._arrays import as_dtype
+from lodrt._data.arrays import as_dtype
 
 DType: TypeAlias = Any  # A VarType, or whatever NumPy takes for a dtype.
 

@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from lodrt import initializers
-from lodrt._arrays import Array
-from lodrt._executor import Executor
-from lodrt._parameters import ParamAttr, parameter_spec
-from lodrt._program import Program
+from lodrt._data.arrays import Array
+from lodrt._graph.parameters import ParamAttr, parameter_spec
+from lodrt._graph.program import Program
+from lodrt._runtime.executor import Executor
 from lodrt.fluid._coverage import refuser
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from lodrt import _core
 from lodrt._arguments import as_list
-from lodrt._model import _as_path
+from lodrt._runtime.model import _as_path
 from lodrt.fluid._coverage import refuser
 from lodrt.fluid._executor import Executor
 from lodrt.fluid._export import for_inference

@@ -10,7 +10,7 @@ from typing import Any
 import lodrt as lr
 from lodrt import _core
 from lodrt._arguments import as_instance, wrong_type
-from lodrt._variable import emit
+from lodrt._graph.variable import emit
 from lodrt.fluid import unique_name
 from lodrt.fluid._coverage import Partial, refuser
 from lodrt.fluid._program import (

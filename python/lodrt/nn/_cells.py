@@ -1,11 +1,11 @@
 """The LSTM and GRU cells. They are ordinary cells: the engine knows nothing of them."""
 
 from lodrt._arguments import as_int, wrong_type
-from lodrt._elementwise import sigmoid, tanh
 from lodrt._errors import InvalidValueError
-from lodrt._parameters import ParamAttr, as_attr
-from lodrt._rows import split
-from lodrt._variable import Variable, as_variable
+from lodrt._graph.parameters import ParamAttr, as_attr
+from lodrt._graph.variable import Variable, as_variable
+from lodrt._operators.dense.elementwise import sigmoid, tanh
+from lodrt._operators.dense.rows import split
 from lodrt.initializers import Uniform
 from lodrt.nn._layers import Layer
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from lodrt._arguments import as_bool, as_int, as_text
 from lodrt._errors import InvalidValueError
-from lodrt._padding import sequence_window
-from lodrt._parameters import ParamAttr, as_attr
-from lodrt._variable import Variable, with_shape
+from lodrt._graph.parameters import ParamAttr, as_attr
+from lodrt._graph.variable import Variable, with_shape
+from lodrt._operators.sequence.padding import sequence_window
 from lodrt.initializers import Constant, GlorotUniform
 from lodrt.nn._layers import Layer
 

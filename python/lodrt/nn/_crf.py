@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from lodrt._arrays import as_numbers
-from lodrt._crf import crf_decode, crf_loss
+from lodrt._data.arrays import as_numbers
 from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._parameters import ParamAttr, as_attr
-from lodrt._variable import Variable
+from lodrt._graph.parameters import ParamAttr, as_attr
+from lodrt._graph.variable import Variable
+from lodrt._operators.structured.crf import crf_decode, crf_loss
 from lodrt.initializers import Constant
 from lodrt.nn._layers import Layer
 

@@ -3,12 +3,12 @@
 import numpy.typing as npt
 
 from lodrt._arguments import as_bool, as_int, as_positive
-from lodrt._arrays import Array, as_dtype
+from lodrt._data.arrays import Array, as_dtype
 from lodrt._errors import WrongTypeError
-from lodrt._neural import embedding, layer_norm
-from lodrt._ownership import Owner
-from lodrt._parameters import ParamAttr, as_attr, parameter_spec
-from lodrt._variable import Variable, as_variable, program_for
+from lodrt._graph.ownership import Owner
+from lodrt._graph.parameters import ParamAttr, as_attr, parameter_spec
+from lodrt._graph.variable import Variable, as_variable, program_for
+from lodrt._operators.dense.neural import embedding, layer_norm
 from lodrt.initializers import Constant, GlorotUniform, Initializer, Normal
 
 

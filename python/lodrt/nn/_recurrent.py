@@ -6,13 +6,13 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from lodrt._arguments import as_bool, as_fraction, as_int, wrong_type
-from lodrt._dynamic_rnn import DynamicRNN
 from lodrt._errors import InvalidValueError
-from lodrt._neural import dropout
-from lodrt._parameters import ParamAttr, as_attr
-from lodrt._rows import concat, split
-from lodrt._trees import leaves, map_leaves, outline, with_leaves
-from lodrt._variable import Operand, Variable, as_variable, constant, program_for
+from lodrt._graph.parameters import ParamAttr, as_attr
+from lodrt._graph.trees import leaves, map_leaves, outline, with_leaves
+from lodrt._graph.variable import Operand, Variable, as_variable, constant, program_for
+from lodrt._operators.control.dynamic_rnn import DynamicRNN
+from lodrt._operators.dense.neural import dropout
+from lodrt._operators.dense.rows import concat, split
 from lodrt.nn._cells import GatedCell, GRUCell, LSTMCell
 from lodrt.nn._layers import Layer
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from lodrt import _core
-from lodrt._elementwise import cast, minimum, relu
-from lodrt._variable import Variable, emit
+from lodrt._graph.variable import Variable, emit
+from lodrt._operators.dense.elementwise import cast, minimum, relu
 
 # Declares zeroed state from a key, a dtype and a shape.
 Declare: TypeAlias = Callable[[str, str, tuple[int, ...]], Variable]

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from lodrt._arguments import as_float, as_positive
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Variable, emit
+from lodrt._graph.variable import Variable, emit
 
 # A gradient, and a float64 factor that its update has yet to apply, which saves a pass over it.
 Scaled: TypeAlias = tuple[Variable, Variable]

@@ -9,13 +9,13 @@ from typing import TypeAlias
 
 from lodrt import _core
 from lodrt._arguments import as_float, as_int, as_list, wrong_type
-from lodrt._elementwise import cast, sign
 from lodrt._errors import InvalidValueError, MissingKeyError
-from lodrt._fp8_scales import scale_updates
-from lodrt._ownership import Owner
-from lodrt._parameters import has_regularizer
-from lodrt._program import Program
-from lodrt._variable import Variable, as_variable, constant, emit, program_for
+from lodrt._graph.fp8_scales import scale_updates
+from lodrt._graph.ownership import Owner
+from lodrt._graph.parameters import has_regularizer
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable, as_variable, constant, emit, program_for
+from lodrt._operators.dense.elementwise import cast, sign
 from lodrt.optim._accumulation import Accumulation, Declare
 from lodrt.optim._clipping import Clip, Scaled
 

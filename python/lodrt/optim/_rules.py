@@ -2,7 +2,7 @@
 
 from lodrt._arguments import as_bool, as_fraction, as_positive
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Variable, emit
+from lodrt._graph.variable import Variable, emit
 from lodrt.optim._clipping import Clip
 from lodrt.optim._optimizer import LearningRate, Optimizer, Step, counted
 

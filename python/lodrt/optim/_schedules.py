@@ -4,9 +4,9 @@ import abc
 import math
 
 from lodrt._arguments import as_float, as_int
-from lodrt._elementwise import cos, maximum, minimum
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Variable, as_variable
+from lodrt._graph.variable import Variable, as_variable
+from lodrt._operators.dense.elementwise import cos, maximum, minimum
 
 
 class _Decay(abc.ABC):

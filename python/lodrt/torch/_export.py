@@ -10,11 +10,11 @@ from torch import Tensor
 
 from lodrt import nn
 from lodrt._arguments import wrong_type
-from lodrt._arrays import Array
-from lodrt._context import current_program
+from lodrt._data.arrays import Array
 from lodrt._errors import InvalidValueError
-from lodrt._parameters import ParamAttr, parameter_spec
-from lodrt._program import Program
+from lodrt._graph.context import current_program
+from lodrt._graph.parameters import ParamAttr, parameter_spec
+from lodrt._graph.program import Program
 from lodrt.nn._layers import Layer
 from lodrt.torch._module import Module
 from lodrt.torch._trace import dtype_name

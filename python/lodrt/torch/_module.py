@@ -12,10 +12,10 @@ from torch.nn.utils.rnn import PackedSequence
 from lodrt import nn
 from lodrt._arguments import as_int, wrong_type
 from lodrt._errors import InvalidValueError
-from lodrt._executor import Executor
-from lodrt._ownership import Owner
-from lodrt._trees import outline, with_leaves
-from lodrt._variable import Variable, program_for
+from lodrt._graph.ownership import Owner
+from lodrt._graph.trees import outline, with_leaves
+from lodrt._graph.variable import Variable, program_for
+from lodrt._runtime.executor import Executor
 from lodrt.nn._recurrent import Cell, StateSize
 from lodrt.torch._layouts import Argument, Padded, as_argument
 from lodrt.torch._trace import Trace, Traces, untraced

@@ -8,10 +8,10 @@ from torch import Tensor
 from lodrt import _core, nn
 from lodrt._arguments import wrong_type
 from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._neural import dropout
-from lodrt._rows import split
-from lodrt._trees import leaves
-from lodrt._variable import Variable, linear, program_for
+from lodrt._graph.trees import leaves
+from lodrt._graph.variable import Variable, linear, program_for
+from lodrt._operators.dense.neural import dropout
+from lodrt._operators.dense.rows import split
 from lodrt.nn._cells import gru_step, lstm_step
 from lodrt.nn._recurrent import join
 from lodrt.torch._layouts import Argument, Padded, as_argument

@@ -10,10 +10,10 @@ from torch import Tensor
 from lodrt import _core
 from lodrt._arguments import wrong_type
 from lodrt._errors import InvalidValueError, UsageError, WrongTypeError
-from lodrt._inputs import data
-from lodrt._program import Program
-from lodrt._trees import leaves, with_leaves
-from lodrt._variable import Variable
+from lodrt._graph.inputs import data
+from lodrt._graph.program import Program
+from lodrt._graph.trees import leaves, with_leaves
+from lodrt._graph.variable import Variable
 from lodrt.torch._autograd import Call, Node
 from lodrt.torch._layouts import Argument
 

@@ -337,7 +337,7 @@ def test_a_feed_borrows_the_memory_of_its_column():
     values = np.zeros((2**18, 4), np.float32)
     rows = pa.ListArray.from_arrays(np.arange(0, values.size + 1, 4), values.ravel())
     column = pa.ListArray.from_arrays([0, len(rows)], rows)
-    tensor = lr._columns.simplify_column(column, "x", [(1, [4])])
+    tensor = lr._data.columns.simplify_column(column, "x", [(1, [4])])
     assert (address(tensor.values), tensor.values.shape) == (address(values), values.shape)
 
 

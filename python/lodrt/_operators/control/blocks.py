@@ -8,14 +8,14 @@ import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_int, wrong_type
-from lodrt._arrays import as_dtype, as_numbers
-from lodrt._context import current_program
+from lodrt._data.arrays import as_dtype, as_numbers
 from lodrt._errors import InvalidValueError
-from lodrt._ownership import Owner
-from lodrt._program import Program
-from lodrt._symbols import keeping_symbols, share_symbols, with_shared_symbols
-from lodrt._trees import leaves, outline, with_leaves
-from lodrt._variable import (
+from lodrt._graph.context import current_program
+from lodrt._graph.ownership import Owner
+from lodrt._graph.program import Program
+from lodrt._graph.symbols import keeping_symbols, share_symbols, with_shared_symbols
+from lodrt._graph.trees import leaves, outline, with_leaves
+from lodrt._graph.variable import (
     Variable,
     as_variable,
     broadcast_to,

@@ -6,20 +6,28 @@ from typing import Any, TypeAlias
 
 from lodrt import _core
 from lodrt._arguments import as_float, as_int, wrong_type
-from lodrt._control import MAX_ITERATIONS, while_loop
-from lodrt._dynamic_rnn import DynamicRNN
-from lodrt._elementwise import cast
 from lodrt._errors import InvalidValueError, UsageError
-from lodrt._inputs import as_vocabulary, with_symbols
-from lodrt._levels import lod_add_level
-from lodrt._neural import log_softmax
-from lodrt._ownership import refusing_new_layers
-from lodrt._reductions import max as largest
-from lodrt._selection import top_k, where
-from lodrt._splicing import sequence_gather
-from lodrt._tensor_arrays import array_write, tensor_array
-from lodrt._trees import leaves, outline, with_leaves
-from lodrt._variable import Variable, as_variable, constant, emit, emit_all, program_for, symbol_id
+from lodrt._graph.inputs import as_vocabulary, with_symbols
+from lodrt._graph.ownership import refusing_new_layers
+from lodrt._graph.trees import leaves, outline, with_leaves
+from lodrt._graph.variable import (
+    Variable,
+    as_variable,
+    constant,
+    emit,
+    emit_all,
+    program_for,
+    symbol_id,
+)
+from lodrt._operators.control.blocks import MAX_ITERATIONS, while_loop
+from lodrt._operators.control.dynamic_rnn import DynamicRNN
+from lodrt._operators.control.tensor_arrays import array_write, tensor_array
+from lodrt._operators.dense.elementwise import cast
+from lodrt._operators.dense.neural import log_softmax
+from lodrt._operators.dense.reductions import max as largest
+from lodrt._operators.dense.selection import top_k, where
+from lodrt._operators.sequence.levels import lod_add_level
+from lodrt._operators.sequence.splicing import sequence_gather
 
 Step: TypeAlias = Callable[[Variable, Any], tuple[Variable, Any]]
 

@@ -11,11 +11,11 @@ import numpy.typing as npt
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_int, as_ints
-from lodrt._arrays import as_dtype
-from lodrt._context import current_program
+from lodrt._data.arrays import as_dtype
 from lodrt._errors import InvalidValueError, UsageError
-from lodrt._program import Program
-from lodrt._variable import Operand, Variable, as_variable, constant, emit
+from lodrt._graph.context import current_program
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Operand, Variable, as_variable, constant, emit
 
 
 class DynamicRNN:

@@ -1,7 +1,7 @@
 """Tensor arrays, and the functions that let a `while_loop` step through sequences in rank order."""
 
 from lodrt._arguments import as_int
-from lodrt._variable import Variable, as_variable, constant, emit, program_for
+from lodrt._graph.variable import Variable, as_variable, constant, emit, program_for
 
 
 def tensor_array(like: Variable) -> Variable:

@@ -1,8 +1,8 @@
 """Activations beyond `tanh`, `sigmoid` and `relu`. None overflows, and NaN stays NaN."""
 
 from lodrt._arguments import as_float, as_positive
-from lodrt._elementwise import clip, maximum
-from lodrt._variable import Operand, Variable, as_floats, as_variable, binary, emit
+from lodrt._graph.variable import Operand, Variable, as_floats, as_variable, binary, emit
+from lodrt._operators.dense.elementwise import clip, maximum
 
 # From here on, softsign rounds to 1 even in float64, and the square of this still fits float32.
 _SOFTSIGN_LIMIT = 1e18

@@ -2,8 +2,8 @@
 
 import numpy.typing as npt
 
-from lodrt._arrays import Array, as_dtype
-from lodrt._variable import Variable, as_variable, broadcast_to, constant, emit, program_for
+from lodrt._data.arrays import Array, as_dtype
+from lodrt._graph.variable import Variable, as_variable, broadcast_to, constant, emit, program_for
 
 
 def full_like(

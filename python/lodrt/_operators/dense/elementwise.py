@@ -3,9 +3,9 @@
 import numpy as np
 import numpy.typing as npt
 
-from lodrt._arrays import as_dtype
+from lodrt._data.arrays import as_dtype
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Operand, Variable, as_operands, as_variable, binary, emit
+from lodrt._graph.variable import Operand, Variable, as_operands, as_variable, binary, emit
 
 
 def abs(x: Variable) -> Variable:

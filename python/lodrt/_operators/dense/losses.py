@@ -1,9 +1,9 @@
 """Losses with one result for each element. `lr.mean` of one is the loss of a batch."""
 
-from lodrt._activations import softplus
-from lodrt._elementwise import cast, square
 from lodrt._errors import InvalidValueError
-from lodrt._variable import Operand, Variable, as_floats, as_operands, with_shape
+from lodrt._graph.variable import Operand, Variable, as_floats, as_operands, with_shape
+from lodrt._operators.dense.activations import softplus
+from lodrt._operators.dense.elementwise import cast, square
 
 
 def mse_loss(predictions: Variable, targets: Operand) -> Variable:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from lodrt._arguments import as_axis, as_bool, as_fraction, as_int, as_positive
-from lodrt._inputs import as_vocabulary, with_symbols
-from lodrt._rows import mean
-from lodrt._variable import Operand, Variable, as_variable, emit, program_for
+from lodrt._graph.inputs import as_vocabulary, with_symbols
+from lodrt._graph.variable import Operand, Variable, as_variable, emit, program_for
+from lodrt._operators.dense.rows import mean
 
 
 def embedding(table: Variable, ids: Variable) -> Variable:

@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 
 from lodrt._arguments import as_axis
-from lodrt._elementwise import cast, clip, exp, log, stop_gradient
 from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._rows import reduced_axes, sum, transpose
-from lodrt._selection import where
-from lodrt._variable import Variable, as_floats, as_variable, emit, with_shape
+from lodrt._graph.variable import Variable, as_floats, as_variable, emit, with_shape
+from lodrt._operators.dense.elementwise import cast, clip, exp, log, stop_gradient
+from lodrt._operators.dense.rows import reduced_axes, sum, transpose
+from lodrt._operators.dense.selection import where
 
 Axes: TypeAlias = int | Sequence[int] | None
 

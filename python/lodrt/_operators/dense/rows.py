@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lodrt._arguments import as_axis, as_bool, as_int, as_ints, as_list
-from lodrt._elementwise import maximum
 from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._variable import (
+from lodrt._graph.variable import (
     Operand,
     Variable,
     as_operands,
@@ -18,6 +17,7 @@ from lodrt._variable import (
     product,
     with_shape,
 )
+from lodrt._operators.dense.elementwise import maximum
 
 
 def reshape(x: Variable, shape: int | Sequence[int]) -> Variable:

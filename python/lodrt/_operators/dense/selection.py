@@ -6,11 +6,10 @@ import numpy as np
 import numpy.typing as npt
 
 from lodrt._arguments import as_axis, as_int
-from lodrt._arrays import Array, as_dtype, as_numbers
-from lodrt._elementwise import cast
+from lodrt._data.arrays import Array, as_dtype, as_numbers
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
-from lodrt._symbols import with_shared_symbols
-from lodrt._variable import (
+from lodrt._graph.symbols import with_shared_symbols
+from lodrt._graph.variable import (
     Operand,
     Variable,
     as_ids,
@@ -23,6 +22,7 @@ from lodrt._variable import (
     program_for,
     with_shape,
 )
+from lodrt._operators.dense.elementwise import cast
 
 
 def where(condition: Variable | Array | bool, x: Operand, y: Operand) -> Variable:

@@ -2,9 +2,9 @@
 
 from lodrt._arguments import as_float
 from lodrt._errors import InvalidValueError
-from lodrt._rows import sum
-from lodrt._sequences import sequence_expand, sequence_pool, sequence_softmax
-from lodrt._variable import Variable, as_variable
+from lodrt._graph.variable import Variable, as_variable
+from lodrt._operators.dense.rows import sum
+from lodrt._operators.sequence.sequences import sequence_expand, sequence_pool, sequence_softmax
 
 
 def attention(

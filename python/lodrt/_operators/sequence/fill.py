@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from lodrt._errors import InvalidValueError
-from lodrt._symbols import keeping_symbols
-from lodrt._variable import (
+from lodrt._graph.symbols import keeping_symbols
+from lodrt._graph.variable import (
     Operand,
     Variable,
     broadcast_to,

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_ints
-from lodrt._symbols import keeping_symbols
-from lodrt._variable import Variable, as_variable, constant, emit, program_for
+from lodrt._graph.symbols import keeping_symbols
+from lodrt._graph.variable import Variable, as_variable, constant, emit, program_for
 
 
 def lod_add_level(

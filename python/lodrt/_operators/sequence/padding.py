@@ -7,12 +7,12 @@ will do, and ids keep their symbols.
 import numpy.typing as npt
 
 from lodrt._arguments import as_int
-from lodrt._arrays import as_dtype
-from lodrt._elementwise import cast
+from lodrt._data.arrays import as_dtype
 from lodrt._errors import InvalidValueError
-from lodrt._sequence_fill import Fill, fill_rows, with_fill_symbols
-from lodrt._symbols import keeping_symbols
-from lodrt._variable import Variable, as_variable, emit
+from lodrt._graph.symbols import keeping_symbols
+from lodrt._graph.variable import Variable, as_variable, emit
+from lodrt._operators.dense.elementwise import cast
+from lodrt._operators.sequence.fill import Fill, fill_rows, with_fill_symbols
 
 
 def sequence_pad(x: Variable, length: int, fill: Fill = None, level: int = -1) -> Variable:

@@ -4,7 +4,7 @@ from typing import Literal, get_args, overload
 
 from lodrt._arguments import as_int, as_text
 from lodrt._errors import InvalidValueError, WrongTypeError
-from lodrt._variable import Variable, as_variable, constant, emit, program_for
+from lodrt._graph.variable import Variable, as_variable, constant, emit, program_for
 
 Operator = Literal["plus", "minimum", "maximum", "elementwise_minimum", "elementwise_maximum"]
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, overload
 
 from lodrt._arguments import as_int, as_ints, as_text, wrong_type
-from lodrt._symbols import keeping_symbols
-from lodrt._tensor import LoDTensor, RankTable
-from lodrt._variable import Variable, emit
+from lodrt._data.tensor import LoDTensor, RankTable
+from lodrt._graph.symbols import keeping_symbols
+from lodrt._graph.variable import Variable, emit
 
 
 @overload

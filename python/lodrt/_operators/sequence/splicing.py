@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_bool, as_int, as_list
 from lodrt._errors import InvalidValueError
-from lodrt._sequence_fill import Fill, fill_rows, with_fill_symbols
-from lodrt._symbols import keeping_symbols
-from lodrt._variable import Variable, as_variable, emit
+from lodrt._graph.symbols import keeping_symbols
+from lodrt._graph.variable import Variable, as_variable, emit
+from lodrt._operators.sequence.fill import Fill, fill_rows, with_fill_symbols
 
 
 def sequence_concat(xs: Sequence[Variable], level: int = -1) -> Variable:

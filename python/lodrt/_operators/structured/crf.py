@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from lodrt._inputs import as_vocabulary, with_symbols
-from lodrt._variable import Operand, Variable, as_operands, as_variable, emit
+from lodrt._graph.inputs import as_vocabulary, with_symbols
+from lodrt._graph.variable import Operand, Variable, as_operands, as_variable, emit
 
 
 def crf_loss(emissions: Variable, labels: Variable, transition: Operand) -> Variable:

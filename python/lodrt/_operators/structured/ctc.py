@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from lodrt._arguments import as_bool, as_int
-from lodrt._inputs import as_vocabulary, with_symbols
-from lodrt._neural import log_softmax
-from lodrt._variable import Variable, as_variable, emit
+from lodrt._graph.inputs import as_vocabulary, with_symbols
+from lodrt._graph.variable import Variable, as_variable, emit
+from lodrt._operators.dense.neural import log_softmax
 
 
 def ctc_loss(

@@ -1,7 +1,7 @@
 """How far one sequence of ids is from another."""
 
 from lodrt._arguments import as_bool, as_int
-from lodrt._variable import Variable, as_variable, emit
+from lodrt._graph.variable import Variable, as_variable, emit
 
 
 def edit_distance(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lodrt._arguments import as_int
-from lodrt._arrays import Array
+from lodrt._data.arrays import Array
 from lodrt.fluid._coverage import NotCoveredError, not_covered
 from lodrt.fluid._types import DType, element_type, is_float
 from lodrt.fluid._variable import Variable

@@ -1,0 +1,1 @@
+"""Programs under construction: their variables, inputs, parameters and gradients."""

@@ -1,0 +1,1 @@
+"""The public functions that add operators to a program, by family."""

@@ -1,0 +1,1 @@
+"""Functions along sequences, and between their levels."""

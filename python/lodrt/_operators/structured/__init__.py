@@ -1,0 +1,1 @@
+"""Losses, decoders and distances that score a sequence as a whole."""

@@ -1,0 +1,1 @@
+"""What runs a program: executors, saved models and ranks."""
