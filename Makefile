@@ -98,7 +98,7 @@ lint: mpi build
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/% examples/%,$(CXX_FILES))) | \
 	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
-	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*.cc -- -std=c++20 -I. -Ibenchmarks
+	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*/*.cc -- -std=c++20 -I. -Ibenchmarks
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 

@@ -8,9 +8,9 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from chart import draw
-from report import details_path, thousands
-from rows import BUILD_DIR, ROOT
+from harness.chart import draw
+from harness.report import details_path, thousands
+from harness.rows import BUILD_DIR, ROOT
 
 Entry = dict[str, Any]
 Table = dict[str, dict[int, Entry]]  # By name, and then by number of threads.

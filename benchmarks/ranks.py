@@ -18,10 +18,10 @@ import sys
 import time
 
 import numpy as np
-from job_data import tag, treebank
-from job_rows import Feed
 
 import lodrt as lr
+from harness.rows import Feed
+from jobs.job_data import tag, treebank
 from lodrt.distributed import all_reduce, rank, shard
 
 MODES = ("whole", "alone", "independent", "together")

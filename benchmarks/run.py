@@ -1,4 +1,4 @@
-"""Times lodrt beside PyTorch and ONNX Runtime. docs/performance.md gives the method."""
+"""Times lodrt beside PyTorch and ONNX Runtime. benchmarks/README.md gives the method."""
 
 import argparse
 import fnmatch
@@ -13,17 +13,16 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-import job_rows
-import lac_rows
-import layer_rows
-import report
-import wrapper_rows
-from checks import UNITS, Check, take_reading
-from measure import check_agreement, measure, seconds_for
-from peak import PeakProbe
-from peer_environment import find_lodrt, install_peers, restart_in, restarted
-from rows import BUILD_DIR, Row
-from workload import describe_lengths
+from harness import report
+from harness.checks import UNITS, Check, take_reading
+from harness.measure import check_agreement, measure, seconds_for
+from harness.peak import PeakProbe
+from harness.peer_environment import find_lodrt, install_peers, restart_in, restarted
+from harness.rows import BUILD_DIR, Row
+from harness.workload import describe_lengths
+from jobs import job_rows
+from lac import lac_rows
+from layers import layer_rows, wrapper_rows
 
 ROWS: dict[str, list[Row]] = {
     "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *lac_rows.ROWS],
@@ -46,7 +45,7 @@ def matching_rows(rows: list[Row | Check], patterns: list[str]) -> list[Row | Ch
 
 
 def parse_arguments() -> argparse.Namespace:
-    from check_rows import CHECKS  # Imports lodrt.
+    from costs.check_rows import CHECKS  # Imports lodrt.
 
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -99,7 +98,8 @@ def profile(row: Row, threads: int, seconds: int) -> None:
 def describe_setting(device: str) -> str:
     # These exist only in the peers' interpreter.
     import torch
-    from torch_peers import open_gpu
+
+    from layers.torch_peers import open_gpu
 
     if device == "cuda":
         return f"PyTorch {torch.__version__} with {open_gpu()}"

@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from peer_environment import runner_path
 
 import lodrt as lr
+from harness.peer_environment import runner_path
 
 WORDS, TAGS = 1000, 17
 ROUND = 1000  # Requests between two readings.

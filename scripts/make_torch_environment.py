@@ -7,8 +7,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 
-from peer_environment import install_peers, runner_path
-from rows import BUILD_DIR
+from harness.peer_environment import install_peers, runner_path
+from harness.rows import BUILD_DIR
 
 
 def packages_of(python):

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import engine_costs as engine
-import memory_growth
-import runner_costs as runner
-from checks import Check
+from costs import engine_costs as engine
+from costs import memory_growth
+from costs import runner_costs as runner
+from harness.checks import Check
 
 
 def _tenfold(shape: str, mode: str) -> list[Check]:

@@ -4,13 +4,13 @@ import ctypes
 import time
 from functools import partial
 
-import native
 import numpy as np
-from checks import Side, timed
-from layer_rows import LayerRow, Mode
-from workload import LEARNING_RATE, Batch, Floats, Ints, sentence_lengths
 
 import lodrt as lr
+from harness import native
+from harness.checks import Side, timed
+from harness.workload import LEARNING_RATE, Batch, Floats, Ints, sentence_lengths
+from layers.layer_rows import LayerRow, Mode
 
 WIDTH = 128
 SCAN_STEPS, SCAN_WIDTH = 100_000, 16
@@ -118,7 +118,8 @@ def scan(threads: int) -> Side:
 def plain_loop(threads: int) -> Side:
     factors, rows = _scan_inputs()
     outputs = np.empty_like(rows)
-    loop, floats = native.load("plain_loop").PlainLoop, np.ctypeslib.ndpointer(np.float32)
+    loop = native.load("costs/plain_loop.cc").PlainLoop
+    floats = np.ctypeslib.ndpointer(np.float32)
     loop.argtypes, loop.restype = [floats, floats, ctypes.c_int64, floats], None
     call = partial(loop, factors, rows, SCAN_STEPS, outputs)
     call()

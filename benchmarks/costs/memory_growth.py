@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from checks import Side
-from layer_rows import LayerRow
-from peer_environment import find_lodrt, without_settings
-from workload import Batch
+from harness.checks import Side
+from harness.peer_environment import find_lodrt, without_settings
+from harness.rows import BENCHMARKS
+from harness.workload import Batch
+from layers.layer_rows import LayerRow
 
 
 def peak_resident(process: int | str) -> int:
@@ -19,12 +20,14 @@ def peak_resident(process: int | str) -> int:
 
 
 def side(contender: str, mode: str, shape: str, threads: int) -> Side:
-    command = [sys.executable, __file__, contender, mode, shape, str(threads)]
-    return Side(lambda: int(subprocess.check_output(command, env=without_settings())))
+    command = [sys.executable, "-m", __name__, contender, mode, shape, str(threads)]
+    return Side(
+        lambda: int(subprocess.check_output(command, cwd=BENCHMARKS, env=without_settings()))
+    )
 
 
 def _growth(name: str, mode: str, shape: str, threads: str) -> int:
-    from engine_costs import bilstm, shaped_batches
+    from costs.engine_costs import bilstm, shaped_batches
 
     def prepare(row: LayerRow, batches: list[Batch]) -> list[Callable[[], object]]:
         contenders = [row.lodrt(int(threads))] if name == "lodrt" else row.peers(int(threads))

@@ -6,12 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from checks import Side
-from memory_growth import peak_resident
-from peer_environment import runner_path, without_settings
-from rows import BUILD_DIR
-
 import lodrt as lr
+from costs.memory_growth import peak_resident
+from harness.checks import Side
+from harness.peer_environment import runner_path, without_settings
+from harness.rows import BUILD_DIR
 
 WORDS = [f"word{i}" for i in range(7600)]  # With these, the model's file is just over 5 MB.
 LINE = json.dumps({"words": WORDS[::600]}).encode() + b"\n"

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from measure import require_close, seconds_for, wait_for_idle_threads
-from rows import Arrays
+from harness.measure import require_close, seconds_for, wait_for_idle_threads
+from harness.rows import Arrays
 
 # Costs are read in seconds or bytes, and shown in one of these.
 UNITS = {"ms": 1e-3, "µs": 1e-6, "MB": 1e6}

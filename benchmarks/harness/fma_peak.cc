@@ -12,7 +12,7 @@
 #include <vector>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "benchmarks/fma_peak.cc"
+#define HWY_TARGET_INCLUDE "benchmarks/harness/fma_peak.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

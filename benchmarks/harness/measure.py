@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from peak import PeakProbe
-from rows import Arrays, Contender, Row
+
+from harness.peak import PeakProbe
+from harness.rows import Arrays, Contender, Row
 
 # Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
 TOLERANCE = 1e-4

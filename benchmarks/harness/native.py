@@ -5,11 +5,12 @@ import os
 import shlex
 import subprocess
 
-from rows import BUILD_DIR, ROOT
+from harness.rows import BENCHMARKS, BUILD_DIR, ROOT
 
 
-def load(name: str) -> ctypes.CDLL:
-    source, library = ROOT / "benchmarks" / f"{name}.cc", BUILD_DIR / f"{name}.so"
+def load(path: str) -> ctypes.CDLL:
+    source = BENCHMARKS / path
+    library = BUILD_DIR / f"{source.stem}.so"
     if not library.exists() or library.stat().st_mtime < source.stat().st_mtime:
         compiler = shlex.split(os.environ.get("CXX", "c++"))
         flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-pthread", f"-I{ROOT}"]

@@ -2,12 +2,12 @@
 
 import ctypes
 
-import native
+from harness import native
 
 
 class PeakProbe:
     def __init__(self) -> None:
-        self._peak = native.load("fma_peak").FmaPeak
+        self._peak = native.load("harness/fma_peak.cc").FmaPeak
         self._peak.restype = ctypes.c_double
         self._best: dict[int, float] = {}
 

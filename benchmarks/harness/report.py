@@ -5,8 +5,8 @@ import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from checks import Reading
-from measure import Measurement
+from harness.checks import Reading
+from harness.measure import Measurement
 
 # No ratio is asked of a row that runs this near the peak: a faster peer leaves no room for one.
 NEAR_PEAK = 0.85

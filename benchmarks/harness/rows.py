@@ -12,11 +12,13 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
+BENCHMARKS = ROOT / "benchmarks"
 BUILD_DIR = ROOT / "build"
 DATA_DIR = ROOT.parent / "shared" / "data"
 
 Arrays = dict[str, NDArray[Any]]
+Feed = dict[str, list[Any]]  # A batch of a whole job, as lists of strings.
 
 
 class Contender(Protocol):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from rows import DATA_DIR
+
+from harness.rows import DATA_DIR
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from job_rows import Feed
-from rows import BUILD_DIR, DATA_DIR, ROOT
-from workload import sentence_lengths
 
 import lodrt as lr
+from harness.rows import BUILD_DIR, DATA_DIR, ROOT, Feed
+from harness.workload import sentence_lengths
 
 sys.path.append(str(ROOT / "examples"))
 import attend
@@ -40,7 +39,7 @@ class Data:
 def cached(name: str, make: Callable[[], T]) -> T:
     """Keeps what takes seconds to make, and would crowd a profile, until its recipe changes."""
     path = BUILD_DIR / "bench-cache" / f"{name}.pickle"
-    recipes = [*ROOT.glob("examples/*.py"), *Path(__file__).parent.glob("*job*.py")]
+    recipes = [*ROOT.glob("examples/*.py"), *Path(__file__).parent.glob("*.py")]
     if not path.exists() or path.stat().st_mtime < max(file.stat().st_mtime for file in recipes):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".part")

@@ -1,14 +1,12 @@
 """The rows that run a whole job of examples/, from lists of strings to an update or an answer."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rows import Contender, Row
+from harness.rows import Contender, Feed, Row
 
 if TYPE_CHECKING:
-    from lodrt_jobs import Job
-
-Feed = dict[str, list[Any]]
+    from jobs.lodrt_jobs import Job
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class JobRow(Row):
         return self.name.startswith("train")
 
     def job(self) -> "Job":
-        from lodrt_jobs import JOBS
+        from jobs.lodrt_jobs import JOBS
 
         return JOBS[self.model]()
 
@@ -40,12 +38,12 @@ class JobRow(Row):
         return sum(map(len, batch["words"])) if "words" in batch else len(batch["letters"])
 
     def lodrt(self, threads: int) -> Contender:
-        from lodrt_jobs import Searcher, Trainer
+        from jobs.lodrt_jobs import Searcher, Trainer
 
         return (Trainer if self.trains else Searcher)(self.job(), threads)
 
     def peers(self, threads: int) -> list[Contender]:
-        from torch_jobs import searchers, trainers
+        from jobs.torch_jobs import searchers, trainers
 
         return [*(trainers if self.trains else searchers)(self.job(), threads)]
 

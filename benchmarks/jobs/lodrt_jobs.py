@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from job_data import Data, attend, cached, lexicon, pronounce, tag, treebank
-from job_rows import Feed
-from rows import Arrays
 
 import lodrt as lr
+from harness.rows import Arrays, Feed
+from jobs.job_data import Data, attend, cached, lexicon, pronounce, tag, treebank
 
 DECAY_STEPS = 4000  # About as many as an example takes.
 

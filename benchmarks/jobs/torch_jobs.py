@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import torch
-from job_rows import Feed
-from lodrt_jobs import DECAY_STEPS, Job, n_best_arrays, split_matrices
-from rows import Arrays
-from torch_models import EncoderDecoder, Pronouncer, Tagger
-from torch_ragged import Model, Packed, Padded
+
+from harness.rows import Arrays, Feed
+from jobs.lodrt_jobs import DECAY_STEPS, Job, n_best_arrays, split_matrices
+from jobs.torch_models import EncoderDecoder, Pronouncer, Tagger
+from jobs.torch_ragged import Model, Packed, Padded
 
 
 class Trainer:

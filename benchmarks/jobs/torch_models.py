@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from job_data import attend, pronounce
-from job_rows import Feed
-from rows import Arrays
 from torch import Tensor
 from torch.nn import functional
-from torch_ragged import (
+
+from harness.rows import Arrays, Feed
+from jobs.job_data import attend, pronounce
+from jobs.torch_ragged import (
     Model,
     Packed,
     Padded,

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-from rows import Arrays
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
-from workload import Ints
+
+from harness.rows import Arrays
+from harness.workload import Ints
 
 
 class Symbols:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from paddle_peer import VARIANTS, PaddlePeer, Turn
-from rows import DATA_DIR, ROOT, Arrays, Contender, Row
+
+from harness.rows import DATA_DIR, ROOT, Arrays, Contender, Row
+from lac.paddle_peer import VARIANTS, PaddlePeer, Turn
 
 FOLDER = DATA_DIR / "fluid" / "lac_seg"
 SENTENCES = 128

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rows import BUILD_DIR, Arrays
+
+from harness.rows import BUILD_DIR, Arrays
 
 # Each batch's ids, and the offsets of its sentences.
 Turn = list[tuple[list[int], list[int]]]

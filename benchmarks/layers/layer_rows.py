@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-from rows import Arrays, Contender, Row
-from workload import Batch, Floats, Ints, describe_lengths, sentence_lengths
+
+from harness.rows import Arrays, Contender, Row
+from harness.workload import Batch, Floats, Ints, describe_lengths, sentence_lengths
+from layers.layer_spec import Model
 
 Mode = Literal["infer", "train"]
-Model = Literal["bilstm", "bigru", "normlstm"]
 
 
 @dataclass(frozen=True)
@@ -101,16 +102,16 @@ class LayerRow(Row):
         return weights
 
     def lodrt(self, threads: int) -> Contender:
-        from lodrt_contender import LodrtContender
+        from layers.lodrt_contender import LodrtContender
 
         return LodrtContender(self, self.weights(), threads)
 
     def peers(self, threads: int) -> list[Contender]:
-        from torch_peers import torch_peers
+        from layers.torch_peers import torch_peers
 
         peers: list[Contender] = [*torch_peers(self, self.weights(), threads)]
         if self.device == "cpu" and not self.trains and self.model != "normlstm":
-            from onnx_peer import OnnxPeer
+            from layers.onnx_peer import OnnxPeer
 
             peers.append(OnnxPeer(self, self.weights(), threads))
         return peers

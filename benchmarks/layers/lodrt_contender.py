@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 import numpy as np
-from layer_rows import LayerRow
-from rows import Arrays
-from workload import LEARNING_RATE, NORM_EPSILON, Batch
 
 import lodrt as lr
+from harness.rows import Arrays
+from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch
+from layers.layer_spec import LayerSpec
 
 State = tuple[lr.Variable, lr.Variable]
 
@@ -31,7 +31,7 @@ def norm_lstm_cell(width: int) -> Callable[[lr.Variable, State], tuple[lr.Variab
     return cell
 
 
-def _outputs(row: LayerRow, x: lr.Variable) -> lr.Variable:
+def _outputs(row: LayerSpec, x: lr.Variable) -> lr.Variable:
     if row.model == "bilstm":
         return lr.nn.LSTM(row.width, bidirectional=True, name="rnn")(x)[0]
     if row.model == "bigru":
@@ -41,7 +41,7 @@ def _outputs(row: LayerRow, x: lr.Variable) -> lr.Variable:
     return outputs
 
 
-def _weights_from_torch(row: LayerRow, weights: Arrays) -> Arrays:
+def _weights_from_torch(row: LayerSpec, weights: Arrays) -> Arrays:
     """PyTorch transposes its matrices, and keeps two biases even where only their sum counts."""
     if row.model == "normlstm":
         return {name: weight.T for name, weight in weights.items()}
@@ -57,7 +57,7 @@ def _weights_from_torch(row: LayerRow, weights: Arrays) -> Arrays:
     return state
 
 
-def _gradients_for_torch(row: LayerRow, gradients: Arrays) -> Arrays:
+def _gradients_for_torch(row: LayerSpec, gradients: Arrays) -> Arrays:
     if row.model == "normlstm":
         return {name: gradient.T for name, gradient in gradients.items()}
     renamed = {}
@@ -74,7 +74,7 @@ def _gradients_for_torch(row: LayerRow, gradients: Arrays) -> Arrays:
 class LodrtContender:
     name = "lodrt"
 
-    def __init__(self, row: LayerRow, weights: Arrays, threads: int) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays, threads: int) -> None:
         lr.set_flags({"num_threads": threads, "allow_tf32": False})
         self._row = row
         state = _weights_from_torch(row, weights)

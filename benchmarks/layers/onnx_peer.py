@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from layer_rows import LayerRow
 from onnx import TensorProto, helper, numpy_helper
-from rows import Arrays
-from workload import Batch, Floats
+
+from harness.rows import Arrays
+from harness.workload import Batch, Floats
+from layers.layer_spec import LayerSpec
 
 
-def _serialized_model(row: LayerRow, weights: Arrays) -> bytes:
+def _serialized_model(row: LayerSpec, weights: Arrays) -> bytes:
     is_lstm = row.model == "bilstm"
     # Where PyTorch keeps ONNX's gates: input, output, forget, cell; or update, reset, new.
     gate_order = [0, 3, 1, 2] if is_lstm else [1, 0, 2]
@@ -50,7 +51,7 @@ def _serialized_model(row: LayerRow, weights: Arrays) -> bytes:
 class OnnxPeer:
     name = "ONNX Runtime"
 
-    def __init__(self, row: LayerRow, weights: Arrays, threads: int) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays, threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         self._session = onnxruntime.InferenceSession(

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from layer_rows import LayerRow
-from rows import Arrays
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
-from workload import LEARNING_RATE, NORM_EPSILON, Batch, Floats, Ints
+
+from harness.rows import Arrays
+from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch, Floats, Ints
+from layers.layer_spec import LayerSpec
 
 
 class TorchPeer(ABC):
@@ -17,7 +18,7 @@ class TorchPeer(ABC):
 
     name: str
 
-    def __init__(self, row: LayerRow, parameters: dict[str, Tensor]) -> None:
+    def __init__(self, row: LayerSpec, parameters: dict[str, Tensor]) -> None:
         self._trains = row.trains
         self._parameters = parameters
         self._device = torch.device(row.device)
@@ -68,7 +69,7 @@ class TorchPeer(ABC):
 
 
 def _layer(
-    row: LayerRow, weights: Arrays, bidirectional: bool, suffix: str = ""
+    row: LayerSpec, weights: Arrays, bidirectional: bool, suffix: str = ""
 ) -> torch.nn.Module:
     kind = torch.nn.LSTM if row.model == "bilstm" else torch.nn.GRU
     layer = kind(row.width, row.width, bidirectional=bidirectional, device=row.device)
@@ -97,7 +98,7 @@ def _run_packed(run: Callable[[Tensor, Ints], Tensor], inputs: Tensor, lengths: 
 class Packed(TorchPeer):
     name = "packed"
 
-    def __init__(self, row: LayerRow, weights: Arrays) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays) -> None:
         self._layer = _layer(row, weights, bidirectional=True)
         super().__init__(row, dict(self._layer.named_parameters()))
 
@@ -118,7 +119,7 @@ class Padded(TorchPeer):
 
     name = "padded"
 
-    def __init__(self, row: LayerRow, weights: Arrays) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays) -> None:
         self._both = _layer(row, weights, bidirectional=True)
         self._ahead = _layer(row, weights, bidirectional=False)
         self._back = _layer(row, weights, bidirectional=False)
@@ -160,7 +161,7 @@ class PaddedOnGpu(TorchPeer):
 
     name = "padded"
 
-    def __init__(self, row: LayerRow, weights: Arrays) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays) -> None:
         alone = row.batch_size == 1
         suffixes = [""] if alone else ["", "_reverse"]
         self._layers = [_layer(row, weights, alone, suffix) for suffix in suffixes]
@@ -223,7 +224,7 @@ def _norm_lstm(
 class Scripted(TorchPeer):
     name = "TorchScript"
 
-    def __init__(self, row: LayerRow, weights: Arrays) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays) -> None:
         parameters = {
             name: torch.tensor(weight, device=row.device, requires_grad=row.trains)
             for name, weight in weights.items()
@@ -255,7 +256,7 @@ def open_gpu() -> str:
     return f"cuDNN {version} on {torch.cuda.get_device_name()}"
 
 
-def torch_peers(row: LayerRow, weights: Arrays, threads: int) -> list[TorchPeer]:
+def torch_peers(row: LayerSpec, weights: Arrays, threads: int) -> list[TorchPeer]:
     torch.set_num_threads(threads)
     if row.model == "normlstm":
         return [Scripted(row, weights)]

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from layer_rows import LayerRow
-from lodrt_contender import norm_lstm_cell
-from rows import Arrays
 from torch import Tensor
 from torch.nn.utils import rnn
-from workload import LEARNING_RATE, Batch, Floats
 
 import lodrt.torch
+from harness.rows import Arrays
+from harness.workload import LEARNING_RATE, Batch, Floats
+from layers.layer_spec import LayerSpec
+from layers.lodrt_contender import norm_lstm_cell
 
 
 def _pack(batch: Batch, rows: Floats) -> rnn.PackedSequence:
@@ -21,7 +21,7 @@ def _pack(batch: Batch, rows: Floats) -> rnn.PackedSequence:
 class WrapperContender:
     name = "lodrt"
 
-    def __init__(self, row: LayerRow, weights: Arrays, threads: int) -> None:
+    def __init__(self, row: LayerSpec, weights: Arrays, threads: int) -> None:
         torch.set_num_threads(threads)
         self._layer: torch.nn.Module
         # lr.nn.Linear has its inputs first, and PyTorch its outputs.

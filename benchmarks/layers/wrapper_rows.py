@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from layer_rows import LayerRow
-from rows import Contender
+from harness.rows import Contender
+from layers.layer_rows import LayerRow
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class WrapperRow(LayerRow):
         return f"torch-{super().name}"
 
     def lodrt(self, threads: int) -> Contender:
-        from wrapper_contender import WrapperContender
+        from layers.wrapper_contender import WrapperContender
 
         return WrapperContender(self, self.weights(), threads)
 

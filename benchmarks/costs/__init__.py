@@ -1,0 +1,1 @@
+"""The second table: single costs of lodrt's, each beside a baseline."""

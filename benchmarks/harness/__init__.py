@@ -1,0 +1,1 @@
+"""What all rows share: their form, the timing, the peers' environment and the reports."""

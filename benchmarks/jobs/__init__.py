@@ -1,0 +1,1 @@
+"""The whole jobs of examples/."""

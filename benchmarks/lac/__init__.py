@@ -1,0 +1,1 @@
+"""A Fluid model, beside Paddle's own predictor."""

@@ -1,0 +1,1 @@
+"""One recurrent layer on random inputs."""

@@ -1,0 +1,17 @@
+"""What a contender is told of the layer that it builds."""
+
+from typing import Literal, Protocol
+
+Model = Literal["bilstm", "bigru", "normlstm"]
+
+
+class LayerSpec(Protocol):
+    """A LayerRow is one. The rows import their contenders, so those must not import the rows."""
+
+    name: str
+    model: Model
+    width: int
+    gates: int
+    batch_size: int
+    trains: bool
+    device: str
