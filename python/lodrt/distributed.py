@@ -52,7 +52,7 @@ class Executor(executor.Executor):
     ) -> list[Any]:
         native, ranks = self._native, self._ranks
         if isinstance(native, _core.RankExecutor) and native.is_joint(program, fetch, training):
-            with ranks.together():
+            with ranks.collective():
                 return super()._run(program, feed, fetch, training)
         return super()._run(program, feed, fetch, training)
 

@@ -469,7 +469,7 @@ def test_an_error_after_the_run_has_finished_leaves_the_others_alone():
     with lr.Program() as program:
         total = lr.sum(lr.data("x"))
     exe = Executor()
-    with contextlib.suppress(TimeoutError), exe._ranks.together():
+    with contextlib.suppress(TimeoutError), exe._ranks.collective():
         exe.run(program, {"x": [1]}, [total])
         if RANK == LAST:  # As a signal handler would raise it, while the call returns.
             raise TimeoutError

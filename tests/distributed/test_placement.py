@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from lodrt import _placement
+from lodrt._runtime import placement
 
 
 def place(machine="a", cores=range(8), quota=99, visible=None, selected=""):
-    return _placement.Place(machine, frozenset(cores), quota, visible, selected)
+    return placement.Place(machine, frozenset(cores), quota, visible, selected)
 
 
 THREADS = {
@@ -25,7 +25,7 @@ THREADS = {
 @pytest.mark.parametrize("case", THREADS)
 def test_threads(case):
     places, threads = THREADS[case]
-    assert _placement.count_threads(places) == threads
+    assert placement.count_threads(places) == threads
 
 
 GPUS = {
@@ -41,7 +41,7 @@ GPUS = {
 @pytest.mark.parametrize("case", GPUS)
 def test_gpus(case):
     places, gpus = GPUS[case]
-    assert [_placement.choose_gpu(places, rank) for rank in range(len(places))] == list(gpus)
+    assert [placement.choose_gpu(places, rank) for rank in range(len(places))] == list(gpus)
 
 
 def test_a_binding_that_idles_half_the_cores_is_warned_of_unless_threads_are_set(
@@ -51,5 +51,5 @@ def test_a_binding_that_idles_half_the_cores_is_warned_of_unless_threads_are_set
     places = [place(cores=[0]), place(cores=[1])]
     flags(num_threads=0)
     with pytest.warns(UserWarning, match="to 2 of its 8 cores.*--bind-to none"):
-        _placement.share_machine(places, 0)
-    _placement.share_machine(places, 0)  # Any warning is an error here.
+        placement.share_machine(places, 0)
+    placement.share_machine(places, 0)  # Any warning is an error here.

@@ -68,7 +68,7 @@ def scale_updates(
     """An update for each scale that the loss or its gradients use."""
     program = program_for(loss)
     results = [program._number(x) for x in (loss, *gradients)]
-    # An optimizer that accumulates has a pace of its own.
+    # An optimizer that accumulates updates in fewer runs, so it shares none.
     shared = {} if due else _updates.setdefault(program, {})
     updates = []
     for number, amax, recipe in program._block().measure_fp8(results):

@@ -34,14 +34,14 @@ def share_machine(places: list[Place], rank: int) -> None:
     if _core.get_flag("num_threads") == 0:
         _core.set_flags({"num_threads": str(count_threads(places))})
         if rank == 0:
-            _warn_of_binding(_beside(places, places[0]))
+            _warn_of_binding(_on_same_machine(places, places[0]))
 
 
 def count_threads(places: list[Place]) -> int:
     """One number for all ranks. Each step waits for the slowest, and they then round alike."""
     shares = []
     for place in set(places):
-        neighbours = _beside(places, place)
+        neighbours = _on_same_machine(places, place)
         rivals = sum(not place.cores.isdisjoint(other.cores) for other in neighbours)
         shares += [len(place.cores) // rivals, place.quota // len(neighbours)]
     return max(min(shares), 1)
@@ -52,7 +52,7 @@ def choose_gpu(places: list[Place], rank: int) -> str:
     mine = places[rank]
     turn = sum(
         (other.visible_gpus, other.selected_gpus) == (mine.visible_gpus, mine.selected_gpus)
-        for other in _beside(places[:rank], mine)
+        for other in _on_same_machine(places[:rank], mine)
     )
     if mine.visible_gpus and not mine.selected_gpus:
         # A scheduler may show each rank a GPU of its own as number 0.
@@ -61,7 +61,7 @@ def choose_gpu(places: list[Place], rank: int) -> str:
     return selected[turn % len(selected)] or str(turn)
 
 
-def _beside(places: list[Place], place: Place) -> list[Place]:
+def _on_same_machine(places: list[Place], place: Place) -> list[Place]:
     return [other for other in places if other.machine == place.machine]
 
 

@@ -27,7 +27,7 @@ class Ranks:
     size = 1
 
     @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
+    def collective(self) -> Iterator[None]:
         """Work of all ranks. If it raises on one, it does on the others, which would else wait."""
         yield
 
@@ -35,11 +35,11 @@ class Ranks:
         """Folds each element over the ranks. The arrays are plain, and hold numbers."""
         return [array.copy() for array in arrays]
 
-    def from_first(self, purpose: str, make: Callable[[], T]) -> T:
+    def broadcast(self, purpose: str, make: Callable[[], T]) -> T:
         """What `make` returns on rank 0, which alone calls it."""
         return make()
 
-    def from_each(self, purpose: str, mine: T) -> list[T]:
+    def all_gather(self, purpose: str, mine: T) -> list[T]:
         """Every rank's value, in their order. It is too slow for each step."""
         return [mine]
 
@@ -57,10 +57,10 @@ class MpiRanks(Ranks):
                 f"The launcher has started {sizes[0]} ranks, but MPI has found {self.size}. Use "
                 "the mpirun of the MPI that lodrt was built with."
             )
-        share_machine(self.from_each("say where it runs", Place.here()), self.rank)
+        share_machine(self.all_gather("say where it runs", Place.here()), self.rank)
 
     @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
+    def collective(self) -> Iterator[None]:
         with self._turn:
             try:
                 self._native.begin_work()
@@ -70,21 +70,21 @@ class MpiRanks(Ranks):
                 raise
 
     def all_reduce(self, arrays: list[Array], op: str) -> list[Array]:
-        with self.together():
+        with self.collective():
             reduced = {}
             for dtype in dict.fromkeys(array.dtype for array in arrays):
                 alike = [array for array in arrays if array.dtype == dtype]
                 reduced[dtype] = iter(self._native.all_reduce(alike, op))
             return [next(reduced[array.dtype]) for array in arrays]
 
-    def from_first(self, purpose: str, make: Callable[[], T]) -> T:
+    def broadcast(self, purpose: str, make: Callable[[], T]) -> T:
         return self._share(purpose, make, 0)
 
-    def from_each(self, purpose: str, mine: T) -> list[T]:
+    def all_gather(self, purpose: str, mine: T) -> list[T]:
         return [self._share(purpose, lambda: mine, root) for root in range(self.size)]
 
     def _share(self, purpose: str, make: Callable[[], T], root: int) -> T:
-        with self.together():
+        with self.collective():
             if self.rank == root:
                 value = make()
                 self._native.broadcast(purpose, pickle.dumps(value), root)

@@ -139,14 +139,14 @@ def fit(
         record |= means
         stopped = after_epoch is not None and _is_true(after_epoch(record))
         at = _end_epoch(at, record, stopped, ranks)
-        ranks.from_first("save a checkpoint", save)
+        ranks.broadcast("save a checkpoint", save)
     return at.history
 
 
 def _end_epoch(at: _Position, record: Record, stopped: bool, ranks: Ranks) -> _Position:
     """The same on all ranks, whatever `after_epoch` did on each."""
     any_stopped = bool(ranks.all_reduce([np.array(int(stopped))], "maximum")[0])
-    first = ranks.from_first("end an epoch", lambda: record)
+    first = ranks.broadcast("end an epoch", lambda: record)
     return _Position(at.setup, [*at.history, first], any_stopped)
 
 
@@ -219,7 +219,7 @@ def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]
 
 
 def _require_same_setup(setup: dict[str, int | None], ranks: Ranks) -> None:
-    first, *others = ranks.from_each("start fit", setup)
+    first, *others = ranks.all_gather("start fit", setup)
     for rank, other in enumerate(others, 1):
         for key in first:
             if other[key] != first[key]:
@@ -240,7 +240,7 @@ def _read_if_there(file: bytes) -> tuple[dict[str, Array], dict[str, Any]] | Non
 
 def _resume(file: bytes, exe: Executor, start: _Position) -> _Position:
     # Rank 0 wrote the file, perhaps to a disk of its own.
-    found = exe._ranks.from_first("resume", lambda: _read_if_there(file))
+    found = exe._ranks.broadcast("resume", lambda: _read_if_there(file))
     if found is None:
         return start
     shown, (state, metadata) = os.fsdecode(file), found

@@ -1,6 +1,6 @@
 """Cuts a batch among the ranks, by tokens.
 
-A shard is a stretch of the batch, so the shards in the ranks' order are the batch again. Each
+A shard is a slice of the batch, so the shards in the ranks' order are the batch again. Each
 sample then has the place, and so the dropout mask, that it would have in one process.
 """
 
@@ -23,7 +23,7 @@ from lodrt._graph.program import Program
 from lodrt._runtime.ranks import Ranks
 
 
-def stretch(tokens: Array, rank: int, size: int) -> slice:
+def shard_slice(tokens: Array, rank: int, size: int) -> slice:
     """Each end is the edge of a sample that is nearest to where equal shares would end."""
     before = np.concatenate([[0], np.cumsum(tokens)])
     start, end = (np.abs(before * size - before[-1] * edge).argmin() for edge in (rank, rank + 1))
@@ -40,12 +40,14 @@ def shard_feeds(
     tokens = batches._tokens
     if not _vary(tokens):  # With size= alone, the batches have not counted.
         tokens = _first_count(keys, batches._count_tokens, lambda: batches._tokens)
-    if len(set(ranks.from_each("compare the data", zlib.crc32(tokens.tobytes())))) > 1:
+    if len(set(ranks.all_gather("compare the data", zlib.crc32(tokens.tobytes())))) > 1:
         raise InvalidValueError(
             "fit: the ranks' samples differ in their lengths. Give all ranks the whole data set, "
             "in one order, and fit shards it."
         )
-    return lambda samples: batches._feed(samples[stretch(tokens[samples], ranks.rank, ranks.size)])
+    return lambda samples: batches._feed(
+        samples[shard_slice(tokens[samples], ranks.rank, ranks.size)]
+    )
 
 
 def shard_feed(feed: object, by: str | None, ranks: Ranks) -> MutableMapping[str, Any]:
@@ -65,7 +67,7 @@ def shard_feed(feed: object, by: str | None, ranks: Ranks) -> MutableMapping[str
         tokens = count(by)
     else:
         raise MissingKeyError(f'shard: by is "{by}", but the columns are {keys}.')
-    samples = np.arange(len(tokens))[stretch(tokens, ranks.rank, ranks.size)]
+    samples = np.arange(len(tokens))[shard_slice(tokens, ranks.rank, ranks.size)]
 
     def cut(key: str) -> object:
         if len(column(key)) != len(tokens):
