@@ -56,6 +56,7 @@ class Model:
             missing = os.strerror(errno.ENOENT) in str(error)
             raise MissingFileError(*error.args) if missing else _refine(error, file) from None
         self._names = [output[0] for output in self._native.outputs()]
+        self._state_keys = frozenset(self._native.state_keys())
 
     @property
     def inputs(self) -> list[Port]:
@@ -82,7 +83,7 @@ class Model:
 
     def _mark(self, port: Port) -> Port:
         key = port.name if port.source is None else port.source
-        return dataclasses.replace(port, is_state=key in self._native.state_keys())
+        return dataclasses.replace(port, is_state=key in self._state_keys)
 
 
 def save(
