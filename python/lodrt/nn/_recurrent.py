@@ -138,29 +138,22 @@ class _Stack(Layer):
                 "lr.reshape(x, -1), or declare ids with no shape."
             )
         name = self._owner.name_in(program_for(x))
-        parts = [self._cut(part, x) for part in state or []]
-        starts = None if state is None else zip(*parts, strict=True)
-        finals = []
-        with self._owner.adopting():
-            for layer in range(self._num_layers):
-                if layer:
-                    x = dropout(x, self._dropout)
-                outputs = []
-                for direction in self._directions:
-                    rnn = self._rnn(name, f"{layer}.{direction}", direction == "backward")
-                    start = None if starts is None else next(starts)
-                    first = start[0] if start and len(start) == 1 else start
-                    output, final = rnn.step(x, first) if level is None else rnn(x, first, level)
-                    outputs.append(output)
-                    finals.append(leaves(final))
-                x = join(outputs)
-        return x, [join(list(parts)) for parts in zip(*finals, strict=True)]
-
-    def _rnn(self, name: str, place: str, reverse: bool) -> RNN:
         attrs = {"weight_attr": self._weight_attr, "bias_attr": self._bias_attr}
-        cell: Any = self._CELL(self._size, name=f"{name}.{place}", **attrs)
-        cell._starts = {key.removeprefix(f"{place}."): v for key, v in self._starts.items()}
-        return RNN(cell, reverse=reverse)
+
+        def run_cell(
+            layer: int, reverse: bool, x: Variable, start: tuple[Variable, ...]
+        ) -> tuple[Variable, Any]:
+            place = f"{layer}.{self._directions[reverse]}"
+            cell: Any = self._CELL(self._size, name=f"{name}.{place}", **attrs)
+            cell._starts = {key.removeprefix(f"{place}."): v for key, v in self._starts.items()}
+            rnn = RNN(cell, reverse=reverse)
+            first = start[0] if len(start) == 1 else start or None
+            return rnn.step(x, first) if level is None else rnn(x, first, level)
+
+        parts = [self._cut(part, x) for part in state or []]
+        both = len(self._directions) > 1
+        with self._owner.adopting():
+            return run_stack(run_cell, x, parts, self._num_layers, both, self._dropout)
 
     def _cut(self, state: Operand, x: Variable) -> list[Variable]:
         cells = self._num_layers * len(self._directions)
@@ -175,7 +168,34 @@ class _Stack(Layer):
         return split(state, cells) if cells > 1 else [state]
 
 
-def join(parts: list[Variable]) -> Variable:
+def run_stack(
+    run_cell: Callable[[int, bool, Variable, tuple[Variable, ...]], tuple[Variable, Any]],
+    x: Variable,
+    state: list[list[Variable]],
+    num_layers: int,
+    bidirectional: bool,
+    dropout_rate: float,
+) -> tuple[Variable, list[Variable]]:
+    """The outputs of the top layer, and each part of the final state, joined over all cells.
+
+    `run_cell(layer, reverse, x, start)` gives one cell's outputs and final state. `state` has each
+    part of the first state, such as h and c, cut into one piece for each cell. It may be empty.
+    """
+    finals: list[list[Variable]] = []
+    for layer in range(num_layers):
+        if layer:
+            x = dropout(x, dropout_rate)
+        outputs = []
+        for reverse in (False, True) if bidirectional else (False,):
+            start = tuple(pieces[len(finals)] for pieces in state)
+            output, final = run_cell(layer, reverse, x, start)
+            outputs.append(output)
+            finals.append(leaves(final))
+        x = _join(outputs)
+    return x, [_join(list(pieces)) for pieces in zip(*finals, strict=True)]
+
+
+def _join(parts: list[Variable]) -> Variable:
     return concat(parts) if len(parts) > 1 else parts[0]
 
 

@@ -10,17 +10,16 @@ from lodrt._arguments import wrong_type
 from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._graph.trees import leaves
 from lodrt._graph.variable import Variable, linear, program_for
-from lodrt._operators.dense.neural import dropout
 from lodrt._operators.dense.rows import split
 from lodrt.nn._cells import gru_step, lstm_step
-from lodrt.nn._recurrent import join
+from lodrt.nn._recurrent import run_stack
 from lodrt.torch._layouts import Argument, Padded, as_argument
 from lodrt.torch._trace import Trace, Traces, dtype_name, untraced
 
 Weights = dict[str, Variable]
 
 
-class _Engine(torch.nn.RNNBase):
+class _LodrtRNNBase(torch.nn.RNNBase):
     """PyTorch keeps the arguments, the weights and the state dict."""
 
     _STATES: ClassVar[tuple[str, ...]]
@@ -112,25 +111,23 @@ class _Engine(torch.nn.RNNBase):
             spec = _core.StateSpec(name, dtype, tuple(tensor.shape), is_parameter=True)
             declared[name] = Variable(program, program._block().find_or_add_state(spec))
 
-        starts = zip(*(split(state, self._cells) for state in states), strict=True)
-        cells = iter(self._all_weights)
-        finals = []
-        for layer in range(self.num_layers):
-            x = dropout(x, self.dropout) if layer else x
-            outputs = []
-            for reverse in (False, True)[: 1 + bool(self.bidirectional)]:
-                weights = {name.partition("_l")[0]: declared[name] for name in next(cells)}
+        both = bool(self.bidirectional)
 
-                def cell(x_t: Variable, state: Any, weights: Weights = weights) -> Any:
-                    updated = self._step(weights, x_t, leaves(state))
-                    return updated[0], updated
+        def run_cell(
+            layer: int, reverse: bool, x: Variable, start: tuple[Variable, ...]
+        ) -> tuple[Variable, Any]:
+            names = self._all_weights[2 * layer + reverse if both else layer]
+            weights = {name.partition("_l")[0]: declared[name] for name in names}
 
-                rnn = nn.RNN(cell, state_size=self._sizes, reverse=reverse)
-                output, final = rnn(x, next(starts, None))
-                outputs.append(output)
-                finals.append(final)
-            x = join(outputs)
-        return [x, *(join(list(parts)) for parts in zip(*finals, strict=True))]
+            def cell(x_t: Variable, state: Any) -> Any:
+                updated = self._step(weights, x_t, leaves(state))
+                return updated[0], updated
+
+            return nn.RNN(cell, state_size=self._sizes, reverse=reverse)(x, start or None)
+
+        parts = [split(state, self._cells) for state in states]
+        output, finals = run_stack(run_cell, x, parts, self.num_layers, both, self.dropout)
+        return [output, *finals]
 
     def _tensor(self, state: object, name: str) -> Tensor:
         if not isinstance(state, Tensor):
@@ -143,7 +140,7 @@ def _times(x: Variable, weight: Variable) -> Variable:
     return linear(x, weight, transpose=1)
 
 
-class LSTM(_Engine, torch.nn.LSTM):
+class LSTM(_LodrtRNNBase, torch.nn.LSTM):
     """`torch.nn.LSTM` on lodrt, with its arguments, its state dict and its results.
 
     The input may also be a jagged nested tensor or a `Padded`, whose lengths may be 0. The final
@@ -176,7 +173,7 @@ class LSTM(_Engine, torch.nn.LSTM):
         return [_times(h, weights["weight_hr"]) if self.proj_size else h, c]
 
 
-class GRU(_Engine, torch.nn.GRU):
+class GRU(_LodrtRNNBase, torch.nn.GRU):
     """`torch.nn.GRU` on lodrt, as `LSTM` is `torch.nn.LSTM`."""
 
     _STATES = ("h_0",)
