@@ -59,6 +59,21 @@ def test_a_cell_keeps_what_it_learnt():
     np.testing.assert_allclose(got, module(forms.packed(sequences))[1].numpy(force=True), atol=1e-5)
 
 
+def test_a_module_keeps_what_it_learnt_from_a_converted_layer_and_what_it_froze():
+    layer = to_lodrt(torch.nn.Linear(1, 1), name="head")
+    module = lodrt.torch.Module(lambda x: layer(x) * lr.parameter("gain", 1.0), torch.ones(1, 1))
+    for weight in module.parameters():
+        torch.nn.init.constant_(weight, 2)
+    module.head.bias.requires_grad_(False)
+    with lr.Program() as program:
+        y = to_lodrt(module)(lr.data("x", [1]))
+        update = lr.optim.SGD(1).minimize(y)
+    exe = lr.Executor()
+    assert exe.run(program, {"x": [[1]]}, [y, update])[0].item() == 8
+    weights = {name: exe.state_dict()[name].item() for name in module.state_dict()}
+    assert weights == {"head.weight": 0, "head.bias": 2, "gain": -2}
+
+
 def test_two_modules_of_one_layer_cannot_share_a_program():
     layer = lr.nn.Linear(1)
     first, second = (to_lodrt(lodrt.torch.Module(layer, torch.ones(1, 2))) for _ in range(2))

@@ -1,7 +1,10 @@
 """Parameters, and the attributes that tell optimizers how to treat them."""
 
+import contextlib
+import contextvars
 import dataclasses
 import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import numpy.typing as npt
@@ -99,10 +102,28 @@ def as_attr(attr: ParamAttr | None, what: str) -> ParamAttr:
     return ParamAttr() if attr is None else as_instance(attr, ParamAttr, what)
 
 
+# The attributes that `pretrained` has put in force, by the name of the parameter.
+_pretrained = contextvars.ContextVar[Mapping[str, ParamAttr]]("pretrained")
+
+
+@contextlib.contextmanager
+def pretrained(attrs: Mapping[str, ParamAttr]) -> Iterator[None]:
+    """Within it, the parameters of these names take these attributes, and so these first values.
+
+    The outermost block wins: a module that was trained as a whole has newer weights than its parts.
+    """
+    token = _pretrained.set({**attrs, **_pretrained.get({})})
+    try:
+        yield
+    finally:
+        _pretrained.reset(token)
+
+
 def parameter_spec(
     name: str, shape: tuple[int, ...], dtype: str, attr: ParamAttr, default: Initializer | Array
 ) -> _core.StateSpec:
     spec = _core.StateSpec(name, dtype, shape, is_parameter=True)
+    attr = _pretrained.get({}).get(name, attr)
     start = default if attr.initializer is None else attr.initializer
     if isinstance(start, Initializer):
         spec.start_from(*start._distribution(shape))

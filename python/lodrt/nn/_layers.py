@@ -1,12 +1,14 @@
 """The layers that work on one row at a time."""
 
+from contextlib import AbstractContextManager
+
 import numpy.typing as npt
 
 from lodrt._arguments import as_bool, as_int, as_positive
 from lodrt._data.arrays import Array, as_dtype
 from lodrt._errors import WrongTypeError
 from lodrt._graph.ownership import Owner
-from lodrt._graph.parameters import ParamAttr, as_attr, parameter_spec
+from lodrt._graph.parameters import ParamAttr, as_attr, parameter_spec, pretrained
 from lodrt._graph.variable import Variable, as_variable, program_for
 from lodrt._operators.dense.neural import embedding, layer_norm
 from lodrt.initializers import Constant, GlorotUniform, Initializer, Normal
@@ -39,9 +41,14 @@ class Layer:
         """The layer's parameter `key`, in the program and by default the dtype of `x`."""
         program = program_for(x)
         name = f"{self._owner.name_in(program)}.{key}"
-        start = self._starts.get(key, default)
-        spec = parameter_spec(name, shape, dtype or x._type.dtype, attr, start)
+        with self._pretrained(x):
+            spec = parameter_spec(name, shape, dtype or x._type.dtype, attr, default)
         return self._owner.declare(program, spec)
+
+    def _pretrained(self, x: Variable) -> AbstractContextManager[None]:
+        """Puts `_starts` in force, for this layer and for those that it names after itself."""
+        name = self._owner.name_in(program_for(x))
+        return pretrained({f"{name}.{key}": ParamAttr(v) for key, v in self._starts.items()})
 
 
 class Linear(Layer):

@@ -145,14 +145,13 @@ class _Stack(Layer):
         ) -> tuple[Variable, Any]:
             place = f"{layer}.{self._directions[reverse]}"
             cell: Any = self._CELL(self._size, name=f"{name}.{place}", **attrs)
-            cell._starts = {key.removeprefix(f"{place}."): v for key, v in self._starts.items()}
             rnn = RNN(cell, reverse=reverse)
             first = start[0] if len(start) == 1 else start or None
             return rnn.step(x, first) if level is None else rnn(x, first, level)
 
         parts = [self._cut(part, x) for part in state or []]
         both = len(self._directions) > 1
-        with self._owner.adopting():
+        with self._owner.adopting(), self._pretrained(x):
             return run_stack(run_cell, x, parts, self._num_layers, both, self._dropout)
 
     def _cut(self, state: Operand, x: Variable) -> list[Variable]:

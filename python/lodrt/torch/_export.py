@@ -13,7 +13,7 @@ from lodrt._arguments import wrong_type
 from lodrt._data.arrays import Array
 from lodrt._errors import InvalidValueError
 from lodrt._graph.context import current_program
-from lodrt._graph.parameters import ParamAttr, parameter_spec
+from lodrt._graph.parameters import ParamAttr, pretrained
 from lodrt._graph.program import Program
 from lodrt.nn._layers import Layer
 from lodrt.torch._module import Module
@@ -94,25 +94,23 @@ def _recurrent_weights(module: torch.nn.RNNBase) -> dict[str, Array]:
 
 
 def _with_weights(module: Module) -> Callable[..., Any]:
-    """A program keeps the first declaration of a weight, so these come before the function's."""
-    specs = [
-        parameter_spec(name, value.shape, value.dtype.name, ParamAttr(trainable=learns), value)
+    attrs = {
+        name: ParamAttr(_copy(weight), trainable=weight.requires_grad)
         for name, weight in module._named_weights()
-        for value, learns in [(_copy(weight), weight.requires_grad)]
-    ]
-
+    }
     programs: weakref.WeakSet[Program] = weakref.WeakSet()
 
     def function(*values: Any) -> Any:
         program = current_program("to_lodrt")
-        for spec in [] if program in programs else specs:
-            if program._native.find(spec.name) is not None:
+        # A program keeps the first declaration of a weight, so this one's values would be lost.
+        for name in () if program in programs else attrs:
+            if program._native.find(name) is not None:
                 raise InvalidValueError(
-                    f'to_lodrt: the program has a "{spec.name}" already, and so has the module. '
+                    f'to_lodrt: the program has a "{name}" already, and so has the module. '
                     "Give the layer of one of them another name=."
                 )
-            program._block().find_or_add_state(spec)
         programs.add(program)
-        return module._apply_function(*values)
+        with pretrained(attrs):
+            return module._apply_function(*values)
 
     return function
