@@ -420,6 +420,50 @@ def test_fit_gives_the_history_and_the_weights_of_one_process(rule, capsys):
     assert ("Epoch 1/3" in capsys.readouterr().err) == (RANK == 0)
 
 
+@pytest.mark.parametrize("epochs", [1, 2], ids=["finished", "unfinished"])
+def test_a_resumed_fit_gives_all_ranks_all_the_state_and_sends_it_once(epochs, folder, monkeypatch):
+    with lr.Program() as program:
+        loss = lr.mean((lr.data("x") * lr.parameter("w", 1.0) - 3) ** 2)
+        update = lr.optim.SGD(0.1, momentum=0.5).minimize(loss)
+        frozen = lr.parameter("frozen", 0.0)
+    batches, path = lr.Batches({"x": [1, 2, 0, 1]}, size=2), folder / f"resumed{epochs}"
+
+    def fit(exe, epochs, checkpoint):
+        options = {"epochs": epochs, "checkpoint": checkpoint, "progress": False}
+        lr.fit(program, exe, batches, loss=loss, update=update, **options)
+
+    first, reference, exe = Executor(), lr.Executor(), Executor()
+    for each in (first, reference):
+        each.load_state_dict({"frozen": np.float32(7)}, strict=False)
+    fit(first, 1, path)
+    fit(reference, epochs, None)
+
+    sent, broadcast = set(), exe._ranks.broadcast
+
+    def recording_broadcast(purpose, make):
+        value = broadcast(purpose, make)
+        sent.update(value or ())
+        return value
+
+    monkeypatch.setattr(exe._ranks, "broadcast", recording_broadcast)
+    fit(exe, epochs, path)
+    assert_same_state(exe, reference)
+    assert exe.run(program, fetch=[frozen]) == [7]
+    # An update shares its own weights.
+    assert ("w" in sent) == (epochs == 1)
+
+
+@several
+def test_fit_fails_on_all_ranks_if_rank_0_cannot_read_the_checkpoint(folder):
+    with lr.Program() as program:
+        loss = lr.mean(lr.data("x") * lr.parameter("w", 1.0))
+        update = lr.optim.SGD(1).minimize(loss)
+    batches, path = lr.Batches({"x": [1]}, size=1), folder / "absent" / "state"
+    with pytest.raises(lr.Error, match="folder of the checkpoint"):
+        lr.fit(program, Executor(), batches, loss=loss, update=update, checkpoint=path)
+    assert all_reduce(1) == SIZE
+
+
 @several
 def test_fit_refuses_ranks_with_different_data():
     with lr.Program() as program:

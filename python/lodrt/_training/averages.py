@@ -51,6 +51,10 @@ class Average:
         return (mean * weight if weight else 0.0), weight
 
 
+def ratio(total: float, weight: float) -> float:
+    return total / weight if weight else 0.0
+
+
 def _rowless_sources(program: Program, number: int) -> list[tuple[int, str, list[int]]]:
     """The operators between a variable and the batch, nearest first: output, type and inputs."""
     found, seen, waiting = [], {number}, collections.deque([number])

@@ -1,46 +1,24 @@
 """The usual training loop."""
 
-import dataclasses
-import os
 import time
-import zlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_float, as_instance, as_int, as_name, wrong_type
-from lodrt._data.arrays import Array
 from lodrt._data.batches import Batches
-from lodrt._errors import InvalidValueError, MissingFileError
+from lodrt._errors import InvalidValueError
 from lodrt._graph.program import Program
 from lodrt._graph.variable import Variable
 from lodrt._runtime.executor import Executor
 from lodrt._runtime.model import Path, _as_path
 from lodrt._runtime.ranks import Ranks
-from lodrt._training.averages import Average
-from lodrt._training.checkpoints import read_checkpoint, save_checkpoint
+from lodrt._training.averages import Average, ratio
+from lodrt._training.checkpoints import save_checkpoint
+from lodrt._training.position import Position, Record, describe_setup, require_same_setup, resume
 from lodrt._training.shards import shard_feeds
-
-Record: TypeAlias = dict[str, float]
-
-
-@dataclasses.dataclass
-class _Position:
-    """How far training has come. The fields are the keys of a checkpoint's metadata."""
-
-    setup: dict[str, int | None]
-    history: list[Record] = dataclasses.field(default_factory=list)
-    stopped: bool = False
-    # Of the epoch in progress.
-    batches_done: int = 0
-    loss_total: float = 0.0
-    loss_weight: float = 0.0
-
-    @property
-    def loss(self) -> float:
-        return _ratio(self.loss_total, self.loss_weight)
 
 
 def fit(
@@ -93,7 +71,8 @@ def fit(
     as_instance(exe, Executor, "fit: exe")
     _require_samples(batches, "fit: batches")
     training_loss = Average(program, loss, "fit: loss")
-    fetch = [*training_loss.fetch, _as_update(program, update)]
+    update = _as_update(program, update)
+    fetch = [*training_loss.fetch, update]
     epochs = as_int(epochs, "fit: epochs", 0)
     measures = _measures(program, training_loss, validation, metrics)
     if after_epoch is not None and not callable(after_epoch):
@@ -103,10 +82,10 @@ def fit(
     hidden = not as_bool(progress, "fit: progress") or ranks.rank != 0
     file = None if checkpoint is None else _as_path(checkpoint, "fit")
 
-    at = _Position(_describe_setup(program, batches))
-    _require_same_setup(at.setup, ranks)
+    at = Position(describe_setup(program, batches))
+    require_same_setup(at.setup, ranks)
     if file is not None:
-        at = _resume(file, exe, at)
+        at = resume(file, exe, at, update, batches, epochs)
     feed = shard_feeds(batches, program, ranks)
     validate = _validator(program, exe, validation, measures)
     saved = time.monotonic()
@@ -117,7 +96,7 @@ def fit(
             save_checkpoint(file, exe, metadata=vars(at))
         saved = time.monotonic()
 
-    while len(at.history) < epochs and not at.stopped:
+    while not at.is_finished(epochs):
         record: Record = {"epoch": len(at.history) + 1}
         cuts = batches._cut(len(at.history))
         title = f"Epoch {record['epoch']}/{epochs}"
@@ -143,20 +122,16 @@ def fit(
     return at.history
 
 
-def _end_epoch(at: _Position, record: Record, stopped: bool, ranks: Ranks) -> _Position:
+def _end_epoch(at: Position, record: Record, stopped: bool, ranks: Ranks) -> Position:
     """The same on all ranks, whatever `after_epoch` did on each."""
     any_stopped = bool(ranks.all_reduce([np.array(int(stopped))], "maximum")[0])
     first = ranks.broadcast("end an epoch", lambda: record)
-    return _Position(at.setup, [*at.history, first], any_stopped)
+    return Position(at.setup, [*at.history, first], any_stopped)
 
 
 def _is_true(answer: object) -> bool:
     """A comparison of NumPy numbers gives NumPy's own True. Other results are no request."""
     return isinstance(answer, bool | np.bool_) and bool(answer)
-
-
-def _ratio(total: float, weight: float) -> float:
-    return total / weight if weight else 0.0
 
 
 def _require_samples(batches: object, what: str) -> None:
@@ -206,56 +181,6 @@ def _validator(
                 measure.weigh([next(results) for _ in measure.fetch], len(samples), exe._ranks)
                 for measure in measures.values()
             ]
-        return {name: _ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
+        return {name: ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
 
     return validate
-
-
-def _describe_setup(program: Program, batches: Batches) -> dict[str, int | None]:
-    """What has to stay the same for a position to keep its meaning."""
-    state = sorted((s.name, s.type.dtype, *s.type.shape) for s in program._native.states())
-    names = "\n".join(" ".join(map(str, fields)) for fields in state)
-    return {"model or optimizer": zlib.crc32(names.encode()), **batches._identity()}
-
-
-def _require_same_setup(setup: dict[str, int | None], ranks: Ranks) -> None:
-    first, *others = ranks.all_gather("start fit", setup)
-    for rank, other in enumerate(others, 1):
-        for key in first:
-            if other[key] != first[key]:
-                raise InvalidValueError(
-                    f"fit: rank {rank} differs from rank 0 in its {key}. Give all ranks the same "
-                    "model and the whole data set, which fit then shards."
-                )
-
-
-def _read_if_there(file: bytes) -> tuple[dict[str, Array], dict[str, Any]] | None:
-    if os.path.exists(file):
-        return read_checkpoint(file)
-    if not os.path.isdir(os.path.dirname(file) or b"."):
-        shown = os.fsdecode(file)
-        raise MissingFileError(f'fit: the folder of the checkpoint "{shown}" does not exist.')
-    return None
-
-
-def _resume(file: bytes, exe: Executor, start: _Position) -> _Position:
-    # Rank 0 wrote the file, perhaps to a disk of its own.
-    found = exe._ranks.broadcast("resume", lambda: _read_if_there(file))
-    if found is None:
-        return start
-    shown, (state, metadata) = os.fsdecode(file), found
-    if any(type(metadata.get(key)) is not type(value) for key, value in vars(start).items()):
-        raise InvalidValueError(
-            f'fit: the checkpoint "{shown}" was not saved by fit, so it has no position in the '
-            "data. To start from it, call lr.load_checkpoint, and give fit another file."
-        )
-    position = _Position(**{key: metadata[key] for key in vars(start)})
-    for key, value in start.setup.items():
-        if position.setup.get(key) != value:
-            raise InvalidValueError(
-                f'fit: the checkpoint "{shown}" is of a run that differs in its {key}. Delete it '
-                "to start afresh, or give fit another file."
-            )
-    # The setup vouches for this program's names. The executor may serve other programs too.
-    exe.load_state_dict(state, strict=False)
-    return position
