@@ -44,6 +44,7 @@ def data(
         symbols=as_vocabulary(symbols, what),
         unknown=None if unknown is None else as_text(unknown, f"{what}: unknown"),
     )
+    program._readers.setdefault(name if source is None else source, []).append(number)
     return Variable(program, number)
 
 

@@ -17,6 +17,7 @@ from lodrt._runtime.model import Path, _as_path
 from lodrt._runtime.ranks import Ranks
 from lodrt._training.averages import Average, ratio
 from lodrt._training.checkpoints import save_checkpoint
+from lodrt._training.encoding import encoded
 from lodrt._training.position import Position, Record, describe_setup, require_same_setup, resume
 from lodrt._training.shards import shard_feeds
 
@@ -86,6 +87,10 @@ def fit(
     require_same_setup(at.setup, ranks)
     if file is not None:
         at = resume(file, exe, at, update, batches, epochs)
+    # One epoch would not repay it, and `after_epoch` may change the samples in place.
+    if epochs - len(at.history) > 1 and after_epoch is None:
+        batches = encoded(batches, program)
+        validation = validation and encoded(validation, program)
     feed = shard_feeds(batches, program, ranks)
     validate = _validator(program, exe, validation, measures)
     saved = time.monotonic()

@@ -35,6 +35,46 @@ class Job:
         return lr.fit(self.program, self.exe, batches or self.batches, **usual | options)
 
 
+class Recorder(lr.Executor):
+    def run(self, program, feed, *arguments, **options):
+        self.last_feed = feed
+        return super().run(program, feed, *arguments, **options)
+
+
+def fit_on_words(words, spelt=False, **options):
+    """The loss of each epoch, which adds up the ids, and what the last run was fed."""
+    with lr.Program() as program:
+        ids = [lr.data("words", (), "int64", 1, ["<unk>", "a", "ab"], "<unk>")]
+        if spelt:
+            ids.append(lr.data("letters", (), "int64", 2, "abc", source="words"))
+        loss = sum(lr.sum(lr.cast(x, "float32")) for x in ids) * lr.parameter("w", 1.0)
+        update = lr.optim.SGD(0).minimize(loss)
+    exe, batches = Recorder(), lr.Batches({"words": words}, size=1)
+    options |= {"loss": loss, "update": update, "epochs": 2, "progress": False}
+    history = lr.fit(program, exe, batches, **options)
+    return [record["loss"] * len(words) for record in history], exe.last_feed["words"]
+
+
+def test_strings_are_looked_up_once_for_all_epochs():
+    totals, fed = fit_on_words([["ab", "cc"], [], ["a"]])
+    assert totals == pytest.approx([3, 3])
+    assert isinstance(fed, lr.LoDTensor)
+
+
+def test_a_second_input_still_gets_the_letters_of_an_unknown_word():
+    assert fit_on_words([["ab", "cc"], [], ["a"]], spelt=True)[0] == pytest.approx([8, 8])
+
+
+def test_after_epoch_may_change_a_sample():
+    words = [["a"]]
+    assert fit_on_words(words, after_epoch=lambda _: words[0].append("ab"))[0] == [1, 3]
+
+
+def test_a_bad_sample_is_named_by_its_place_in_its_batch():
+    with pytest.raises(lr.Error, match=r"words\[0\]\[1\]"):
+        fit_on_words([["a"], ["a", None]])
+
+
 def test_fit_is_the_plain_loop():
     job, plain = Job(), Job()
     history = job.fit(validation=None)
