@@ -24,6 +24,8 @@ PIP := .venv/bin/python -m pip --disable-pip-version-check
 # The package is built in the folder that the C++ tests use, so the core is compiled once.
 THIS_PACKAGE := --no-build-isolation . \
   --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
+# A few tests take most of the time, so a worker that runs out takes over from the others.
+PARALLEL := --quiet --numprocesses=auto --maxprocesses=8 --dist=worksteal
 DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --doctest-modules
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
@@ -58,10 +60,10 @@ test: mpi build
 	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
-	.venv/bin/python -m pytest --quiet
+	.venv/bin/python -m pytest $(PARALLEL)
 	.venv/bin/python -m pytest $(DOCTESTS) --ignore-glob='*/lodrt/torch' --pyargs lodrt \
 	  README.md $(filter-out docs/reference.md docs/pytorch.md,$(wildcard docs/*.md))
-	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest --quiet --device=cuda \
+	LD_LIBRARY_PATH=$(EMULATION) .venv/bin/python -m pytest $(PARALLEL) --device=cuda \
 	  tests/operators tests/engine tests/cuda
 
 test-torch: build
