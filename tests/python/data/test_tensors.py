@@ -45,6 +45,7 @@ def test_the_constructor_shares_memory_and_lod_tensor_copies():
     assert not np.shares_memory(lr.lod_tensor(array).values, array)
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")  # From NumPy 2.5.
 def test_the_lod_cannot_be_changed():
     tensor = lr.LoDTensor([1, 2, 3], lengths=[2, 1])
     tensor.offsets[0][1] = 9
