@@ -4,6 +4,8 @@ import functools
 import importlib
 import pickle
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -26,6 +28,12 @@ def test_each_public_name_opens_as_itself(released):
     for name, thing in released["names"].items():
         module, path = name.split(":")
         assert thing is functools.reduce(getattr, path.split("."), importlib.import_module(module))
+
+
+def test_a_process_that_has_not_imported_lodrt_opens_a_moved_name():
+    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).__name__)"
+    data = pickle.dumps(lr.Program)
+    assert subprocess.check_output([sys.executable, "-c", script], input=data) == b"Program\n"
 
 
 @pytest.mark.parametrize("age", ["new", "used"])
