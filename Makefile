@@ -24,7 +24,9 @@ PIP := .venv/bin/python -m pip --disable-pip-version-check
 # The package is built in the folder that the C++ tests use, so the core is compiled once.
 THIS_PACKAGE := --no-build-isolation . \
   --config-settings=build-dir=$(CMAKE_DIR) --config-settings=cmake.define.LODRT_BUILD_TESTS=ON
-DOCTESTS := --quiet -p tests.doctest_names --doctest-glob='*.md' --doctest-modules
+# A few tests take most of the time, so a worker that runs out takes over from the others.
+PARALLEL := --quiet --numprocesses=auto --maxprocesses=8 --dist=worksteal
+DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --doctest-modules
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
@@ -58,11 +60,11 @@ test: mpi build
 	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
-	.venv/bin/python -m pytest --quiet
+	.venv/bin/python -m pytest $(PARALLEL)
 	.venv/bin/python -m pytest $(DOCTESTS) --ignore-glob='*/lodrt/torch' --pyargs lodrt \
 	  README.md $(filter-out docs/reference.md docs/pytorch.md,$(wildcard docs/*.md))
-	LD_LIBRARY_PATH=$(EMULATION) FLAGS_cuda_jit=false \
-	  .venv/bin/python -m pytest --quiet --device=cuda tests/operators tests/cuda
+	LD_LIBRARY_PATH=$(EMULATION) FLAGS_cuda_jit=false .venv/bin/python -m pytest $(PARALLEL) \
+	  --device=cuda tests/operators tests/engine tests/cuda
 
 test-torch: build
 	@$(UPDATE) $(STAMPS)/group-test
@@ -98,7 +100,7 @@ lint: mpi build
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/% examples/%,$(CXX_FILES))) | \
 	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
-	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*.cc -- -std=c++20 -I. -Ibenchmarks
+	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*/*.cc -- -std=c++20 -I. -Ibenchmarks
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 

@@ -1,0 +1,190 @@
+"""Saved models."""
+
+import dataclasses
+import errno
+import os
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lodrt import _core
+from lodrt._arguments import as_bool, as_dict, as_instance, as_name, as_text, wrong_type
+from lodrt._data.tables import AnyTable, as_feed
+from lodrt._errors import FileError, InvalidValueError, MissingFileError
+from lodrt._graph.program import Program
+from lodrt._graph.variable import Variable
+from lodrt._runtime.executor import Executor
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """One of a model's inputs or outputs.
+
+    Attributes:
+        shape: The shape of one row. A rank table's rows are its int64 pairs.
+        depth: The number of LoD levels.
+        symbols: The strings that its ids stand for, if any.
+        unknown: For an input, the symbol that stands in for other strings, if any.
+        source: For an input, the feed key that it reads.
+        is_state: Whether it is a state, whose feed may be left out, or the next value of one. That
+            output is named after the state's feed key.
+    """
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    depth: int
+    symbols: list[str] | None = dataclasses.field(repr=False)
+    unknown: str | None = None
+    source: str | None = None
+    is_state: bool = False
+
+
+class Model:
+    """A saved model, as `lr.load` returns it. Any number of threads may run it at once."""
+
+    def __init__(self, path: Path, device: str = "cpu", *, parameters: Path | None = None) -> None:
+        file = _as_path(path, "load")
+        combined = b"" if parameters is None else _as_path(parameters, "load")
+        try:
+            self._native = _core.Model(file, as_text(device, "load: device"), combined)
+        except FileError as error:
+            # A Fluid model has many files, so only the message knows of the one that failed.
+            missing = os.strerror(errno.ENOENT) in str(error)
+            raise MissingFileError(*error.args) if missing else _refine(error, file) from None
+        self._names = [output[0] for output in self._native.outputs()]
+        self._state_keys = frozenset(self._native.state_keys())
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs that the outputs need."""
+        return [self._mark(_describe(*port)) for port in self._native.inputs()]
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The outputs, in the order in which they were saved, and then the states."""
+        return [self._mark(_describe(*port)) for port in self._native.outputs()]
+
+    def run(self, feed: Mapping[str, Any] | AnyTable) -> dict[str, Any]:
+        """All outputs by name. Feeds and results are those of `Executor.run`.
+
+        A state starts at zero if its key is left out or None. In a list of states, None does the
+        same for one sample. The next state comes back under the same key.
+        """
+        results = self._native.run(as_feed(feed, "run: feed"))
+        return dict(zip(self._names, results, strict=True))
+
+    def explain(self) -> str:
+        """The plan of a run, as `Executor.explain` gives it."""
+        return self._native.explain()
+
+    def _mark(self, port: Port) -> Port:
+        key = port.name if port.source is None else port.source
+        return dataclasses.replace(port, is_state=key in self._state_keys)
+
+
+def save(
+    path: Path,
+    program: Program,
+    exe: Executor,
+    fetch: Mapping[str, Variable | str],
+    state: Mapping[Variable, Variable] | Mapping[str, Variable | str] | None = None,
+    *,
+    fp8: bool = False,
+) -> None:
+    """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
+
+    `fetch` maps output names to variables. An output that mixes samples, such as a mean loss, is
+    refused. If saving fails, a file that was at `path` stays as it was.
+
+    >>> with lr.Program() as program:
+    ...     total = lr.sequence_pool(lr.data("x", lod_level=1), "sum")
+    >>> lr.save("sum.lodrt", program, lr.Executor(), fetch={"total": total})
+    >>> lr.load("sum.lodrt").run({"x": [[1, 2], []]})
+    {'total': array([3., 0.], dtype=float32)}
+
+    For streaming, `state` pairs inputs with their next values. Each next value is one more output,
+    named after its input's feed key, for the caller to feed with the next chunk. A state that is
+    not fed starts at zero or, if it has a LoD, as an empty sequence. The model keeps none itself.
+
+    >>> with program:
+    ...     before = lr.data("sum")
+    ...     after = before + total
+    >>> lr.save("sum.lodrt", program, lr.Executor(), {"part": total}, state={before: after})
+    >>> model = lr.load("sum.lodrt")
+    >>> first = model.run({"x": [[1, 2], []]})
+    >>> model.run({"x": [[4], [5]], "sum": first["sum"]})
+    {'part': array([4., 5.], dtype=float32), 'sum': array([7., 5.], dtype=float32)}
+
+    With `fp8`, the float32 matrices of products and lookups are rounded to E4M3, and take a quarter
+    of the room. Other weights, such as biases, stay exact. Loading makes them float32 again.
+
+    >>> with lr.Program() as program:
+    ...     y = lr.data("x", [2]) @ lr.parameter("w", [[7, 1], [0.3, 0]])
+    >>> lr.save("small.lodrt", program, lr.Executor(), {"y": y}, fp8=True)
+    >>> lr.read_weights("small.lodrt")["w"].tolist()
+    [[7.0, 1.0], [0.3125, 0.0]]
+    """
+    file = _as_path(path, "save")
+    as_instance(program, Program, "save: program")
+    as_instance(exe, Executor, "save: exe")
+    outputs = [
+        (as_name(name, "save: a key of fetch"), program._number(variable))
+        for name, variable in as_dict(fetch, "save: fetch").items()
+    ]
+    states = [] if state is None else _as_pairs(program, state)
+    in_fp8 = as_bool(fp8, "save: fp8")
+    try:
+        exe._native.save(file, program._native, outputs, states, in_fp8)
+    except FileError as error:
+        raise _refine(error, os.path.dirname(file) or b".") from None
+
+
+def load(path: Path, device: str = "cpu", *, parameters: Path | None = None) -> Model:
+    """Reads and checks a file that `save` wrote, or a PaddlePaddle Fluid inference model.
+
+    For a Fluid model, `path` is its folder, its program file, or what comes before `.pdmodel`.
+    `parameters` names a combined parameter file, unless that is `__params__`, `params` or the
+    `.pdiparams` file. A name without a folder is looked for beside the program.
+    """
+    return Model(path, device, parameters=parameters)
+
+
+def _as_pairs(program: Program, state: object) -> list[tuple[int, int]]:
+    expected = "a dict from each input to its next value, as in {h0: h, c0: c}"
+    if not isinstance(state, Mapping) or not all(
+        isinstance(part, Variable | str) for pair in state.items() for part in pair
+    ):
+        raise wrong_type(state, "save: state", expected)
+    return [(program._number(now), program._number(then)) for now, then in state.items()]
+
+
+def _as_path(path: Path, function: str) -> bytes:
+    try:
+        file = os.fsencode(path)
+    except (TypeError, UnicodeEncodeError):
+        raise wrong_type(path, f"{function}: path", "a file name") from None
+    if b"\0" in file:
+        raise InvalidValueError(f"{function}: the path {path!r} holds a null character.")
+    return file
+
+
+def _refine(error: FileError, needed: bytes) -> FileError:
+    return error if os.path.exists(needed) else MissingFileError(*error.args)
+
+
+def _describe(
+    name: str,
+    type_: _core.Type,
+    vocabulary: _core.Vocabulary | None,
+    unknown: str | None = None,
+    source: str | None = None,
+) -> Port:
+    if type_.kind is _core.Kind.RANK_TABLE:
+        return Port(name, np.dtype("int64"), (2,), 0, None)
+    symbols = None if vocabulary is None else vocabulary.symbols()
+    depth = max(type_.depth, 0)
+    return Port(name, np.dtype(type_.dtype), type_.shape, depth, symbols, unknown, source)
