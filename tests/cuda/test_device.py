@@ -195,6 +195,7 @@ def test_the_host_cannot_read_emulated_device_memory(counters):
 import ctypes, lodrt
 lodrt.Executor("cuda")
 library, block = ctypes.CDLL("liblodrt_cuda.so"), ctypes.c_void_p()
+assert library.cudaSetDevice(0) == 0
 assert library.cudaMalloc(ctypes.byref(block), ctypes.c_size_t(4)) == 0
 ctypes.string_at(block, 4)
 """
