@@ -4,10 +4,10 @@
 #include <cstring>
 #include <set>
 
+#include "engine/executor/plan_run.h"
 #include "framework/autodiff/autodiff.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/prune.h"
-#include "framework/runtime/plan_run.h"
 
 namespace lodrt {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "api/layout.h"
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 #include "platform/thread_pool.h"
 
 namespace lodrt {

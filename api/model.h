@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "framework/runtime/executor.h"
+#include "engine/executor/executor.h"
 
 namespace lodrt {
 

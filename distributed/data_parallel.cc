@@ -16,8 +16,8 @@
 #include <utility>
 
 #include "distributed/collectives.h"
-#include "framework/debug/op_names.h"
 #include "framework/files/servable.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/rewriter.h"
 #include "operators/expr.h"

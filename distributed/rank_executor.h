@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "framework/runtime/executor.h"
+#include "engine/executor/executor.h"
 
 namespace lodrt {
 

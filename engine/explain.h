@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 
 namespace lodrt {
 

@@ -4,10 +4,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "engine/pipeline.h"
 #include "engine/row_program/interpreter.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/usage.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

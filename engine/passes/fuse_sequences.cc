@@ -5,12 +5,12 @@
 #include <map>
 #include <set>
 
+#include "engine/pipeline.h"
 #include "engine/row_program/row_program.h"
 #include "engine/sequence_program/sequence_program.h"
 #include "framework/ir/builder.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/usage.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

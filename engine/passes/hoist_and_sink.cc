@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <map>
 
+#include "engine/pipeline.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 #include "operators/expr.h"
 
 namespace lodrt {

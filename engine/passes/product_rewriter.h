@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "engine/passes/id_facts.h"
+#include "engine/pipeline.h"
 #include "framework/ir/loop_builder.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 

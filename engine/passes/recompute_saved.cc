@@ -6,9 +6,9 @@
 #include <deque>
 #include <map>
 
+#include "engine/pipeline.h"
 #include "engine/row_program/row_program.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

@@ -2,8 +2,8 @@
 // The gradient of every sum along an axis starts with such a copy.
 //   broadcast_to(g) * x  ->  g * x
 
+#include "engine/pipeline.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

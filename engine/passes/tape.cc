@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/pipeline.h"
 #include "framework/ir/usage.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {

@@ -2,9 +2,9 @@
 // operators that it emits. pack_weights reads only state, so the executor keeps its result until
 // the weights change.
 
+#include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 #include "operators/products/product_shape.h"
 
 namespace lodrt {

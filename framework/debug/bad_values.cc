@@ -6,7 +6,7 @@
 #include <cmath>
 #include <optional>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
 #include "framework/text.h"
 #include "platform/error.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 
 // The checks of the flag check_nan_inf. An operator is blamed for the NaN or the infinity that it
 // makes, and not for one that the program asks for, such as a mask's, or that it only hands on.

@@ -5,7 +5,7 @@
 #include <array>
 #include <initializer_list>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/text.h"
 
 namespace lodrt {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/tensor/fp8.h"
 #include "framework/text.h"
 

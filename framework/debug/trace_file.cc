@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/text.h"
 #include "platform/error.h"
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "framework/debug/bad_values.h"
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
 #include "framework/text.h"
 #include "platform/error.h"

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "engine/executor/plan.h"
 #include "framework/debug/profile.h"
 #include "framework/debug/saturation.h"
 #include "framework/debug/trace_file.h"
-#include "framework/runtime/plan.h"
 
 namespace lodrt {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <iterator>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/program.h"
 
 namespace lodrt {

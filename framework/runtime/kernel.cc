@@ -2,8 +2,8 @@
 
 #include <tuple>
 
-#include "framework/debug/op_names.h"
 #include "framework/debug/watcher.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
 #include "platform/error.h"
 

@@ -1,8 +1,8 @@
 #include <nanobind/stl/string.h>
 
+#include "engine/executor/executor.h"
 #include "framework/files/checkpoint_file.h"
 #include "framework/files/model_file.h"
-#include "framework/runtime/executor.h"
 #include "python/src/bindings.h"
 #include "python/src/gil.h"
 #include "python/src/results.h"

@@ -7,12 +7,12 @@
 #include <algorithm>
 
 #include "api/model.h"
+#include "engine/executor/executor.h"
 #include "engine/explain.h"
 #include "framework/debug/program_dot.h"
 #include "framework/files/model_file.h"
 #include "framework/ir/builder.h"
 #include "framework/ir/prune.h"
-#include "framework/runtime/executor.h"
 #include "framework/text.h"
 #include "platform/error.h"
 #include "python/src/bindings.h"

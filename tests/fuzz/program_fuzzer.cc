@@ -3,11 +3,11 @@
 
 #include <array>
 
+#include "engine/executor/executor.h"
 #include "framework/autodiff/autodiff.h"
 #include "framework/files/servable.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/prune.h"
-#include "framework/runtime/executor.h"
 #include "platform/error.h"
 #include "platform/flags.h"
 #include "tests/fuzz/message_mutator.h"

@@ -1,4 +1,4 @@
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 
 #include <fmt/format.h>
 

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <vector>
 
+#include "engine/executor/plan.h"
 #include "framework/debug/bad_values.h"
 #include "framework/debug/watcher.h"
-#include "framework/runtime/plan.h"
 #include "platform/error.h"
 
 namespace lodrt {

@@ -6,9 +6,9 @@
 #include <atomic>
 #include <thread>
 
+#include "engine/executor/executor.h"
 #include "framework/debug/profile.h"
 #include "framework/ir/loop_builder.h"
-#include "framework/runtime/executor.h"
 #include "operators/expr.h"
 #include "platform/flags.h"
 #include "platform/thread_pool.h"

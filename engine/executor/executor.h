@@ -8,8 +8,8 @@
 #include <tuple>
 #include <vector>
 
+#include "engine/executor/plan.h"
 #include "framework/ir/program.h"
-#include "framework/runtime/plan.h"
 #include "framework/runtime/state_store.h"
 #include "framework/tensor/value.h"
 

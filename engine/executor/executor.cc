@@ -1,11 +1,11 @@
-#include "framework/runtime/executor.h"
+#include "engine/executor/executor.h"
 
 #include <algorithm>
 #include <shared_mutex>
 
+#include "engine/executor/plan_run.h"
 #include "framework/debug/bad_values.h"
 #include "framework/ir/prune.h"
-#include "framework/runtime/plan_run.h"
 #include "platform/error.h"
 #include "platform/interrupt.h"
 

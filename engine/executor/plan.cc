@@ -1,13 +1,13 @@
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 
 #include <glog/logging.h>
 
 #include <algorithm>
 #include <set>
 
+#include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/prune.h"
-#include "framework/passes/pass.h"
 #include "platform/error.h"
 
 namespace lodrt {

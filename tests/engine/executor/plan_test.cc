@@ -1,11 +1,11 @@
 // What the passes make of a cell, and what a plan costs in memory. The Python suites check values.
 
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 
+#include "engine/executor/executor.h"
 #include "framework/autodiff/autodiff.h"
 #include "framework/ir/loop_builder.h"
 #include "framework/ir/op_registry.h"
-#include "framework/runtime/executor.h"
 #include "operators/expr.h"
 #include "tests/expect_error.h"
 

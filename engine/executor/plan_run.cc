@@ -1,4 +1,4 @@
-#include "framework/runtime/plan_run.h"
+#include "engine/executor/plan_run.h"
 
 namespace lodrt {
 namespace {

@@ -1,4 +1,4 @@
-#include "framework/passes/pass.h"
+#include "engine/pipeline.h"
 
 #include <map>
 
