@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "engine/pipeline.h"
-#include "engine/row_program/interpreter.h"
+#include "engine/row_program/row_program.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/usage.h"
 
@@ -151,24 +151,6 @@ class Fuser {
 const bool kRegistered = RegisterPass(PassId::kFuseRows, [](Graph& graph, const Device& device) {
   Fuser(graph, device.kind()).FuseBlock(graph.program.ops);
 });
-
-RowKernel MakeKernel(const KernelSpec& spec) {
-  const RowProgram& program = RowProgramOf(spec.op);
-  return
-      [&program, interpreter = RowInterpreter(program, spec.settings.simd)](const RowArgs& args) {
-        args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
-          interpreter.Run(args, begin, end);
-        });
-      };
-}
-
-const auto kRowProgram =
-    DefineOp("row_program")
-        .Parts([](const Op& op) { return RowProgramOf(op).sources; })
-        .Internal()
-        .RowWise()
-        .RowCost([](const KernelSpec& spec) { return RowProgramOf(spec.op).row_cost; })
-        .RowKernelOn(DeviceKind::kCpu, MakeKernel);
 
 }  // namespace
 }  // namespace lodrt

@@ -1,32 +1,12 @@
-// The pass that puts every float32 `linear` of the CPU on the packed product, and the two
-// operators that it emits. pack_weights reads only state, so the executor keeps its result until
-// the weights change.
+// packed_linear: a float32 `linear` on the CPU's packed product.
+// pack_weights:  its weights, in that kernel's layout. It reads only state, so the executor keeps
+//                its result until the weights change.
 
-#include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
-#include "framework/ir/rewriter.h"
 #include "operators/products/product_shape.h"
 
 namespace lodrt {
 namespace {
-
-class PackProducts final : public Rewriter {
-  using Rewriter::Rewriter;
-
-  bool Visit(const Op& op, Builder& builder) override {
-    const VarType& out = old().Type(op.outputs[0]);
-    if (op.type() != "linear" || !HasTunedProduct(out.dtype)) return false;
-    Vars inputs = Map(op.inputs);
-    inputs[1] = builder.Emit("pack_weights", {inputs[1]}, op.attrs);
-    Bind(op.outputs[0], builder.Emit("packed_linear", inputs, {{"shape", out.shape}}));
-    return true;
-  }
-};
-
-const bool kRegistered =
-    RegisterPass(PassId::kPackProducts, [](Graph& graph, const Device& device) {
-      if (device.kind() == DeviceKind::kCpu) graph = PackProducts(graph).Run();
-    });
 
 // k and n.
 std::pair<int64_t, int64_t> Sizes(const Op& pack, const Shape& weights) {

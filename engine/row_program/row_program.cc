@@ -1,0 +1,30 @@
+// row_program: as row_program.h describes. passes/fuse_rows.cc makes it.
+
+#include "engine/row_program/row_program.h"
+
+#include "engine/row_program/interpreter.h"
+#include "framework/ir/op_registry.h"
+
+namespace lodrt {
+namespace {
+
+RowKernel MakeKernel(const KernelSpec& spec) {
+  const RowProgram& program = RowProgramOf(spec.op);
+  return
+      [&program, interpreter = RowInterpreter(program, spec.settings.simd)](const RowArgs& args) {
+        args.context.ParallelFor(args.rows, program.row_cost, [&](int64_t begin, int64_t end) {
+          interpreter.Run(args, begin, end);
+        });
+      };
+}
+
+const auto kRowProgram =
+    DefineOp("row_program")
+        .Parts([](const Op& op) { return RowProgramOf(op).sources; })
+        .Internal()
+        .RowWise()
+        .RowCost([](const KernelSpec& spec) { return RowProgramOf(spec.op).row_cost; })
+        .RowKernelOn(DeviceKind::kCpu, MakeKernel);
+
+}  // namespace
+}  // namespace lodrt
