@@ -209,7 +209,7 @@ Function::Results Function::Forward(const std::vector<Tensor>& arguments, const 
       frame.Set(arguments_[i], Import(run.context(), arguments[i]));
       CheckType(plan_.program(), arguments_[i], frame.Tensor(arguments_[i]));
     }
-    if (plan_.settings().check_nan_inf) CheckGivenValues(plan_, frame);
+    if (plan_.settings().check_nan_inf) CheckGivenValues(plan_.device(), plan_.program(), frame);
     const auto derived = Derive(run, frame);
     for (size_t i = 0; i < derived->values.size(); ++i)
       frame.Refer(plan_.derived_vars()[i], derived->values[i]);

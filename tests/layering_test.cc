@@ -2,51 +2,101 @@
 
 #include <filesystem>
 #include <fstream>
-#include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace {
 
 namespace fs = std::filesystem;
 
-// A file may include from its own folder, and from folders with a lower number.
-const std::map<std::string, int> kLayers = {{"proto", 0},       {"platform", 1},  {"memory", 2},
-                                            {"framework", 3},   {"operators", 4}, {"engine", 5},
-                                            {"distributed", 6}, {"fluid", 6},     {"api", 7},
-                                            {"runner", 8},      {"python", 8}};
+// From the bottom up. A file belongs to the longest of these that starts its path. It may include
+// from there and from the rows above, but not from another part in its own row.
+const std::vector<std::vector<std::string>> kLayers = {
+    {"proto/"},
+    {"platform/"},
+    {"platform/cuda/"},
+    {"memory/"},
+    {"memory/cuda/"},
+    {"framework/text."},
+    {"framework/tensor/"},
+    {"framework/ir/"},
+    {"framework/autodiff/", "framework/feeds/", "framework/runtime/"},
+    {"framework/debug/", "framework/files/"},
+    {"operators/expr.", "operators/primitives/"},
+    {"operators/cuda/", "operators/indexing/", "operators/math/", "operators/products/",
+     "operators/reduction/", "operators/structured/"},
+    {"operators/fp8/", "operators/optimizer/", "operators/sequence/", "operators/shape/"},
+    {"operators/control/"},
+    {"engine/product/", "engine/row_program/", "engine/sequence_program/"},
+    {"engine/loop/", "engine/passes/"},
+    {"engine/pipeline."},
+    {"engine/executor/"},
+    {"engine/explain."},
+    {"distributed/", "fluid/"},
+    {"distributed/mpi/", "distributed/nccl/", "fluid/rules/"},
+    {"api/"},
+    {"python/", "runner/"},
+};
+
+struct Part {
+  std::string prefix;
+  size_t layer = 0;
+};
+
+// With no prefix if `path` is in none.
+Part PartOf(const std::string& path) {
+  Part part;
+  for (size_t layer = 0; layer < kLayers.size(); ++layer) {
+    for (const std::string& prefix : kLayers[layer]) {
+      if (path.starts_with(prefix) && prefix.size() > part.prefix.size()) part = {prefix, layer};
+    }
+  }
+  return part;
+}
 
 const std::set<fs::path> kSources = {".h", ".cc", ".cuh"};
 
-// Calls visit(folder, file, included) for every include in the product's sources.
-void ForEachInclude(const auto& visit) {
+// Calls visit(file, line) for every line of the product's sources. The path starts at the root.
+void ForEachLine(const auto& visit) {
+  std::set<std::string> folders;
+  for (const auto& layer : kLayers) {
+    for (const std::string& prefix : layer) folders.insert(prefix.substr(0, prefix.find('/')));
+  }
+  const fs::path root = LODRT_SOURCE_DIR;
   int count = 0;
-  for (const auto& [folder, layer] : kLayers) {
-    for (const auto& entry :
-         fs::recursive_directory_iterator(fs::path(LODRT_SOURCE_DIR) / folder)) {
+  for (const std::string& folder : folders) {
+    for (const auto& entry : fs::recursive_directory_iterator(root / folder)) {
       if (!kSources.contains(entry.path().extension())) continue;
+      const fs::path path = entry.path().lexically_relative(root);
       std::ifstream file(entry.path());
-      for (std::string line; std::getline(file, line);) {
-        if (!line.starts_with("#include ")) continue;
-        visit(folder, entry.path(), line.substr(10, line.find_first_of("\">", 10) - 10));
-        ++count;
-      }
+      for (std::string line; std::getline(file, line);) visit(path, line);
+      ++count;
     }
   }
   EXPECT_GT(count, 100);
 }
 
+void ForEachInclude(const auto& visit) {
+  ForEachLine([&](const fs::path& file, const std::string& line) {
+    if (line.starts_with("#include "))
+      visit(file, line.substr(10, line.find_first_of("\">", 10) - 10));
+  });
+}
+
 TEST(Layering, IncludesPointOneWay) {
-  ForEachInclude([](const std::string& folder, const fs::path& file, const std::string& included) {
-    const auto target = kLayers.find(included.substr(0, included.find('/')));
+  ForEachInclude([](const fs::path& file, const std::string& included) {
+    const Part own = PartOf(file);
+    const Part target = PartOf(included);
+    EXPECT_NE(own.prefix, "") << file << " needs a place in kLayers";
     const bool allowed =
-        target == kLayers.end() || target->first == folder || target->second < kLayers.at(folder);
+        target.prefix.empty() || target.prefix == own.prefix || target.layer < own.layer;
     EXPECT_TRUE(allowed && !included.starts_with("..")) << file << " includes " << included;
   });
 }
 
 TEST(Layering, OnlyCudaFoldersIncludeCuda) {
-  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+  ForEachInclude([](const fs::path& file, const std::string& included) {
     const bool is_cuda = included.starts_with("cu") || included.find("/cuda/") != std::string::npos;
     const fs::path folder = file.parent_path().filename();
     EXPECT_TRUE(!is_cuda || folder == "cuda" || folder == "nccl") << file;
@@ -54,14 +104,14 @@ TEST(Layering, OnlyCudaFoldersIncludeCuda) {
 }
 
 TEST(Layering, OnlyTheirOwnFoldersIncludeMpiAndNccl) {
-  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+  ForEachInclude([](const fs::path& file, const std::string& included) {
     const bool is_engine = included == "mpi.h" || included == "nccl.h";
     EXPECT_TRUE(!is_engine || file.parent_path().filename() == fs::path(included).stem()) << file;
   });
 }
 
 TEST(Layering, OneFileIncludesEigen) {
-  ForEachInclude([](const std::string&, const fs::path& file, const std::string& included) {
+  ForEachInclude([](const fs::path& file, const std::string& included) {
     EXPECT_TRUE(!included.starts_with("Eigen/") || file.filename() == "plain_product.cc") << file;
   });
 }

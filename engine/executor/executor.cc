@@ -120,7 +120,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   for (size_t i = 0; i < feeds.size(); ++i) {
     frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
   }
-  if (checks) CheckGivenValues(plan, frame);
+  if (checks) CheckGivenValues(device_, program, frame);
   const auto derived = Derive(bound, run);
   for (size_t i = 0; i < derived->values.size(); ++i) {
     frame.Refer(plan.derived_vars()[i], derived->values[i]);
@@ -141,7 +141,8 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
     }
   }
 
-  if (updates && checks) RehearseUpdates(plan, frame);
+  if (updates && checks)
+    RehearseUpdates(device_, program, plan.updates(), plan.updated_state(), frame);
   bound.EndBatch();
   if (updates) {
     const Interruptible interruptible(false);  // Half an update would spoil the state.

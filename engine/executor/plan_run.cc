@@ -7,6 +7,12 @@ namespace {
 // cpu_deterministic cuts it as for this many threads, however many there are.
 constexpr int kDeterministicParts = 8;
 
+std::unique_ptr<DebugWatcher> WatcherFor(const Plan& plan, Settings settings) {
+  settings.check_nan_inf = plan.settings().check_nan_inf;  // Only such a plan can be checked.
+  if (!DebugWatcher::IsWanted(settings)) return nullptr;
+  return std::make_unique<DebugWatcher>(plan.program(), plan.device(), settings);
+}
+
 RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watcher) {
   const Device& device = plan.device();
   // One thread feeds a GPU's queue. And only on one thread is there a first bad value.
@@ -21,8 +27,7 @@ RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watch
 PlanRun::PlanRun(const Plan& plan, const Settings& settings)
     : plan_(plan),
       device_lock_(plan.device().BeginRun()),
-      watcher_(Watcher::IsWanted(plan, settings) ? std::make_unique<Watcher>(plan, settings)
-                                                 : nullptr),
+      watcher_(WatcherFor(plan, settings)),
       context_(ContextFor(plan, settings, watcher_.get())) {}
 
 std::vector<Value> PlanRun::Derive(Frame& states) const {

@@ -6,7 +6,7 @@
 
 #include "engine/executor/plan.h"
 #include "framework/debug/bad_values.h"
-#include "framework/debug/watcher.h"
+#include "framework/debug/debug_watcher.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -27,7 +27,7 @@ class PlanRun {
  private:
   const Plan& plan_;
   const std::unique_lock<std::mutex> device_lock_;
-  const std::unique_ptr<Watcher> watcher_;
+  const std::unique_ptr<DebugWatcher> watcher_;
   const RunContext context_;
 };
 

@@ -13,6 +13,7 @@
 #include <deque>
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 #include "operators/primitives/fold_rows.h"
 #include "operators/primitives/ids.h"
 

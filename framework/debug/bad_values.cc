@@ -194,11 +194,11 @@ void BadValue::Raise() const {
   Fail(ErrorKind::kValue, "check_nan_inf: {}{}{}{}", before_, place, iterations_, after_);
 }
 
-void CheckGivenValues(const Plan& plan, const Frame& frame) {
-  for (const InputSpec& input : plan.program().inputs)
-    CheckGiven(plan.device(), frame.Get(input.var), "the feed " + Quote(input.source) + " holds");
-  for (const StateSpec& state : plan.program().states)
-    CheckGiven(plan.device(), frame.Get(state.var), "the state " + Quote(state.name) + " holds");
+void CheckGivenValues(const Device& device, const Program& program, const Frame& frame) {
+  for (const InputSpec& input : program.inputs)
+    CheckGiven(device, frame.Get(input.var), "the feed " + Quote(input.source) + " holds");
+  for (const StateSpec& state : program.states)
+    CheckGiven(device, frame.Get(state.var), "the state " + Quote(state.name) + " holds");
 }
 
 void CheckMadeValues(const Device& device, const Program& program, const Op& op,
@@ -232,14 +232,14 @@ void CheckMadeValues(const Device& device, const Program& program, const Op& op,
   }
 }
 
-void RehearseUpdates(const Plan& plan, const Frame& frame) {
-  const Program& program = plan.program();
-  const Device& device = plan.device();
+void RehearseUpdates(const Device& device, const Program& program,
+                     std::span<const CompiledOp> updates, const std::set<Var>& updated_state,
+                     const Frame& frame) {
   Frame copies(program.vars.size());
-  for (const CompiledOp& update : plan.updates()) {
+  for (const CompiledOp& update : updates) {
     const Op& op = update.op();
     for (const Var var : op.inputs) {
-      if (plan.updated_state().contains(var)) {
+      if (updated_state.contains(var)) {
         copies.Set(var, device.Clone(frame.Tensor(var)));
       } else if (program.Type(var).kind != VarKind::kUpdate) {
         copies.Refer(var, frame.Get(var));
@@ -247,7 +247,7 @@ void RehearseUpdates(const Plan& plan, const Frame& frame) {
     }
     update.Run({device, 1, 1}, copies);
     for (const Var var : op.inputs) {
-      if (!plan.updated_state().contains(var)) continue;
+      if (!updated_state.contains(var)) continue;
       for (const LoDTensor& host : FloatsOf(device, copies.Get(var))) {
         const LoDTensor before = device.ToHost(frame.Tensor(var));
         for (int64_t i = 0; i < host.size(); ++i) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <exception>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "engine/executor/plan.h"
+#include "framework/runtime/kernel.h"
 
 // The checks of the flag check_nan_inf. An operator is blamed for the NaN or the infinity that it
 // makes, and not for one that the program asks for, such as a mask's, or that it only hands on.
@@ -42,11 +43,13 @@ class BadValue : public std::exception {
 };
 
 // These throw BadValue. Feeds and state may hold -inf, which is how a mask is given.
-void CheckGivenValues(const Plan& plan, const Frame& frame);
+void CheckGivenValues(const Device& device, const Program& program, const Frame& frame);
 void CheckMadeValues(const Device& device, const Program& program, const Op& op,
                      std::span<const Value> in, std::span<const Value> out);
 
 // Runs the updates on copies of the state, so that a refusal changes nothing.
-void RehearseUpdates(const Plan& plan, const Frame& frame);
+void RehearseUpdates(const Device& device, const Program& program,
+                     std::span<const CompiledOp> updates, const std::set<Var>& updated_state,
+                     const Frame& frame);
 
 }  // namespace lodrt

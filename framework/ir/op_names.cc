@@ -6,6 +6,7 @@
 
 #include "framework/ir/op_registry.h"
 #include "framework/text.h"
+#include "platform/flags.h"
 
 namespace lodrt {
 namespace {

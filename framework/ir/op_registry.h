@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "framework/ir/infer_context.h"
+#include "framework/ir/kernel_types.h"
 #include "framework/ir/program.h"
-#include "framework/runtime/kernel.h"
 
 namespace lodrt {
 

@@ -4,7 +4,7 @@
 #include <list>
 #include <set>
 
-#include "framework/debug/watcher.h"
+#include "framework/runtime/watcher.h"
 #include "platform/interrupt.h"
 
 namespace lodrt {

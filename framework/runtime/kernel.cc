@@ -2,9 +2,9 @@
 
 #include <tuple>
 
-#include "framework/debug/watcher.h"
 #include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/watcher.h"
 #include "platform/error.h"
 
 namespace lodrt {

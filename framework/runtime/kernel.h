@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "framework/ir/kernel_types.h"
 #include "framework/ir/program.h"
 #include "framework/runtime/device.h"
 #include "framework/tensor/value.h"
@@ -97,9 +98,6 @@ struct KernelArgs {
   const LoDTensor& Allocate(int64_t rows, LoD lod = {}, size_t i = 0) const;
 };
 
-using Kernel = std::function<void(const KernelArgs&)>;
-using KernelFactory = std::function<Kernel(const KernelSpec&)>;
-
 // Dense rows in device memory. A rowless tensor has stride 0, so it reads as the same row.
 struct View {
   std::byte* data;
@@ -123,9 +121,6 @@ struct RowArgs {
   std::span<const View> out;
   int64_t rows;
 };
-
-using RowKernel = std::function<void(const RowArgs&)>;
-using RowKernelFactory = std::function<RowKernel(const KernelSpec&)>;
 
 // Waits for the device, and throws if a kernel has met bad data since the run began.
 void RaiseDeviceFault(const Device& device);

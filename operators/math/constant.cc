@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 
 namespace lodrt {
 namespace {

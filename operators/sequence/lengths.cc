@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 
 namespace lodrt {
 namespace {

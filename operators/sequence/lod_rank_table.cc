@@ -1,6 +1,7 @@
 // lod_rank_table: the sequences of one level of x, longest first. It reads only the LoD.
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 
 namespace lodrt {
 namespace {

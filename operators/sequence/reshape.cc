@@ -2,6 +2,7 @@
 //   [[(a b) (c d)] [] [(e f)]] to shape () -> [[a b c d] [] [e f]]
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 #include "operators/expr.h"
 
 namespace lodrt {

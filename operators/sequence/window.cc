@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "framework/runtime/kernel.h"
 #include "operators/sequence/arrangement.h"
 
 namespace lodrt {

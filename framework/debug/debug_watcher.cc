@@ -1,4 +1,4 @@
-#include "framework/debug/watcher.h"
+#include "framework/debug/debug_watcher.h"
 
 #include <fmt/format.h>
 #include <glog/logging.h>
@@ -61,20 +61,19 @@ std::string Describe(const Program& program, const Vars& vars, std::span<const V
 
 }  // namespace
 
-Watcher::Watcher(const Plan& plan, const Settings& settings)
-    : program_(plan.program()),
-      device_(plan.device()),
+DebugWatcher::DebugWatcher(const Program& program, const Device& device, const Settings& settings)
+    : program_(program),
+      device_(device),
       settings_(settings),
-      checks_(plan.settings().check_nan_inf),
       trace_path_(TraceFileName()),
       times_(settings.benchmark || !trace_path_.empty() || Profile::AnyStarted()) {
   // So that a file which cannot be written stops the run before it has changed anything.
   if (!trace_path_.empty()) AppendToTrace(trace_path_, {});
 }
 
-void Watcher::Watch(const KernelArgs& args, const std::function<void()>& run) {
+void DebugWatcher::Watch(const KernelArgs& args, const std::function<void()>& run) {
   Time(args.op, run);
-  if (!checks_ && !Logs(args.op)) return;
+  if (!settings_.check_nan_inf && !Logs(args.op)) return;
   const auto values = [&](const Vars& vars) {
     std::vector<Value> list;
     for (const Var var : vars)
@@ -84,9 +83,9 @@ void Watcher::Watch(const KernelArgs& args, const std::function<void()>& run) {
   Inspect(args.op, values(args.op.inputs), values(args.op.outputs));
 }
 
-void Watcher::Watch(const Op& op, const RowArgs& args, const std::function<void()>& run) {
+void DebugWatcher::Watch(const Op& op, const RowArgs& args, const std::function<void()>& run) {
   Time(op, run);
-  if (!checks_ && !Logs(op)) return;
+  if (!settings_.check_nan_inf && !Logs(op)) return;
   const auto values = [&](const Vars& vars, std::span<const View> views) {
     std::vector<Value> list;
     for (size_t i = 0; i < vars.size(); ++i) {
@@ -99,7 +98,7 @@ void Watcher::Watch(const Op& op, const RowArgs& args, const std::function<void(
   Inspect(op, values(op.inputs, args.in), values(op.outputs, args.out));
 }
 
-void Watcher::Time(const Op& op, const std::function<void()>& run) {
+void DebugWatcher::Time(const Op& op, const std::function<void()>& run) {
   if (!times_) return run();
   thread_local Clock::duration counted{};  // All that this thread has put down to some operator.
   const Clock::duration counted_before = counted;
@@ -119,24 +118,24 @@ void Watcher::Time(const Op& op, const std::function<void()>& run) {
   counted = counted_before + (Clock::now() - start);  // A loop is not charged for this bookkeeping.
 }
 
-bool Watcher::Logs(const Op& op) const {
+bool DebugWatcher::Logs(const Op& op) const {
   return settings_.verbosity >= (BlockOf(program_, op) == kRootBlock ? 1 : 2);
 }
 
-void Watcher::Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out) {
+void DebugWatcher::Inspect(const Op& op, std::span<const Value> in, std::span<const Value> out) {
   if (Logs(op)) {
     const std::string lines = SourceLines(op);
     LOG(INFO) << TypeWithParts(op) << (lines.empty() ? "" : " [" + lines + "]") << " ("
               << Describe(program_, op.inputs, in) << ") -> "
               << Describe(program_, op.outputs, out);
   }
-  if (!checks_ || op.def->op_class == OpClass::kUpdate) return;
+  if (!settings_.check_nan_inf || op.def->op_class == OpClass::kUpdate) return;
   RaiseDeviceFault(device_);  // A kernel that met a bad id has left its output undefined.
   CheckMadeValues(device_, program_, op, in, out);
   saturations_.Note(device_, program_, op, in);
 }
 
-void Watcher::Retire(const Frame& frame, const Vars& dead) {
+void DebugWatcher::Retire(const Frame& frame, const Vars& dead) {
   const double limit = settings_.eager_delete_tensor_gb * (1 << 30);
   if (limit == 0) return;
   const std::lock_guard lock(mutex_);
@@ -152,7 +151,7 @@ void Watcher::Retire(const Frame& frame, const Vars& dead) {
   retired_bytes_ = 0;
 }
 
-void Watcher::Finish() {
+void DebugWatcher::Finish() {
   saturations_.Report();
   if (!times_) return;
   events_.push_back({nullptr, ThreadId(), start_, Clock::now() - start_});

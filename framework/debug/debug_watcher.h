@@ -8,30 +8,29 @@
 #include <string>
 #include <vector>
 
-#include "engine/executor/plan.h"
 #include "framework/debug/profile.h"
 #include "framework/debug/saturation.h"
 #include "framework/debug/trace_file.h"
+#include "framework/runtime/watcher.h"
 
 namespace lodrt {
 
-// Stands around every operator of one run, and does what the debugging flags and the profiles ask.
-// A run that needs none of that has no watcher. The run's threads share it.
-class Watcher {
+// Does what the debugging flags and the profiles ask of one run. A run that needs none of that has
+// no watcher.
+class DebugWatcher final : public Watcher {
  public:
-  static bool IsWanted(const Plan& plan, const Settings& settings) {
-    return plan.settings().check_nan_inf || settings.benchmark || settings.writes_trace ||
+  static bool IsWanted(const Settings& settings) {
+    return settings.check_nan_inf || settings.benchmark || settings.writes_trace ||
            settings.verbosity > 0 || settings.eager_delete_tensor_gb != 0 || Profile::AnyStarted();
   }
 
-  Watcher(const Plan& plan, const Settings& settings);
+  DebugWatcher(const Program& program, const Device& device, const Settings& settings);
 
-  // Both call `run`, which runs the operator.
-  void Watch(const KernelArgs& args, const std::function<void()>& run);
-  void Watch(const Op& op, const RowArgs& args, const std::function<void()>& run);
+  void Watch(const KernelArgs& args, const std::function<void()>& run) override;
+  void Watch(const Op& op, const RowArgs& args, const std::function<void()>& run) override;
 
-  // Takes values that are past their last use, and frees them when eager_delete_tensor_gb says.
-  void Retire(const Frame& frame, const Vars& dead);
+  // Holds on to the values, and frees them when eager_delete_tensor_gb says.
+  void Retire(const Frame& frame, const Vars& dead) override;
 
   // Reports a run that has succeeded.
   void Finish();
@@ -51,7 +50,6 @@ class Watcher {
   const Program& program_;
   const Device& device_;
   const Settings settings_;
-  const bool checks_;
   const std::string trace_path_;
   const bool times_;
   const Clock::time_point start_ = Clock::now();
