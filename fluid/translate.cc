@@ -14,7 +14,7 @@ void UntilSettled(const std::function<void()>& attempt) {
   for (int i = 0; i < kMaxAttempts; ++i) {
     try {
       return attempt();
-    } catch (const StartAgain&) {
+    } catch (const Restart&) {
       continue;
     }
   }
@@ -53,9 +53,9 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
   RefuseUnsupported(source, ops);
   const Names inputs = feeds ? *feeds : ReadFirst(source, ops, fetches);
 
-  Lessons lessons;
+  Assumptions assumptions;
   const auto translate = [&](Program& program) {
-    Translator t(program, source, lessons, feeds.has_value());
+    Translator t(program, source, assumptions, feeds.has_value());
     Translation result;
     for (const std::string& name : inputs) {
       const VarDesc* var = t.Declaration(name);
@@ -70,7 +70,7 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
     for (const std::string& name : fetches) result.outputs.push_back(Fetch(t, name));
     return result;
   };
-  // Nothing can be taken back from `target`, so the lessons are learnt elsewhere.
+  // Nothing can be taken back from `target`, so the assumptions settle on a scratch program.
   UntilSettled([&] {
     Program scratch;
     translate(scratch);
@@ -78,7 +78,7 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
   return translate(target);
 }
 
-struct Sketch::State {
+struct TypeInference::State {
   using Step = std::variant<VarDesc, OpDesc>;
 
   void Take(const Step& step) const {
@@ -89,36 +89,36 @@ struct Sketch::State {
   void Replay() {
     UntilSettled([&] {
       program = std::make_unique<Program>();
-      translator = std::make_unique<Translator>(*program, no_blocks, lessons, false);
+      translator = std::make_unique<Translator>(*program, no_blocks, assumptions, false);
       for (const Step& step : steps) Take(step);
     });
   }
 
   const ProgramDesc no_blocks = {};
   std::deque<Step> steps;
-  Lessons lessons;
+  Assumptions assumptions;
   std::unique_ptr<Program> program;
   std::unique_ptr<Translator> translator;
 };
 
-Sketch::Sketch() : state_(std::make_unique<State>()) { state_->Replay(); }
-Sketch::~Sketch() = default;
+TypeInference::TypeInference() : state_(std::make_unique<State>()) { state_->Replay(); }
+TypeInference::~TypeInference() = default;
 
-void Sketch::Declare(VarDesc var) { Add(std::move(var)); }
-void Sketch::Append(OpDesc op) { Add(std::move(op)); }
-Tensor Sketch::Describe(const std::string& name) { return state_->translator->Peek(name); }
+void TypeInference::Declare(VarDesc var) { Add(std::move(var)); }
+void TypeInference::Append(OpDesc op) { Add(std::move(op)); }
+Tensor TypeInference::Describe(const std::string& name) { return state_->translator->Peek(name); }
 
-void Sketch::Add(std::variant<VarDesc, OpDesc> step) {
-  Lessons before = state_->lessons;
+void TypeInference::Add(std::variant<VarDesc, OpDesc> step) {
+  Assumptions before = state_->assumptions;
   try {
     try {
       state_->Take(state_->steps.emplace_back(std::move(step)));
-    } catch (const StartAgain&) {
+    } catch (const Restart&) {
       state_->Replay();
     }
   } catch (const Error&) {
     state_->steps.pop_back();
-    state_->lessons = std::move(before);
+    state_->assumptions = std::move(before);
     state_->Replay();
     throw;
   }

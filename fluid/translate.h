@@ -21,10 +21,10 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
 
 // Gives the types of a program's variables while a script is still adding to it. It takes the
 // operators of all blocks in the order in which they are made, as one pass through every loop.
-class Sketch {
+class TypeInference {
  public:
-  Sketch();
-  ~Sketch();
+  TypeInference();
+  ~TypeInference();
 
   // If either throws, it has added nothing.
   void Declare(VarDesc var);

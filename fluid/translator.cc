@@ -28,8 +28,9 @@ bool DefineRules(std::initializer_list<std::pair<const char*, Rule>> rules) {
 
 const std::map<std::string, Rule, std::less<>>& AllRules() { return Registry(); }
 
-Translator::Translator(Program& target, const ProgramDesc& source, Lessons& lessons, bool for_model)
-    : source_(source), lessons_(lessons), for_model_(for_model), root_(target) {
+Translator::Translator(Program& target, const ProgramDesc& source, Assumptions& assumptions,
+                       bool for_model)
+    : source_(source), assumptions_(assumptions), for_model_(for_model), root_(target) {
   for (const BlockDesc& block : source) {
     for (const VarDesc& var : block.vars) declarations_.emplace(var.name, var);
   }
@@ -62,7 +63,7 @@ Tensor Translator::AddInput(const VarDesc& var) {
       std::ranges::all_of(x.type.shape, [](int64_t dim) { return dim >= 0; }),
       "its dims are {}, but only the first may be unknown or, with no LoD, the first two.",
       FormatShape(var.dims));
-  if (const auto found = lessons_.inputs.find(var.name); found != lessons_.inputs.end()) {
+  if (const auto found = assumptions_.inputs.find(var.name); found != assumptions_.inputs.end()) {
     x.type.depth = found->second.type.depth;
     x.levels = found->second.levels;
   }
@@ -173,8 +174,8 @@ Tensor Translator::Like(const Tensor& model, Var var) const {
 
 void Translator::AskOfInput(const Tensor& x, int depth, int levels) {
   if (x.input.empty() || depth > kMaxLoDDepth) return;
-  lessons_.inputs[x.input] = {.type = x.type.WithDepth(depth), .levels = levels};
-  throw StartAgain();
+  assumptions_.inputs[x.input] = {.type = x.type.WithDepth(depth), .levels = levels};
+  throw Restart();
 }
 
 Names Translator::Outliving(const OpDesc& op) {

@@ -9,15 +9,16 @@
 
 namespace lodrt::fluid {
 
-// What a translation finds out too late to use. Fluid takes types from the run, and we need them
-// at the start of a loop or a program. So it notes the fact, throws StartAgain, and is repeated.
-struct Lessons {
+// Fluid takes types from the run, and we need them at the start of a loop or a program. So a
+// translation that finds one too late revises its assumptions, throws Restart, and is repeated
+// until they reach a fixed point.
+struct Assumptions {
   std::map<std::string, Tensor> inputs;   // Those with more LoD levels than they declare.
   std::map<std::string, Tensor> carried;  // The type that a rewritten variable ends up with.
   std::set<int64_t> plain_loops;          // Blocks that start like a DynamicRNN, and are not one.
 };
 
-struct StartAgain {};
+struct Restart {};
 
 // An error that already names its Fluid operator, so the blocks around it leave it alone.
 class RuleError : public Error {
@@ -30,7 +31,7 @@ class RuleError : public Error {
 class Translator {
  public:
   // With `for_model`, dropout is off and ids lose their trailing [1].
-  Translator(Program& target, const ProgramDesc& source, Lessons& lessons, bool for_model);
+  Translator(Program& target, const ProgramDesc& source, Assumptions& assumptions, bool for_model);
 
   // Makes a parameter known, or adds an input.
   void Declare(const VarDesc& var);
@@ -41,7 +42,7 @@ class Translator {
   void Apply(const OpDesc& op);
 
   const ProgramDesc& source() const { return source_; }
-  Lessons& lessons() const { return lessons_; }
+  Assumptions& assumptions() const { return assumptions_; }
   bool for_model() const { return for_model_; }
   Builder& builder() const { return *builder_; }
   const VarDesc* Declaration(std::string_view name) const;
@@ -98,7 +99,7 @@ class Translator {
   Tensor AddParameter(const VarDesc& var);
 
   const ProgramDesc& source_;
-  Lessons& lessons_;
+  Assumptions& assumptions_;
   const bool for_model_;
   Builder root_;
   Builder* builder_ = &root_;

@@ -40,7 +40,7 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   }
 
   AddTapes(spec.op);
-  if (spec.op.attrs.contains("read_finals")) MarkLookingAhead(spec.op.Ints("read_finals"));
+  if (spec.op.attrs.contains("read_finals")) MarkDeadAtLastStep(spec.op.Ints("read_finals"));
 
   const std::vector<Call>& step = calls(Stage::kStep);
   if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
@@ -59,7 +59,7 @@ void LoopPlan::AddTapes(const Op& op) {
   }
 }
 
-void LoopPlan::MarkLookingAhead(const std::vector<int64_t>& read_finals) {
+void LoopPlan::MarkDeadAtLastStep(const std::vector<int64_t>& read_finals) {
   std::set<Var> for_all_rows;
   for (const int64_t memory : read_finals) for_all_rows.insert(loop.memories[memory].update);
   for (const auto& output : loop.stacked) for_all_rows.insert(output.inner);
@@ -69,12 +69,12 @@ void LoopPlan::MarkLookingAhead(const std::vector<int64_t>& read_finals) {
     for (auto call = list.rbegin(); call != list.rend(); ++call) {
       const Op& op = call->op.op();
       // An operator on integers may have ids to check.
-      call->looks_ahead =
+      call->only_feeds_next_step =
           stage == Stage::kStep && call->on_slots &&
           std::ranges::all_of(op.inputs,
                               [&](Var var) { return IsFloat(program.Type(var).dtype); }) &&
           std::ranges::none_of(op.outputs, [&](Var var) { return for_all_rows.contains(var); });
-      if (!call->looks_ahead) for_all_rows.insert(op.inputs.begin(), op.inputs.end());
+      if (!call->only_feeds_next_step) for_all_rows.insert(op.inputs.begin(), op.inputs.end());
     }
   }
 }

@@ -39,7 +39,7 @@ struct LoopPlan {
     bool on_slots;           // Whether its row kernel runs straight on them.
 
     // Whether only the next step reads its results, so that a sequence's last step leaves it out.
-    bool looks_ahead = false;
+    bool only_feeds_next_step = false;
   };
 
   struct Memory {
@@ -90,7 +90,7 @@ struct LoopPlan {
 
  private:
   void AddTapes(const Op& op);
-  void MarkLookingAhead(const std::vector<int64_t>& read_finals);
+  void MarkDeadAtLastStep(const std::vector<int64_t>& read_finals);
   int AddSlot(Var var, Storage storage);
   int SlotOf(Var var, bool whole_chunk);
 

@@ -241,7 +241,7 @@ class Worker {
   void RunStep(int64_t first, int64_t rows, int64_t continuing) try {
     if (plan_.needs_frame) EnterDeepValues(schedule_.entries().subspan(first, rows));
     for (const LoopPlan::Call& call : plan_.calls(Stage::kStep))
-      RunCall(call, first, call.looks_ahead ? continuing : rows);
+      RunCall(call, first, call.only_feeds_next_step ? continuing : rows);
     if (plan_.needs_frame) KeepDeepValues(schedule_.entries().subspan(first, rows));
   } catch (BadValue& bad) {
     bad.LeaveStep(std::get<RankTablePtr>(outer_.Get(loop_.table))->lod(),

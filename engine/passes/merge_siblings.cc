@@ -44,7 +44,7 @@ class MergeSiblingProducts final : public ProductRewriter {
   bool CanJoin(const Op& first, const Op& other) const {
     const auto key = [&](const Op& op) {
       const Var out = op.outputs[0];
-      return std::tuple(op.inputs[0], op.inputs.size(), InputAxis(op), usage().PaceOf(out),
+      return std::tuple(op.inputs[0], op.inputs.size(), InputAxis(op), usage().VarianceOf(out),
                         usage().FeedsMemory(out));
     };
     return IsProduct(other) && key(other) == key(first) && Map(other.outputs[0]) == kNoVar &&

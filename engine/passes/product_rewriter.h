@@ -23,25 +23,26 @@ class ProductRewriter : public Rewriter {
 
  protected:
   // Values of one kind are worth joining. Functions of an id come before the other values of their
-  // pace, as their products are needed only once for each id.
-  using Kind = std::pair<Pace, Var>;
+  // variance, as their products are needed only once for each id.
+  using Kind = std::pair<Variance, Var>;
   Kind KindOf(Var var) const {
-    return {usage().PaceOf(var), IsById(var) ? ids_.KeyOf(var) : std::numeric_limits<Var>::max()};
+    return {usage().VarianceOf(var),
+            IsById(var) ? ids_.KeyOf(var) : std::numeric_limits<Var>::max()};
   }
   bool IsById(Var var) const {
-    return ids_.KeyOf(var) != kNoVar && usage().PaceOf(var) != Pace::kRecurrent;
+    return ids_.KeyOf(var) != kNoVar && usage().VarianceOf(var) != Variance::kLoopCarried;
   }
 
   const IdFacts& ids() const { return ids_; }
 
   // The old `ids`, as the new block of the old operator `op` reads them. Or kNoVar if they do
-  // not exist yet, or change at the pace of a memory, so that a call would get too few to share.
+  // not exist yet, or are loop-carried, so that a call would get too few to share.
   // `convert` may change them, in their own block.
   template <typename Convert = std::identity>
   Var IdsBeside(const Op& op, Var ids, Builder& builder, const Convert& convert = {}) const {
     if (ids == kNoVar || Map(ids) == kNoVar) return kNoVar;
     if (old().vars[ids].block == old().vars[op.outputs[0]].block)
-      return usage().PaceOf(ids) == Pace::kRecurrent ? kNoVar : convert(Map(ids));
+      return usage().VarianceOf(ids) == Variance::kLoopCarried ? kNoVar : convert(Map(ids));
     if (!builder.in_step()) return kNoVar;
     return static_cast<LoopBuilder&>(builder).StepInput(convert(Map(ids)));
   }

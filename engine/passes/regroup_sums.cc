@@ -1,10 +1,10 @@
 // Two passes over sums that have products among their terms.
 //
-// Merge, in a step: a @ U + b @ V becomes [a b] @ [U; V] if a and b change at the same pace. The
+// Merge, in a step: a @ U + b @ V becomes [a b] @ [U; V] if a and b have the same Variance. The
 // gradient of a cell written gate by gate has such a sum, with one term for each gate.
 //
-// Regroup: the terms are added from the slowest to the fastest, so that every partial sum but the
-// last can leave the loop, and each product takes the sum so far as its addend.
+// Regroup: the terms are added from the least varying to the most, so that every partial sum but
+// the last can leave the loop, and each product takes the sum so far as its addend.
 //   x @ W + h @ U + b  ->  linear(h, U, linear(x, W, b))
 
 #include <algorithm>

@@ -181,18 +181,18 @@ Expr Scalar(Translator& t, const Tensor& x) {
 }
 
 Tensor AsCarried(Translator& t, const std::string& name, Tensor x) {
-  const auto lesson = t.lessons().carried.find(name);
-  return lesson == t.lessons().carried.end() ? x : Deepened(t, std::move(x), lesson->second);
+  const auto assumed = t.assumptions().carried.find(name);
+  return assumed == t.assumptions().carried.end() ? x : Deepened(t, std::move(x), assumed->second);
 }
 
 Tensor AsReplacing(Translator& t, const std::string& name, const Tensor& x, const Tensor& before) {
   if (x.type.depth <= before.type.depth) return Deepened(t, x, before);
-  auto& carried = t.lessons().carried;
+  auto& carried = t.assumptions().carried;
   const bool knew = carried.contains(name) && carried[name].type.depth >= x.type.depth;
   if (knew) return x;  // Nothing helped, and the operator that gets both will say why.
   carried[name] = {.type = x.type, .levels = x.levels, .padded = x.padded};
   carried[name].type.kind = before.type.kind;
-  throw StartAgain();
+  throw Restart();
 }
 
 Tensor Placeholder(Translator& t, const Tensor& model) {

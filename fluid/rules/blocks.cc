@@ -16,14 +16,14 @@ class Carried {
  public:
   explicit Carried(Translator& t) : t_(t), op_(t.op()) {
     for (const std::string& name : t.Outliving(op_)) {
-      const auto lesson = t.lessons().carried.find(name);
+      const auto assumed = t.assumptions().carried.find(name);
       const bool is_set = t.Find(name) != nullptr;
-      if (!is_set && lesson == t.lessons().carried.end()) {
+      if (!is_set && assumed == t.assumptions().carried.end()) {
         untyped_.push_back(name);
         continue;
       }
       const Tensor x =
-          is_set ? t.Force(AsCarried(t, name, t.Get(name))) : Placeholder(t, lesson->second);
+          is_set ? t.Force(AsCarried(t, name, t.Get(name))) : Placeholder(t, assumed->second);
       names_.push_back(name);
       before_.push_back({.type = x.type, .var = x.var, .levels = x.levels, .padded = x.padded});
     }
@@ -42,14 +42,14 @@ class Carried {
   // Translates the block, and returns what the variables hold after it.
   Vars Run() const {
     for (const OpDesc& op : t_.source()[op_.Int(kSubBlock)].ops) t_.Apply(op);
-    bool learnt = false;
+    bool revised = false;
     for (const std::string& name : untyped_) {
       const Tensor* x = t_.Find(name);
       if (x == nullptr) continue;
-      t_.lessons().carried[name] = {.type = x->type, .levels = x->levels, .padded = x->padded};
-      learnt = true;
+      t_.assumptions().carried[name] = {.type = x->type, .levels = x->levels, .padded = x->padded};
+      revised = true;
     }
-    if (learnt) throw StartAgain();
+    if (revised) throw Restart();
     Vars after;
     for (size_t i = 0; i < names_.size(); ++i)
       after.push_back(t_(AsReplacing(t_, names_[i], t_.Get(names_[i]), before_[i])));

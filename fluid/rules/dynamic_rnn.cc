@@ -19,8 +19,8 @@ namespace {
 using Kind = Recipe::Kind;
 
 [[noreturn]] void GiveUp(Translator& t, int64_t block) {
-  t.lessons().plain_loops.insert(block);
-  throw StartAgain();
+  t.assumptions().plain_loops.insert(block);
+  throw Restart();
 }
 
 // The value of a variable that a dynamic_rnn does without.
@@ -179,7 +179,8 @@ bool TranslateDynamicRnn(Translator& t) {
   const int64_t block = t.op().Int(kSubBlock);
   const std::string& name = t.op().Input("Condition");
   const Tensor condition = t.Peek(name);
-  if (!MadeAs(condition, Kind::kHasSteps) || t.lessons().plain_loops.contains(block)) return false;
+  if (!MadeAs(condition, Kind::kHasSteps) || t.assumptions().plain_loops.contains(block))
+    return false;
 
   // The body must set the condition once, by comparing a counter that it also sets once.
   const auto only_writer = [&](const std::string& written) {

@@ -78,9 +78,9 @@ void Usage::NoteControl(const Control& control) {
 }
 
 void Usage::NoteLoop(const Loop& loop) {
-  for (const auto& input : loop.step_inputs) facts_[input.inner].pace = Pace::kStepwise;
+  for (const auto& input : loop.step_inputs) facts_[input.inner].variance = Variance::kPerStep;
   for (const auto& memory : loop.memories) {
-    facts_[memory.inner].pace = Pace::kRecurrent;
+    facts_[memory.inner].variance = Variance::kLoopCarried;
     if (!IsLive(memory.inner)) continue;
     facts_[memory.update].feeds_memory = true;
     facts_[memory.update].leaves_block = true;
@@ -89,9 +89,9 @@ void Usage::NoteLoop(const Loop& loop) {
   for (const auto& sum : loop.sums) facts_[sum.inner].leaves_block |= IsLive(sum.outer);
 
   for (const auto& op : loop.ops) {
-    Pace pace = Pace::kFixed;
-    for (const Var input : op->inputs) pace = std::max(pace, PaceOf(input));
-    for (const Var output : op->outputs) facts_[output].pace = pace;
+    Variance variance = Variance::kInvariant;
+    for (const Var input : op->inputs) variance = std::max(variance, VarianceOf(input));
+    for (const Var output : op->outputs) facts_[output].variance = variance;
   }
   for (size_t i = loop.ops.size(); i-- > 0;) {
     Op* op = loop.ops[i].get();

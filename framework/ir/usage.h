@@ -6,11 +6,11 @@
 
 namespace lodrt {
 
-// How often a value changes while its loop runs. In the root block, nothing does.
-enum class Pace {
-  kFixed,      // Rowless, or a static input.
-  kStepwise,   // Known for all steps before the loop starts.
-  kRecurrent,  // Depends on a memory.
+// How a value varies while its loop runs, from the least to the most. Outside loops, none does.
+enum class Variance {
+  kInvariant,    // Rowless, or a static input.
+  kPerStep,      // Known for all steps before the loop starts.
+  kLoopCarried,  // Depends on a memory.
 };
 
 // What some results need of a program, and how its variables depend on each other.
@@ -30,7 +30,7 @@ class Usage {
   // The operator that is the only use of `var`, or null.
   const Op* SoleReader(Var var) const;
 
-  Pace PaceOf(Var var) const { return facts_[var].pace; }
+  Variance VarianceOf(Var var) const { return facts_[var].variance; }
 
   // Whether the next step needs `var`.
   bool FeedsMemory(Var var) const { return facts_[var].feeds_memory; }
@@ -40,7 +40,7 @@ class Usage {
     Vars needs;
     const Op* needs_inputs_of = nullptr;  // Not copied, as there may be many for many outputs.
     std::vector<const Op*> readers;
-    Pace pace = Pace::kFixed;
+    Variance variance = Variance::kInvariant;
     bool live = false;
     bool leaves_block = false;
     bool feeds_memory = false;

@@ -89,11 +89,11 @@ void WriteParameters(const nb::bytes& path, const nb::dict& arrays, bool combine
 }  // namespace
 
 void BindFluid(nb::module_& module) {
-  nb::class_<fluid::Sketch>(module, "FluidSketch")
+  nb::class_<fluid::TypeInference>(module, "FluidTypeInference")
       .def(nb::init<>())
-      .def("declare", [](fluid::Sketch& self, nb::handle var) { self.Declare(ToVar(var)); })
-      .def("append", [](fluid::Sketch& self, nb::handle op) { self.Append(ToOp(op)); })
-      .def("describe", [](fluid::Sketch& self, const std::string& name) {
+      .def("declare", [](fluid::TypeInference& self, nb::handle var) { self.Declare(ToVar(var)); })
+      .def("append", [](fluid::TypeInference& self, nb::handle op) { self.Append(ToOp(op)); })
+      .def("describe", [](fluid::TypeInference& self, const std::string& name) {
         const fluid::Tensor x = self.Describe(name);
         return nb::make_tuple(DTypeName(x.type.dtype), x.dims(), x.levels);
       });

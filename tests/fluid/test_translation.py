@@ -185,7 +185,7 @@ def test_the_runner_refuses_an_output_that_is_not_one_for_each_sample(ops, cause
 
 
 def test_a_sketch_knows_shapes_and_survives_a_mistake():
-    sketch = _core.FluidSketch()
+    sketch = _core.FluidTypeInference()
     sketch.declare(var("ids", [-1, 1], "int64", 1))
     sketch.declare(var("table", [5, 3], persistable=True))
     sketch.append(op("lookup_table_v2", {"W": "table", "Ids": "ids"}, "x"))

@@ -171,7 +171,7 @@ class Program(Partial):
         # What running it does besides: it starts these variables, and takes these steps.
         self._initializers: dict[str, Initializer] = {}
         self._minimizations: list[Minimization] = []
-        self._sketch: _core.FluidSketch | None = None
+        self._sketch: _core.FluidTypeInference | None = None
         self._sketched: set[str] = set()
         self._plans: dict[object, Plan] = {}
 
@@ -246,7 +246,7 @@ class Program(Partial):
         """Checks `op`, and gives the variables that it writes their types."""
         if self._sketch is None:
             # A clone or a loaded program has operators that the sketch has yet to see.
-            self._sketch = _core.FluidSketch()
+            self._sketch = _core.FluidTypeInference()
             for earlier in self._in_order(self.global_block()):
                 self._add_to_sketch(self._sketch, earlier)
         self._add_to_sketch(self._sketch, op)
@@ -255,7 +255,7 @@ class Program(Partial):
                 dtype, dims, variable.lod_level = self._sketch.describe(variable.name)
                 variable.dtype, variable.shape = element_type(dtype), tuple(dims)
 
-    def _add_to_sketch(self, sketch: _core.FluidSketch, op: Operator) -> None:
+    def _add_to_sketch(self, sketch: _core.FluidTypeInference, op: Operator) -> None:
         for name in op.input_arg_names:
             variable = None if name in self._sketched else self._find(name)
             if variable is not None and variable.type == VarType.LOD_TENSOR:
