@@ -26,8 +26,19 @@ void InPieces(int64_t count, const auto& visit) {
 }
 
 MPI_Datatype TypeOf(DType dtype) {
-  if (IsFloat(dtype)) return dtype == DType::kFloat32 ? MPI_FLOAT : MPI_DOUBLE;
-  return dtype == DType::kInt32 ? MPI_INT32_T : MPI_INT64_T;
+  switch (dtype) {
+    case DType::kFloat32:
+      return MPI_FLOAT;
+    case DType::kFloat64:
+      return MPI_DOUBLE;
+    case DType::kInt32:
+      return MPI_INT32_T;
+    case DType::kInt64:
+      return MPI_INT64_T;
+    case DType::kBool:
+      break;
+  }
+  FailOnDType(dtype, "numbers");
 }
 
 MPI_Op OpOf(Reduction reduction) {

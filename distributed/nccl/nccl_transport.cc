@@ -18,8 +18,19 @@ namespace {
 constexpr std::chrono::minutes kTimeout(10);
 
 ncclDataType_t TypeOf(DType dtype) {
-  if (IsFloat(dtype)) return dtype == DType::kFloat32 ? ncclFloat32 : ncclFloat64;
-  return dtype == DType::kInt32 ? ncclInt32 : ncclInt64;
+  switch (dtype) {
+    case DType::kFloat32:
+      return ncclFloat32;
+    case DType::kFloat64:
+      return ncclFloat64;
+    case DType::kInt32:
+      return ncclInt32;
+    case DType::kInt64:
+      return ncclInt64;
+    case DType::kBool:
+      break;
+  }
+  FailOnDType(dtype, "numbers");
 }
 
 ncclRedOp_t OpOf(Reduction reduction) {

@@ -31,10 +31,25 @@ const std::string& Text(const std::string& text) {
   return text;
 }
 
+DType FromProto(proto::DType dtype) {
+  switch (dtype) {
+    case proto::FLOAT32:
+      return DType::kFloat32;
+    case proto::FLOAT64:
+      return DType::kFloat64;
+    case proto::INT32:
+      return DType::kInt32;
+    case proto::INT64:
+      return DType::kInt64;
+    case proto::BOOL:
+      break;
+  }
+  return DType::kBool;
+}
+
 template <typename Message>
 VarType ReadType(const Message& message, int depth) {
-  return {static_cast<DType>(message.dtype()),
-          Shape(message.shape().begin(), message.shape().end()), depth};
+  return {FromProto(message.dtype()), Shape(message.shape().begin(), message.shape().end()), depth};
 }
 
 Initializer ReadInitializer(const proto::Initializer& in) {

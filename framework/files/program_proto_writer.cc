@@ -10,6 +10,22 @@
 namespace lodrt {
 namespace {
 
+proto::DType ToProto(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32:
+      return proto::FLOAT32;
+    case DType::kFloat64:
+      return proto::FLOAT64;
+    case DType::kInt32:
+      return proto::INT32;
+    case DType::kInt64:
+      return proto::INT64;
+    case DType::kBool:
+      break;
+  }
+  return proto::BOOL;
+}
+
 // Reader and writer cast between our enums and the schema's, whose numbers can never change.
 template <auto... kValues>
 constexpr bool kCountsFromZero = [] {
@@ -95,7 +111,7 @@ class Writer {
 
   void WriteInput(const InputSpec& input, proto::Input* out) {
     Define(input.var, out->mutable_variable());
-    out->set_dtype(static_cast<proto::DType>(input.type.dtype));
+    out->set_dtype(ToProto(input.type.dtype));
     out->mutable_shape()->Add(input.type.shape.begin(), input.type.shape.end());
     out->set_lod_level(input.type.depth);
     RequireUtf8(input.source, "The feed key");
@@ -106,7 +122,7 @@ class Writer {
 
   void WriteState(const StateSpec& state, proto::State* out) {
     Define(state.var, out->mutable_variable());
-    out->set_dtype(static_cast<proto::DType>(state.type.dtype));
+    out->set_dtype(ToProto(state.type.dtype));
     out->mutable_shape()->Add(state.type.shape.begin(), state.type.shape.end());
     out->set_role(static_cast<proto::State::Role>(state.role));
     WriteInitializer(state.initializer, out->mutable_initializer());

@@ -48,8 +48,19 @@ std::vector<int64_t> ReadCounts(const Json& list, const std::string& name) {
 }  // namespace
 
 std::string SafetensorsDType(DType dtype) {
-  if (dtype == DType::kBool) return "BOOL";
-  return fmt::format("{}{}", IsFloat(dtype) ? 'F' : 'I', 8 * SizeOf(dtype));
+  switch (dtype) {
+    case DType::kFloat32:
+      return "F32";
+    case DType::kFloat64:
+      return "F64";
+    case DType::kInt32:
+      return "I32";
+    case DType::kInt64:
+      return "I64";
+    case DType::kBool:
+      break;
+  }
+  return "BOOL";
 }
 
 void WriteSafetensors(const std::string& path, const SafetensorsMetadata& metadata,

@@ -1,8 +1,6 @@
 #include "framework/ir/builder.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "framework/ir/limits.h"
 #include "framework/ir/op_registry.h"
@@ -10,19 +8,6 @@
 
 namespace lodrt {
 namespace {
-
-template <typename T>
-bool Holds(double value) {
-  if constexpr (std::is_floating_point_v<T>) return true;
-  // The second bound is a power of two, and so exact as a double.
-  return value == std::trunc(value) &&
-         value >= static_cast<double>(std::numeric_limits<T>::lowest()) &&
-         value < std::ldexp(1.0, std::numeric_limits<T>::digits);
-}
-
-bool Holds(DType dtype, double value) {
-  return VisitDType(dtype, [&]<typename T>() { return Holds<T>(value); });
-}
 
 void CheckInitializer(const StateSpec& spec) {
   const Initializer& start = spec.initializer;
@@ -33,7 +18,7 @@ void CheckInitializer(const StateSpec& spec) {
                   FormatShape(spec.type.shape));
   } else {
     const bool drawn = start.kind != Initializer::Kind::kConstant;
-    LODRT_REQUIRE(drawn ? IsFloat(spec.type.dtype) : Holds(spec.type.dtype, start.first),
+    LODRT_REQUIRE(drawn ? IsFloat(spec.type.dtype) : CanHold(spec.type.dtype, start.first),
                   "\"{}\" is {}, which cannot hold the values of its initializer.", spec.name,
                   DTypeName(spec.type.dtype));
   }
@@ -228,7 +213,7 @@ Var Builder::Emit(std::string_view type, Vars inputs, Attrs attrs) {
 }
 
 Var Builder::Constant(DType dtype, double value, const Shape& shape) {
-  LODRT_REQUIRE(Holds(dtype, value), "{} cannot hold {}. Cast the variable to a float dtype.",
+  LODRT_REQUIRE(CanHold(dtype, value), "{} cannot hold {}. Cast the variable to a float dtype.",
                 DTypeName(dtype), value);
   std::string data = VisitDType(dtype, [&]<typename T>() {
     const auto element = static_cast<T>(value);

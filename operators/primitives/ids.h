@@ -23,8 +23,16 @@ struct Ids {
   DType dtype;
 
   LODRT_PORTABLE int64_t operator[](int64_t i) const {
-    return dtype == DType::kInt64 ? static_cast<const int64_t*>(data)[i]
-                                  : static_cast<const int32_t*>(data)[i];
+    switch (dtype) {
+      case DType::kInt64:
+        return static_cast<const int64_t*>(data)[i];
+      case DType::kInt32:
+      case DType::kFloat32:  // The schemas let none of these three through.
+      case DType::kFloat64:
+      case DType::kBool:
+        break;
+    }
+    return static_cast<const int32_t*>(data)[i];
   }
 };
 
