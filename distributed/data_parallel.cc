@@ -30,14 +30,12 @@ constexpr int64_t kBucketBytes = int64_t{16} << 20;
 
 // Operators that regroup the batch, but keep its rows in order. Where a shard fits them at all, it
 // gives its own stretch of the joined result.
-bool KeepsShardsApart(const Op& op) {
-  return op.type() == "lod_drop_level" || op.type() == "lod_reset";
-}
+bool KeepsShardsApart(const Op& op) { return op.Is("lod_drop_level") || op.Is("lod_reset"); }
 
 // Whether an operator that makes no parts needs no change.
 bool RunsOnShards(const Program& program, const Op& op) {
   // With one condition for the batch, all ranks take the same turns, and so fill arrays alike.
-  if (op.control || op.type() == "array_length" || op.type() == "beam_results") return true;
+  if (op.control || op.Is("array_length") || op.Is("beam_results")) return true;
   // A shard's rank table is no stretch of the joined one, so neither is what follows its order.
   if (op.def->batch_role != BatchRole::kKeeps) return false;
   return KeepsShardsApart(op) || !MixesSamples(program, op);
@@ -138,14 +136,14 @@ class DataParallel final : public Rewriter {
 
   // First of all, while the ranks are still together from the start of the run.
   void NumberSamples(Builder& builder) {
-    const auto makes_keys = [](const Op& op) { return op.type() == "row_keys"; };
+    const auto makes_keys = [](const Op& op) { return op.Is("row_keys"); };
     const std::vector<InputSpec>& inputs = builder.program().inputs;
     if (!regroups_ && !inputs.empty() && AnyOp(old(), makes_keys))
       sample_numbers_ = builder.Emit("sample_numbers", {inputs.front().var});
   }
 
   bool AddsParts(const Op& op, const Parts& parts) const {
-    return op.type() == "add" && std::ranges::all_of(op.inputs, [&](Var var) {
+    return op.Is("add") && std::ranges::all_of(op.inputs, [&](Var var) {
              const auto found = parts.find(var);
              return found != parts.end() && found->second.reduction == Reduction::kPlus;
            });
@@ -158,16 +156,16 @@ class DataParallel final : public Rewriter {
     const bool reads_rows = std::ranges::any_of(op.inputs, [&](Var var) { return HasRows(var); });
     const bool by_sample = op.loop || (op.control && HasRows(op.control->predicate));
 
-    if (type == "sparse_rows") {
+    if (op.Is("sparse_rows")) {
       if (!reads_rows) return CopyOp(op, builder);
       Bind(op.outputs[0], builder.Emit(type, Pairs(op, /*with_rows=*/true), op.attrs));
       parts[op.outputs[0]] = {};
-    } else if (type == "batch_max" || type == "batch_min") {
+    } else if (op.Is("batch_max") || op.Is("batch_min")) {
       parts[op.outputs[0]] = PlaceExtreme(op, builder);
-    } else if (type == "max_sequence_len") {
+    } else if (op.Is("max_sequence_len")) {
       CopyOp(op, builder);
       parts[op.outputs[0]] = {Reduction::kMaximum};
-    } else if (type == "row_keys" && op.inputs.size() == 1) {
+    } else if (op.Is("row_keys") && op.inputs.size() == 1) {
       const Var like = Map(op.inputs[0]);
       const Var numbers = regroups_ ? builder.Emit("sample_numbers", {like}) : sample_numbers_;
       Bind(op.outputs[0], builder.Emit(type, {like, numbers}, op.attrs));
@@ -192,7 +190,7 @@ class DataParallel final : public Rewriter {
 
   // The extreme of no rows is 0, which must not compete with those of other ranks.
   Part PlaceExtreme(const Op& op, Builder& builder) {
-    const bool is_max = op.type() == "batch_max";
+    const bool is_max = op.Is("batch_max");
     const Expr x(builder, Map(op.inputs[0]));
     const DType dtype = x.type().dtype;
     const Expr count = (IsFloat(dtype) ? x : Cast(x, DType::kFloat32)).Apply("row_count");

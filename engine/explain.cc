@@ -98,7 +98,7 @@ class Explainer {
 
   // `allocation` is why it makes new outputs at each turn of a loop, if it does.
   void Operator(const Op& op, const std::string& allocation = "") {
-    if (op.type() == "constant" || op.type() == "group") return;
+    if (op.Is("constant") || op.Is("group")) return;
     std::string notes = Note("plain kernel", WhyPlain(op));
     notes += Note("allocates", allocation);
     const std::string suffix = Where(op.origin) + notes;
@@ -106,9 +106,9 @@ class Explainer {
       Section((op.loop->reverse ? "Reverse loop" : "Loop") + suffix, [&] { Steps(op); });
     } else if (op.control) {
       Blocks(op, notes);
-    } else if (op.type() == "row_program") {
+    } else if (op.Is("row_program")) {
       Line(fmt::format("row program: {}{}", Members(op), notes));
-    } else if (op.type() == "sequence_program") {
+    } else if (op.Is("sequence_program")) {
       Line(fmt::format("program for each sequence: {}{}", Members(op), notes));
     } else if (IsProduct(op)) {
       Line(Product(op) + suffix);
@@ -179,7 +179,7 @@ class Explainer {
 
   // The product that made the table which `op` looks up, or null.
   const Op* Tabulated(const Op& op) const {
-    if (op.type() != "embedding") return nullptr;
+    if (!op.Is("embedding")) return nullptr;
     const Op* source = program_.vars[op.inputs[0]].producer;
     if (source != nullptr && !IsProduct(*source) && !source->inputs.empty())
       source = program_.vars[source->inputs.back()].producer;
@@ -190,12 +190,12 @@ class Explainer {
   std::string Weights(Var var) const {
     const Op* op = program_.vars[var].producer;
     if (op == nullptr) return program_.Name(var);
-    if (op->type() == "pack_weights") return Weights(op->inputs[0]);
-    if (op->type() == "fp8_cast") return Weights(op->inputs[0]) + " in " + op->String("format");
-    if (op->type() == "fp8_encode")
+    if (op->Is("pack_weights")) return Weights(op->inputs[0]);
+    if (op->Is("fp8_cast")) return Weights(op->inputs[0]) + " in " + op->String("format");
+    if (op->Is("fp8_encode"))
       return Weights(Unpadded(op->inputs[0])) + " in " + op->String("format");
-    if (op->type() == "split") return "part of " + Weights(op->inputs[0]);
-    if (op->type() != "concat") return program_.Name(var);
+    if (op->Is("split")) return "part of " + Weights(op->inputs[0]);
+    if (!op->Is("concat")) return program_.Name(var);
     Words parts;
     for (const Var part : op->inputs) parts.push_back(Weights(part));
     return fmt::format("[{}]", fmt::join(parts, ", "));
@@ -205,7 +205,7 @@ class Explainer {
   Var Unpadded(Var var) const {
     const auto is = [&](Var made, std::string_view type) {
       const Op* op = program_.vars[made].producer;
-      return op != nullptr && op->type() == type;
+      return op != nullptr && op->Is(type);
     };
     const auto inputs = [&]() -> const Vars& { return program_.vars[var].producer->inputs; };
     if (is(var, "concat") && is(inputs().back(), "constant")) var = inputs().front();
@@ -222,7 +222,7 @@ class Explainer {
     }
     // Work that does not grow with the batch, such as a learning rate's, is no slow path. Nor,
     // outside a step, is an operator that no row program could hold. A lookup only copies rows.
-    if (!program_.Type(op.outputs[0]).has_rows() || op.type() == "embedding") return "";
+    if (!program_.Type(op.outputs[0]).has_rows() || op.Is("embedding")) return "";
     const bool row_wise = op.def->op_class == OpClass::kRowWise && !op.def->internal;
     const bool could_fuse = HasInstructions(op) || (row_wise && in_step_);
     return could_fuse ? WhyNotLowered(program_, op) : "";

@@ -95,6 +95,14 @@ TEST(Layering, IncludesPointOneWay) {
   });
 }
 
+TEST(Layering, OperatorsAreMatchedByCheckedNames) {
+  ForEachLine([](const fs::path& file, const std::string& line) {
+    for (const char* unchecked : {"type() == \"", "type() != \"", "type().find(",
+                                  "type().starts_with(", "type().ends_with("})
+      EXPECT_EQ(line.find(unchecked), std::string::npos) << file << " should use Op::Is: " << line;
+  });
+}
+
 TEST(Layering, OnlyCudaFoldersIncludeCuda) {
   ForEachInclude([](const fs::path& file, const std::string& included) {
     const bool is_cuda = included.starts_with("cu") || included.find("/cuda/") != std::string::npos;

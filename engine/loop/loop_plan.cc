@@ -44,7 +44,7 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
 
   const std::vector<Call>& step = calls(Stage::kStep);
   if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
-      step[0].op.op().type() == "row_program" && std::ranges::none_of(memories, &Memory::eager)) {
+      step[0].op.op().Is("row_program") && std::ranges::none_of(memories, &Memory::eager)) {
     whole_step.emplace(RowProgramOf(step[0].op.op()), spec.settings.simd);
   }
 }

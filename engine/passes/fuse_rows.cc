@@ -108,7 +108,7 @@ class Fuser {
     if (group.ops.empty()) return;
     // An operator that only moves data gains nothing by itself.
     const bool only_moves =
-        group.ops.size() == 1 && (group.ops[0]->def->recomputed || group.ops[0]->type() == "split");
+        group.ops.size() == 1 && (group.ops[0]->def->recomputed || group.ops[0]->Is("split"));
     fused.push_back(only_moves ? std::move(group.ops[0]) : Join(group));
     for (auto& op : group.ops) retired_.push_back(std::move(op));
     group = {};

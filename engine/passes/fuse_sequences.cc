@@ -18,8 +18,8 @@ namespace {
 // On narrower rows, a call for each sequence would cost more than the memory traffic that it saves.
 constexpr int64_t kMinWidth = 16;
 
-bool IsExpand(const Op& op) { return op.type() == "sequence_expand"; }
-bool IsPool(const Op& op) { return op.type() == "sequence_pool"; }
+bool IsExpand(const Op& op) { return op.Is("sequence_expand"); }
+bool IsPool(const Op& op) { return op.Is("sequence_pool"); }
 
 class SequenceFuser {
  public:
@@ -116,8 +116,8 @@ class SequenceFuser {
         values = {
             builder.Emit("fold_rows", {with_rows(values[0])}, {{"kind", op->String("kind")}})};
       } else {
-        values = op->type() == "broadcast_rows" ? Vars{values[0]}
-                                                : builder.EmitAll(op->type(), values, op->attrs);
+        values = op->Is("broadcast_rows") ? Vars{values[0]}
+                                          : builder.EmitAll(op->type(), values, op->attrs);
       }
       for (size_t i = 0; i < values.size(); ++i) inner[op->outputs[i]] = values[i];
     }

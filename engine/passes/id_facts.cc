@@ -9,7 +9,7 @@ namespace lodrt {
 IdFacts::IdFacts(const Program& program, const Usage& usage) : program_(program), usage_(usage) {
   ForEachOp(program.ops, [&](const Op& op) {
     NoteKeys(op);
-    if (op.type() != "sparse_rows") return;
+    if (!op.Is("sparse_rows")) return;
     for (size_t i = 0; i < op.inputs.size(); i += 2) {
       if (program.Type(op.inputs[i]).shape.empty()) NoteSums(op.inputs[i + 1], op.inputs[i]);
     }
@@ -24,10 +24,10 @@ void IdFacts::NoteKeys(const Op& op) {
       if (key != kNoVar && program_.vars[key].block == program_.vars[outer].block)
         keys_[inner] = key;
     }
-  } else if (op.type() == "embedding") {
+  } else if (op.Is("embedding")) {
     const VarType& ids = program_.Type(op.inputs[1]);
     if (ids.has_rows() && ids.width() == 1) keys_[op.outputs[0]] = op.inputs[1];
-  } else if (op.type() == "sequence_gather") {
+  } else if (op.Is("sequence_gather")) {
     const VarType& index = program_.Type(op.inputs[1]);
     if (index.depth != program_.Type(op.outputs[0]).depth || index.width() != 1) return;
     positions_.insert(keys_[op.outputs[0]] = op.inputs[1]);
@@ -52,7 +52,7 @@ void IdFacts::NoteSums(Var rows, Var ids) {
         program_.Type(var) != program_.Type(rows))
       continue;
     summed_by_[var] = ids;
-    if (producer->type() == "add")
+    if (producer->Is("add"))
       pending.insert(pending.end(), producer->inputs.begin(), producer->inputs.end());
     if (!producer->loop) continue;
 

@@ -18,9 +18,8 @@ class KeepMasks final : public Rewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    const bool casts = op.type() == "cast";
-    if (!casts && op.type() != "reshape" && op.type() != "broadcast_to" && op.type() != "split")
-      return false;
+    const bool casts = op.Is("cast");
+    if (!casts && !op.Is("reshape") && !op.Is("broadcast_to") && !op.Is("split")) return false;
     const Var in = op.inputs[0];
     const Var out = op.outputs[0];
     if (!IsBool(in)) {

@@ -13,7 +13,7 @@ class PackProducts final : public Rewriter {
 
   bool Visit(const Op& op, Builder& builder) override {
     const VarType& out = old().Type(op.outputs[0]);
-    if (op.type() != "linear" || !HasTunedProduct(out.dtype)) return false;
+    if (!op.Is("linear") || !HasTunedProduct(out.dtype)) return false;
     Vars inputs = Map(op.inputs);
     inputs[1] = builder.Emit("pack_weights", {inputs[1]}, op.attrs);
     Bind(op.outputs[0], builder.Emit("packed_linear", inputs, {{"shape", out.shape}}));

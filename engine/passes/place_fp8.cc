@@ -22,7 +22,7 @@ class CastParts final : public ProductRewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (op.type() != "fp8_cast" || old().Type(op.inputs[0]).shape.size() != 1) return false;
+    if (!op.Is("fp8_cast") || old().Type(op.inputs[0]).shape.size() != 1) return false;
     Vars parts;
     for (const Vars& run : Runs(Parts(op.inputs[0]), [&](Var var) { return KindOf(var); })) {
       parts.push_back(
@@ -52,8 +52,8 @@ class MultiplyCodes final : public ProductRewriter {
   };
 
   bool Visit(const Op& op, Builder& builder) override {
-    const bool linear = op.type() == "linear";
-    if ((!linear && op.type() != "outer_sum") || op.inputs.size() != 2) return false;
+    const bool linear = op.Is("linear");
+    if ((!linear && !op.Is("outer_sum")) || op.inputs.size() != 2) return false;
     const std::optional<Operand> x = FindOperand(op.inputs[0], builder);
     std::optional<Operand> y = FindOperand(op.inputs[1], builder);
     if (!x || !y || !UnitsTake(*x, *y)) return false;
@@ -123,7 +123,7 @@ class MultiplyCodes final : public ProductRewriter {
 
 const bool kRegistered = RegisterPass(PassId::kPlaceFp8, [](Graph& graph, const Device& device) {
   bool has_casts = false;
-  ForEachOp(graph.program.ops, [&](const Op& op) { has_casts |= op.type() == "fp8_cast"; });
+  ForEachOp(graph.program.ops, [&](const Op& op) { has_casts |= op.Is("fp8_cast"); });
   if (!has_casts) return;
   graph = CastParts(graph).Run();
   if (!device.has_fp8_units()) return;

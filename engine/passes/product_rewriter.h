@@ -76,7 +76,7 @@ class ProductRewriter : public Rewriter {
 
   bool IsProduct(const Op& op) const {
     const VarType& type = old().Type(op.outputs[0]);
-    return op.type() == "linear" && type.shape.size() == 1 && type.has_rows();
+    return op.Is("linear") && type.shape.size() == 1 && type.has_rows();
   }
 
   // The product that makes `var`, if it has no addend and `var` has no other use than one reader.
@@ -94,7 +94,7 @@ class ProductRewriter : public Rewriter {
   static Var Concat(Builder& builder, const Vars& parts, int64_t axis = 0) {
     if (parts.size() == 1) return parts[0];
     const Op* source = builder.program().vars[parts[0]].producer;
-    const bool undoes_split = source != nullptr && source->type() == "split" &&
+    const bool undoes_split = source != nullptr && source->Is("split") &&
                               source->outputs == parts && source->Int("axis") == axis;
     return undoes_split ? source->inputs[0] : builder.Emit("concat", parts, {{"axis", axis}});
   }

@@ -22,7 +22,7 @@ class SumRewriter : public ProductRewriter {
 
   // The terms of the whole sum that `op` ends, or none if it is not the end of a sum.
   Vars Terms(const Op& op) const {
-    if (op.type() != "add" || IsPartialSum(op.outputs[0])) return {};
+    if (!op.Is("add") || IsPartialSum(op.outputs[0])) return {};
     Vars terms;
     for (Vars pending = {op.inputs[1], op.inputs[0]}; !pending.empty();) {
       const Var var = pending.back();
@@ -40,7 +40,7 @@ class SumRewriter : public ProductRewriter {
  private:
   bool IsPartialSum(Var var) const {
     const Op* reader = usage().SoleReader(var);
-    return ProducedBy(var, "add") != nullptr && reader != nullptr && reader->type() == "add" &&
+    return ProducedBy(var, "add") != nullptr && reader != nullptr && reader->Is("add") &&
            old().Type(reader->outputs[0]) == old().Type(var);
   }
 };

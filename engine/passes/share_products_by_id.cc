@@ -15,8 +15,8 @@ class ShareProductsById final : public ProductRewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    const bool linear = op.type() == "packed_linear";
-    if (!linear && op.type() != "outer_sum") return false;
+    const bool linear = op.Is("packed_linear");
+    if (!linear && !op.Is("outer_sum")) return false;
     const VarType& x = old().Type(op.inputs[0]);
     if (x.dtype != DType::kFloat32 || x.shape.size() != 1 || !x.has_rows()) return false;
     return linear ? ShareLinear(op, builder) : ShareOuterSum(op, builder);

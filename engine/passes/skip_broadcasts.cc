@@ -14,7 +14,7 @@ class SkipBroadcasts final : public Rewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (op.type() != "mul" && op.type() != "add" && op.type() != "sub") return false;
+    if (!op.Is("mul") && !op.Is("add") && !op.Is("sub")) return false;
     for (size_t i = 0; i < 2; ++i) {
       const Op* spread = ProducedBy(op.inputs[i], "broadcast_to");
       const Shape& shape = old().Type(op.outputs[0]).shape;

@@ -18,7 +18,7 @@ class SplitProducts final : public ProductRewriter {
  private:
   bool Visit(const Op& op, Builder& builder) override {
     if (IsProduct(op) && op.inputs.size() == 2 && builder.in_step()) return SplitRows(op, builder);
-    return op.type() == "split" && SplitColumns(op, builder);
+    return op.Is("split") && SplitColumns(op, builder);
   }
 
   bool SplitRows(const Op& product, Builder& builder) {

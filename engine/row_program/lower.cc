@@ -6,6 +6,7 @@
 #include <map>
 
 #include "engine/row_program/assembler.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/broadcast.h"
 
 namespace lodrt {
@@ -18,12 +19,12 @@ using Slice = Assembler::Slice;
 constexpr int64_t kMaxRuns = 64;
 
 const Opcode* FindElementwise(const Op& op) {
-#define LODRT_ENTRY(name, inputs, accepts, formula) {#name, Opcode::k_##name},
-  static const std::map<std::string, Opcode> opcodes = {{"broadcast_to", Opcode::kCopy},
-                                                        {"broadcast_rows", Opcode::kCopy},
-                                                        LODRT_ELEMENTWISE_FUNCTIONS(LODRT_ENTRY)};
+#define LODRT_ENTRY(name, inputs, accepts, formula) {&FindOp(#name), Opcode::k_##name},
+  static const std::map<const OpDef*, Opcode> opcodes = {{&FindOp("broadcast_to"), Opcode::kCopy},
+                                                         {&FindOp("broadcast_rows"), Opcode::kCopy},
+                                                         LODRT_ELEMENTWISE_FUNCTIONS(LODRT_ENTRY)};
 #undef LODRT_ENTRY
-  const auto found = opcodes.find(op.type());
+  const auto found = opcodes.find(op.def);
   return found == opcodes.end() ? nullptr : &found->second;
 }
 
@@ -38,7 +39,7 @@ Broadcast Layout(const Program& program, const Op& op) {
   return {program.Type(op.outputs[0]).shape, program.Type(a).shape, program.Type(b).shape};
 }
 
-bool IsReduction(const Op& op) { return op.type() == "reduce_sum" || op.type() == "reduce_max"; }
+bool IsReduction(const Op& op) { return op.Is("reduce_sum") || op.Is("reduce_max"); }
 
 class Lowering {
  public:
@@ -51,8 +52,8 @@ class Lowering {
   void Add(const Op& op) {
     if (FindElementwise(op) != nullptr) return AddElementwise(op);
     if (IsReduction(op)) return AddReduction(op);
-    if (op.type() == "concat") return AddConcat(op);
-    if (op.type() == "split") return AddSplit(op);
+    if (op.Is("concat")) return AddConcat(op);
+    if (op.Is("split")) return AddSplit(op);
     values_[op.outputs[0]] = values_.at(op.inputs[0]);  // A reshape moves nothing.
   }
 
@@ -84,7 +85,7 @@ class Lowering {
     const AxisView view = Along(op, op.inputs[0]);
     const Slice in = values_.at(op.inputs[0]);
     const Slice out = Define(op.outputs[0]);
-    const Opcode opcode = op.type() == "reduce_sum" ? Opcode::kSum : Opcode::kMax;
+    const Opcode opcode = op.Is("reduce_sum") ? Opcode::kSum : Opcode::kMax;
     for (int64_t run = 0; run < view.outer; ++run) {
       assembler_.Emit(opcode, view.size, out.At(run), in.At(run * view.size));
     }
@@ -128,8 +129,8 @@ class Lowering {
 }  // namespace
 
 bool HasInstructions(const Op& op) {
-  return FindElementwise(op) != nullptr || IsReduction(op) || op.type() == "concat" ||
-         op.type() == "split" || op.type() == "reshape";
+  return FindElementwise(op) != nullptr || IsReduction(op) || op.Is("concat") || op.Is("split") ||
+         op.Is("reshape");
 }
 
 std::string WhyNotLowered(const Program& program, const Op& op) {
@@ -148,7 +149,7 @@ std::string WhyNotLowered(const Program& program, const Op& op) {
     return fmt::format("A row program has at most {} operands. Join or split fewer at once.",
                        kMaxRowOperands);
   }
-  if (op.type() == "reshape") return "";
+  if (op.Is("reshape")) return "";
 
   int64_t runs = 0;
   if (FindElementwise(op) != nullptr) {

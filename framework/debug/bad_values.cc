@@ -59,7 +59,7 @@ std::optional<int64_t> FindBad(const LoDTensor& host, const auto& allowed) {
 
 // The special values that the program's author wrote into an operator, or into its blocks.
 unsigned AskedFor(const Op& op) {
-  unsigned asked = op.type() == "constant" ? kNan | kInf : 0;
+  unsigned asked = op.Is("constant") ? kNan | kInf : 0;
   for (const auto& [name, attr] : op.attrs) {
     if (const auto* number = std::get_if<double>(&attr)) asked |= Excuses(*number);
   }
@@ -203,7 +203,7 @@ void CheckGivenValues(const Device& device, const Program& program, const Frame&
 
 void CheckMadeValues(const Device& device, const Program& program, const Op& op,
                      std::span<const Value> in, std::span<const Value> out) {
-  if (op.type() == "fp8_cast") CheckFp8Cast(device, program, op, in[0]);
+  if (op.Is("fp8_cast")) CheckFp8Cast(device, program, op, in[0]);
   std::optional<Allowance> allowance;  // Most operators never need it.
   const auto allowed = [&](int64_t row) {
     if (!allowance) allowance.emplace(device, op, in);

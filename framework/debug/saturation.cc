@@ -13,7 +13,7 @@ namespace lodrt {
 
 void Saturations::Note(const Device& device, const Program& program, const Op& op,
                        std::span<const Value> in) {
-  if (op.type() != "fp8_cast") return;
+  if (!op.Is("fp8_cast")) return;
   const LoDTensor x = device.ToHost(std::get<LoDTensor>(in[0]));
   float value = 0;
   for (const float element : std::span(x.data<float>(), x.size())) {

@@ -17,8 +17,8 @@ namespace {
 std::set<Var> FindMatrices(const Program& program) {
   Vars pending;
   ForEachOp(program.ops, [&](const Op& op) {
-    if (op.type() == "linear") pending.push_back(op.inputs[1]);
-    if (op.type() == "embedding") pending.push_back(op.inputs[0]);
+    if (op.Is("linear")) pending.push_back(op.inputs[1]);
+    if (op.Is("embedding")) pending.push_back(op.inputs[0]);
   });
   std::set<Var> found;
   while (!pending.empty()) {
@@ -37,7 +37,7 @@ std::map<Var, Var> FindCastScales(const Program& program) {
   std::map<Var, Var> scales;
   ForEachOp(program.ops, [&](const Op& op) {
     if (op.loop || op.control) return;
-    const bool casts = op.type() == "fp8_cast" && op.String("format") == "e4m3";
+    const bool casts = op.Is("fp8_cast") && op.String("format") == "e4m3";
     const Var scale = casts ? op.inputs[1] : kNoVar;
     for (const Var input : op.inputs) {
       Var& known = scales.emplace(input, scale).first->second;

@@ -79,7 +79,7 @@ class MixingSearch {
     if (MixesSamples(program_, *op)) return op;
     if (op->def->batch_role == BatchRole::kRestores) return FollowRestoring(need, *op);
     for (const Var input : op->inputs) {
-      const bool only_counted = op->type() == "broadcast_rows" && program_.Type(input).depth == 0;
+      const bool only_counted = op->Is("broadcast_rows") && program_.Type(input).depth == 0;
       Require(input, only_counted && need.order != kOwnOrder ? kAnyOrder : need.order,
               need.any_length);
     }

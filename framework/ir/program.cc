@@ -22,6 +22,8 @@ std::string VarType::ToString() const {
 
 const std::string& Op::type() const { return def->type; }
 
+bool Op::Is(std::string_view type) const { return def == &FindOp(type); }
+
 std::vector<Ops*> Op::Blocks() const {
   std::vector<Ops*> blocks;
   if (loop) blocks.push_back(&loop->ops);

@@ -140,6 +140,10 @@ struct Op {
 
   const std::string& type() const;
 
+  // Whether it is of that type. Throws if there is no such type, so that a mistyped name cannot
+  // quietly turn a rewrite off. Use it instead of comparing type() with a string.
+  bool Is(std::string_view type) const;
+
   // The operators of each block that it holds.
   std::vector<Ops*> Blocks() const;
 

@@ -27,7 +27,7 @@ Graph Rewriter::Run() {
 
 const Op* Rewriter::ProducedBy(Var var, std::string_view type) const {
   const Op* producer = old_.vars[var].producer;
-  return producer != nullptr && producer->type() == type ? producer : nullptr;
+  return producer != nullptr && producer->Is(type) ? producer : nullptr;
 }
 
 void Rewriter::KeepLabels(Program& program) const {

@@ -129,8 +129,8 @@ class Measurer {
 };
 
 const Op* ScaleOf(const Program& program, const Op& op) {
-  const Op* scale = op.type() == "fp8_cast" ? program.vars[op.inputs[1]].producer : nullptr;
-  return scale != nullptr && scale->type() == "fp8_scale" ? scale : nullptr;
+  const Op* scale = op.Is("fp8_cast") ? program.vars[op.inputs[1]].producer : nullptr;
+  return scale != nullptr && scale->Is("fp8_scale") ? scale : nullptr;
 }
 
 // The live casts with a delayed scale, by the state that holds it.

@@ -37,7 +37,7 @@ void InferBroadcast(InferContext& ctx) {
 
 RowKernel MakeCopy(const KernelSpec& spec) {
   const Shape& shape = spec.Out().shape;
-  const Shape& source = spec.op.type() == "reshape" ? shape : spec.In(0).shape;
+  const Shape& source = spec.op.Is("reshape") ? shape : spec.In(0).shape;
   return MakeElementwise(Opcode::kCopy, spec.Out().dtype, Broadcast(shape, source, source), 0);
 }
 
