@@ -9,6 +9,7 @@
 #include "engine/loop/loop_plan.h"
 #include "engine/row_program/row_program.h"
 #include "framework/ir/op_registry.h"
+#include "framework/ir/product.h"
 #include "operators/products/product_shape.h"
 #include "platform/cpu_features.h"
 
@@ -27,11 +28,6 @@ std::string Tally(const Words& words) {
     if (count > 0) parts.push_back(count == 1 ? word : fmt::format("{} x{}", word, count));
   }
   return fmt::to_string(fmt::join(parts, ", "));
-}
-
-bool IsProduct(const Op& op) {
-  return op.type().find("linear") != std::string::npos ||
-         op.type().find("outer_sum") != std::string::npos;
 }
 
 class Explainer {
@@ -110,10 +106,10 @@ class Explainer {
       Line(fmt::format("row program: {}{}", Members(op), notes));
     } else if (op.Is("sequence_program")) {
       Line(fmt::format("program for each sequence: {}{}", Members(op), notes));
-    } else if (IsProduct(op)) {
-      Line(Product(op) + suffix);
-    } else if (const Op* product = Tabulated(op)) {
-      Line(fmt::format("product with {}, looked up by id{}", Weights(product->inputs[1]), suffix));
+    } else if (const auto product = AsProduct(program_, op)) {
+      Line(Describe(*product) + suffix);
+    } else if (const auto table = Tabulated(op)) {
+      Line(fmt::format("product with {}, looked up by id{}", Weights(table->y), suffix));
     } else {
       Add(op.type(), suffix);
     }
@@ -164,26 +160,25 @@ class Explainer {
     return fmt::to_string(fmt::join(places, "; "));
   }
 
-  std::string Product(const Op& op) const {
-    const bool by_id = op.type().ends_with("_by_id");
-    const bool of_codes = op.type().starts_with("fp8_");
-    const char* suffix = by_id ? ", once for each id" : of_codes ? ", on FP8 units" : "";
-    const Shape& out = program_.Type(op.outputs[0]).shape;
-    if (op.def->op_class == OpClass::kRowSum)
+  std::string Describe(const Product& product) const {
+    std::string suffix;
+    if (product.has_addend()) suffix += ", onto a sum";
+    if (product.kind.sharing != Product::Sharing::kNone) suffix += ", once for each id";
+    if (product.kind.format == Product::Format::kFp8) suffix += ", on FP8 units";
+    const Shape& out = program_.Type(product.out).shape;
+    if (product.kind.form == Product::Form::kOuterSum)
       return fmt::format("gradient of {} by {} weights{}", out[0], out[1], suffix);
-    const auto operands = std::span(op.inputs).subspan(by_id ? 1 : 0);
-    return fmt::format("product {} -> {} with {}{}{}", program_.Type(operands[0]).shape.back(),
-                       out.back(), Weights(operands[1]), operands.size() == 3 ? ", onto a sum" : "",
-                       suffix);
+    return fmt::format("product {} -> {} with {}{}", program_.Type(product.x).shape.back(),
+                       out.back(), Weights(product.y), suffix);
   }
 
-  // The product that made the table which `op` looks up, or null.
-  const Op* Tabulated(const Op& op) const {
-    if (!op.Is("embedding")) return nullptr;
+  // The product that made the table which `op` looks up, perhaps with a bias added after it.
+  std::optional<Product> Tabulated(const Op& op) const {
+    if (!op.Is("embedding")) return std::nullopt;
     const Op* source = program_.vars[op.inputs[0]].producer;
-    if (source != nullptr && !IsProduct(*source) && !source->inputs.empty())
+    if (source != nullptr && !source->def->product && !source->inputs.empty())
       source = program_.vars[source->inputs.back()].producer;
-    return source != nullptr && IsProduct(*source) ? source : nullptr;
+    return source != nullptr ? AsProduct(program_, *source) : std::nullopt;
   }
 
   // In the user's names, through the joins and cuts that the passes made.
@@ -214,11 +209,10 @@ class Explainer {
 
   std::string WhyPlain(const Op& op) const {
     if (!plan_.settings().optimize) return "";  // The heading says it for all.
-    if (IsProduct(op)) {
-      const DType dtype = program_.Type(op.outputs[0]).dtype;
-      if (!on_cpu() || HasTunedProduct(dtype)) return "";
+    if (const auto product = AsProduct(program_, op)) {
+      if (!on_cpu() || HasTunedProduct(product->dtype)) return "";
       return fmt::format("Only float32 has a tuned product, and this is {}. Use float32.",
-                         DTypeName(dtype));
+                         DTypeName(product->dtype));
     }
     // Work that does not grow with the batch, such as a learning rate's, is no slow path. Nor,
     // outside a step, is an operator that no row program could hold. A lookup only copies rows.

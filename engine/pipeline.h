@@ -1,43 +1,40 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <vector>
 
 #include "framework/ir/program.h"
 #include "framework/runtime/device.h"
-#include "platform/flags.h"
 
 namespace lodrt {
 
-// The optimizing passes, in the order that they run. Each registers itself from its own file.
-enum class PassId {
-  kKeepMasksAsNumbers,
-  kRecomputeSaved,
-  kSkipBroadcasts,
-  kPlaceFp8,  // Before any pass joins operands that have different scales.
-  kMergeProductSums,
-  kSplitProducts,
-  kMergeSplitProductSums,  // The first again, as splitting can leave new sums of products.
-  kRegroupSums,
-  kMergeSiblingProducts,
-  kTabulateProducts,
-  kPackProducts,
-  kShareProductsById,
-  kHoistAndSink,  // From here on they edit in place, and no Rewriter may follow.
-  kFuseSequences,
-  kFuseRows,
-  kTape,
+// What a graph is made ready for.
+struct PipelineOptions {
+  bool training = false;
+  bool optimize = true;
+  DeviceKind device = DeviceKind::kCpu;
+  bool has_fp8_units = false;
+
+  // The caller's own rewrite, such as that for data-parallel training. It runs before the
+  // optimizing passes.
+  std::function<void(Graph&)> rewrite = nullptr;
 };
 
-using Pass = std::function<void(Graph&, const Device&)>;
+// The graph that computes `fetches`, after the passes that pipeline.cc lists. With the flag `v` at
+// 3, it logs the graph after each pass that changed it.
+Graph RunPipeline(const Program& source, const Vars& fetches, const PipelineOptions& options);
 
-// Returns true, so that it can initialise a static.
-bool RegisterPass(PassId id, Pass pass);
+// The rest is for tests. It holds for the whole process, and for the plans that are made from then
+// on.
 
-void RunPass(PassId id, Graph& graph, const Device& device);
+// Has the verifier check the graph after each pass.
+void VerifyPasses(bool verify);
 
-// Expands the operators that stand for others, applies `rewrite` if there is one and, unless
-// `settings` turn them off, runs the passes.
-Graph RunPasses(const Graph& source, const Device& device, const Settings& settings,
-                const std::function<void(Graph&)>& rewrite = nullptr);
+// Turns these passes off, and all others on. Throws for a name that is not among PassNames().
+void DisablePasses(const std::vector<std::string>& names);
+
+// Of the optimizing passes, in their order.
+std::vector<std::string> PassNames();
 
 }  // namespace lodrt

@@ -102,7 +102,8 @@ FlagInfo Describe(const gflags::CommandLineFlagInfo& flag) {
   if (flag.name == "v") {
     info.help =
         "What to log to standard error, as GLOG_v also says. 1: each plan, and each operator "
-        "with its shapes and LoDs. 2: those inside loops too.";
+        "with its shapes and LoDs. 2: those inside loops too. 3: also the graph after each "
+        "pass.";
   }
   if (flag.name == "simd") {
     info.help += " This CPU has:";

@@ -8,6 +8,10 @@ import pytest
 import lodrt as lr
 
 
+def pytest_configure():
+    lr._core.verify_passes(True)
+
+
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
 

@@ -7,7 +7,6 @@
 
 #include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
-#include "framework/ir/prune.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -26,7 +25,12 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
            const Settings& settings, const std::function<void(Graph&)>& rewrite)
     : device_(device),
       settings_(settings),
-      graph_(RunPasses(Prune(source, fetches, training), device, settings, rewrite)) {
+      graph_(RunPipeline(source, fetches,
+                         {.training = training,
+                          .optimize = settings.optimize,
+                          .device = device.kind(),
+                          .has_fp8_units = device.has_fp8_units(),
+                          .rewrite = rewrite})) {
   VLOG(1) << "Planned:\n" << program().ToString();
 
   std::set<Var> from_feeds;

@@ -19,7 +19,7 @@ PlanVariant VariantOf(const Settings& settings);
 // may share it. A run goes through three phases, on one frame.
 class Plan {
  public:
-  // `rewrite` is as RunPasses takes it.
+  // `rewrite` is that of PipelineOptions.
   Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
        const Settings& settings, const std::function<void(Graph&)>& rewrite = nullptr);
 

@@ -29,22 +29,23 @@ void CheckInputs(const LoopPlan& plan, const Frame& frame, const RankTable& tabl
     check(memory.initial, outer, "initial memory", mend);
 }
 
-// A tape's order depends on how many threads shared its writer. So it notes that number, as the one
-// offset of a further LoD level.
-int NumParts(const LoopPlan& plan, const KernelArgs& args, const RankTable& table) {
-  if (plan.retraces)
-    return static_cast<int>(args.frame.Tensor(plan.tapes[0].outer).lod()[plan.level + 1][0]);
-  return args.context.ThreadsFor(table.offsets().back(), plan.row_cost);
+// The order of a tape's rows depends on how its writer shared out the sequences. So the writer
+// hands that on, and the reader does the same.
+int ChooseParts(const LoopPlan& plan, const KernelArgs& args, const RankTable& table) {
+  const Var layout = plan.loop.schedule.tape_layout;
+  if (plan.retraces) return std::get<TapeLayout>(args.frame.Get(layout)).parts;
+  const int parts = args.context.ThreadsFor(table.offsets().back(), plan.row_cost);
+  if (layout != kNoVar) args.frame.Set(layout, TapeLayout{parts});
+  return parts;
 }
 
 // Makes the outputs that workers write straight into.
 void AllocateOutputs(const LoopPlan& plan, const Device& device, Frame& frame,
-                     const RankTable& table, int parts) {
+                     const RankTable& table) {
   const auto allocate = [&](Var var, int64_t rows, const LoD& lod) {
     const VarType& type = plan.program.Type(var);
     if (type.depth != lod.depth()) return;
-    frame.Set(var, device.Empty(type.dtype, type.shape, rows,
-                                plan.IsTape(var) ? lod.With(Offsets{parts}) : lod));
+    frame.Set(var, device.Empty(type.dtype, type.shape, rows, lod));
   };
   const LoD outer = table.lod().Outer(plan.level);
   for (const auto& output : plan.loop.stacked)
@@ -89,8 +90,8 @@ void Run(const LoopPlan& plan, const KernelArgs& args) {
   const RunContext& context = args.context;
   const RankTable& table = *std::get<RankTablePtr>(args.frame.Get(plan.loop.table));
   CheckInputs(plan, args.frame, table);
-  const int parts = NumParts(plan, args, table);
-  AllocateOutputs(plan, context.device, args.frame, table, parts);
+  const int parts = ChooseParts(plan, args, table);
+  AllocateOutputs(plan, context.device, args.frame, table);
 
   // Threads that get no sequences of their own share the columns of the products.
   const std::vector<RankRange> ranges = ShareOut(table, parts);

@@ -39,8 +39,8 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     if (history != slot_of_.end()) memories[i].history = history->second;
   }
 
-  AddTapes(spec.op);
-  if (spec.op.attrs.contains("read_finals")) MarkDeadAtLastStep(spec.op.Ints("read_finals"));
+  AddTapes();
+  if (!loop.schedule.unread_finals.empty()) MarkDeadAtLastStep();
 
   const std::vector<Call>& step = calls(Stage::kStep);
   if (spec.device.kind() == DeviceKind::kCpu && !needs_frame && step.size() == 1 &&
@@ -49,19 +49,21 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   }
 }
 
-void LoopPlan::AddTapes(const Op& op) {
-  retraces = op.attrs.contains("reads_tapes");
-  if (!retraces && !op.attrs.contains("writes_tapes")) return;
-  for (const int64_t i : op.Ints(retraces ? "reads_tapes" : "writes_tapes")) {
+void LoopPlan::AddTapes() {
+  retraces = loop.schedule.tape_role == LoopSchedule::TapeRole::kReads;
+  for (const size_t i : loop.schedule.tapes) {
     tapes.push_back(retraces ? Tape{step_inputs[i], loop.step_inputs[i].outer}
                              : Tape{stacked[i], loop.stacked[i].outer});
     slots[tapes.back().slot].storage = Storage::kTape;
   }
 }
 
-void LoopPlan::MarkDeadAtLastStep(const std::vector<int64_t>& read_finals) {
+void LoopPlan::MarkDeadAtLastStep() {
   std::set<Var> for_all_rows;
-  for (const int64_t memory : read_finals) for_all_rows.insert(loop.memories[memory].update);
+  for (size_t i = 0; i < loop.memories.size(); ++i) {
+    if (std::ranges::count(loop.schedule.unread_finals, i) == 0)
+      for_all_rows.insert(loop.memories[i].update);
+  }
   for (const auto& output : loop.stacked) for_all_rows.insert(output.inner);
   for (const auto& sum : loop.sums) for_all_rows.insert(sum.inner);
   for (const Stage stage : {Stage::kAfter, Stage::kStep}) {

@@ -20,7 +20,7 @@ struct LoopPlan {
   enum class Storage {
     kShared,    // A rowless value from outside the loop.
     kChunk,     // A row for every row of the chunk.
-    kTape,      // The same, in the chunk's own part of a tape (tape.cc).
+    kTape,      // The same, in the chunk's own part of a tape (LoopSchedule).
     kSequence,  // A row for every sequence, which each step overwrites.
     kMemory,    // No memory of its own: the update of the step before, where that lies.
     kTotal,     // A rowless sum over everything that one thread has run.
@@ -89,8 +89,8 @@ struct LoopPlan {
   int64_t row_cost = 1;
 
  private:
-  void AddTapes(const Op& op);
-  void MarkDeadAtLastStep(const std::vector<int64_t>& read_finals);
+  void AddTapes();
+  void MarkDeadAtLastStep();
   int AddSlot(Var var, Storage storage);
   int SlotOf(Var var, bool whole_chunk);
 

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "engine/pipeline.h"
+#include "engine/passes/passes.h"
+#include "framework/ir/editor.h"
 #include "framework/ir/op_registry.h"
-#include "framework/ir/rewriter.h"
+#include "framework/ir/usage.h"
 
 namespace lodrt {
 namespace {
@@ -18,7 +19,7 @@ bool IsMovable(const Program& program, const Op& op) {
          std::ranges::all_of(op.inputs, [&](Var var) { return program.Type(var).depth <= 0; });
 }
 
-void AssignStages(const Program& program, Loop& loop) {
+std::vector<Stage> ChooseStages(const Program& program, const Loop& loop) {
   std::set<Var> made_by_steps;
   std::set<Var> read_by_steps;
   for (const auto& memory : loop.memories) {
@@ -29,48 +30,45 @@ void AssignStages(const Program& program, Loop& loop) {
     return std::ranges::any_of(vars, [&](Var var) { return set.contains(var); });
   };
 
-  for (const auto& op : loop.ops) {
-    if (IsMovable(program, *op) && !any_in(op->inputs, made_by_steps)) {
-      op->stage = Stage::kBefore;
+  std::vector<Stage> stages(loop.ops.size(), Stage::kStep);
+  for (size_t i = 0; i < loop.ops.size(); ++i) {
+    const Op& op = *loop.ops[i];
+    if (IsMovable(program, op) && !any_in(op.inputs, made_by_steps)) {
+      stages[i] = Stage::kBefore;
     } else {
-      made_by_steps.insert(op->outputs.begin(), op->outputs.end());
+      made_by_steps.insert(op.outputs.begin(), op.outputs.end());
     }
   }
   for (size_t i = loop.ops.size(); i-- > 0;) {
-    Op* op = loop.ops[i].get();
-    if (op->stage == Stage::kBefore) continue;
-    if (IsMovable(program, *op) && !any_in(op->outputs, read_by_steps)) {
-      op->stage = Stage::kAfter;
+    const Op& op = *loop.ops[i];
+    if (stages[i] == Stage::kBefore) continue;
+    if (IsMovable(program, op) && !any_in(op.outputs, read_by_steps)) {
+      stages[i] = Stage::kAfter;
     } else {
-      read_by_steps.insert(op->inputs.begin(), op->inputs.end());
+      read_by_steps.insert(op.inputs.begin(), op.inputs.end());
     }
   }
-  std::ranges::stable_sort(loop.ops, {}, [](const auto& op) { return op->stage; });
+  return stages;
 }
 
-// For the other memories, a sequence's last step need not compute the update.
-std::vector<int64_t> ReadFinals(const Usage& usage, const Loop& loop) {
-  std::vector<int64_t> memories;
-  for (int64_t i = 0; i < std::ssize(loop.memories); ++i) {
-    if (usage.IsLive(loop.memories[i].final)) memories.push_back(i);
+std::vector<size_t> UnreadFinals(const Usage& usage, const Loop& loop) {
+  std::vector<size_t> memories;
+  for (size_t i = 0; i < loop.memories.size(); ++i) {
+    if (!usage.IsLive(loop.memories[i].final)) memories.push_back(i);
   }
   return memories;
 }
 
-void AssignStages(const Program& program, const Usage& usage, Ops& ops) {
-  for (const auto& op : ops) {
-    if (op->loop) {
-      AssignStages(program, *op->loop);
-      op->attrs["read_finals"] = ReadFinals(usage, *op->loop);
-    }
-    for (Ops* block : op->Blocks()) AssignStages(program, usage, *block);
-  }
+}  // namespace
+
+void HoistAndSink(Graph& graph) {
+  const Usage usage(graph.program, graph.results);
+  Editor editor(graph.program);
+  ForEachOp(graph.program.ops, [&](const Op& op) {
+    if (op.loop)
+      editor.Schedule(*op.loop, ChooseStages(graph.program, *op.loop),
+                      UnreadFinals(usage, *op.loop));
+  });
 }
 
-const bool kRegistered = RegisterPass(PassId::kHoistAndSink, [](Graph& graph, const Device&) {
-  graph = Rewriter(graph).Run();
-  AssignStages(graph.program, Usage(graph.program, graph.results), graph.program.ops);
-});
-
-}  // namespace
 }  // namespace lodrt

@@ -5,14 +5,14 @@
 
 #include <map>
 
-#include "engine/pipeline.h"
+#include "engine/passes/passes.h"
 #include "framework/ir/rewriter.h"
 #include "operators/expr.h"
 
 namespace lodrt {
 namespace {
 
-class KeepMasks final : public Rewriter {
+class MaskKeeper final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
@@ -54,9 +54,8 @@ class KeepMasks final : public Rewriter {
   std::map<Var, Var> twins_;  // From old bools to new numbers.
 };
 
-const bool kRegistered = RegisterPass(PassId::kKeepMasksAsNumbers, [](Graph& graph, const Device&) {
-  graph = KeepMasks(graph).Run();
-});
-
 }  // namespace
+
+void KeepMasks(Graph& graph) { graph = MaskKeeper(graph).Run(); }
+
 }  // namespace lodrt

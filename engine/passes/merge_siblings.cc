@@ -6,6 +6,7 @@
 #include <span>
 #include <tuple>
 
+#include "engine/passes/passes.h"
 #include "engine/passes/product_rewriter.h"
 
 namespace lodrt {
@@ -14,46 +15,49 @@ namespace {
 // The readers among which a product looks for others. Many would otherwise take square time.
 constexpr size_t kLookAhead = 256;
 
-class MergeSiblingProducts final : public ProductRewriter {
+class SiblingMerger final : public ProductRewriter {
  public:
   using ProductRewriter::ProductRewriter;
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (!builder.in_step() || !IsProduct(op)) return false;
+    const std::optional<Product> first = AsLinear(op);
+    if (!builder.in_step() || !first) return false;
     Vars weights;
     Vars addends;
     Vars outputs;
-    const std::vector<const Op*>& readers = usage().Readers(op.inputs[0]);
+    const std::vector<const Op*>& readers = usage().Readers(first->x);
     const std::span later(std::ranges::find(readers, &op), readers.end());
-    for (const Op* other : later.first(std::min(later.size(), kLookAhead))) {
-      if (!CanJoin(op, *other) || std::ranges::count(outputs, other->outputs[0]) > 0) continue;
-      weights.push_back(Map(other->inputs[1]));
-      if (other->inputs.size() > 2) addends.push_back(Map(other->inputs[2]));
-      outputs.push_back(other->outputs[0]);
+    for (const Op* reader : later.first(std::min(later.size(), kLookAhead))) {
+      const std::optional<Product> other = AsLinear(*reader);
+      if (!other || !CanJoin(*first, *other) || std::ranges::count(outputs, other->out) > 0)
+        continue;
+      weights.push_back(Map(other->y));
+      if (other->has_addend()) addends.push_back(Map(other->addend));
+      outputs.push_back(other->out);
     }
     if (outputs.size() < 2) return false;
 
-    Vars inputs = {Map(op.inputs[0]), Concat(builder, weights, OutputAxis(op))};
-    if (!addends.empty()) inputs.push_back(Concat(builder, addends));
-    Bind(outputs, Split(builder, builder.Emit("linear", inputs, op.attrs), Widths(outputs)));
+    const Var joined = Concat(builder, weights, first->output_axis());
+    const Var addend = addends.empty() ? kNoVar : Concat(builder, addends);
+    const Var product = EmitLinear(builder, Map(first->x), joined, first->transposed, addend);
+    Bind(outputs, Split(builder, product, Widths(outputs)));
     return true;
   }
 
   // Siblings must belong to the same stage, and have all their inputs by the time of the first.
-  bool CanJoin(const Op& first, const Op& other) const {
-    const auto key = [&](const Op& op) {
-      const Var out = op.outputs[0];
-      return std::tuple(op.inputs[0], op.inputs.size(), InputAxis(op), usage().VarianceOf(out),
-                        usage().FeedsMemory(out));
+  bool CanJoin(const Product& first, const Product& other) const {
+    const auto key = [&](const Product& product) {
+      return std::tuple(product.x, product.has_addend(), product.transposed,
+                        usage().VarianceOf(product.out), usage().FeedsMemory(product.out));
     };
-    return IsProduct(other) && key(other) == key(first) && Map(other.outputs[0]) == kNoVar &&
-           std::ranges::all_of(other.inputs, [&](Var var) { return Map(var) != kNoVar; });
+    return key(other) == key(first) && Map(other.out) == kNoVar && Map(other.y) != kNoVar &&
+           (!other.has_addend() || Map(other.addend) != kNoVar);
   }
 };
 
-const bool kRegistered =
-    ProductRewriter::Register<MergeSiblingProducts>(PassId::kMergeSiblingProducts);
-
 }  // namespace
+
+void MergeSiblings(Graph& graph) { graph = SiblingMerger(graph).Run(); }
+
 }  // namespace lodrt

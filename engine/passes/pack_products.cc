@@ -1,30 +1,34 @@
 // Puts every float32 `linear` on the CPU's packed product.
 //   linear(x, W)  ->  packed_linear(x, pack_weights(W))
 
-#include "engine/pipeline.h"
+#include "engine/passes/passes.h"
+#include "framework/ir/product.h"
 #include "framework/ir/rewriter.h"
 #include "operators/products/product_shape.h"
 
 namespace lodrt {
 namespace {
 
-class PackProducts final : public Rewriter {
+class ProductPacker final : public Rewriter {
   using Rewriter::Rewriter;
 
   bool Visit(const Op& op, Builder& builder) override {
-    const VarType& out = old().Type(op.outputs[0]);
-    if (!op.Is("linear") || !HasTunedProduct(out.dtype)) return false;
-    Vars inputs = Map(op.inputs);
-    inputs[1] = builder.Emit("pack_weights", {inputs[1]}, op.attrs);
-    Bind(op.outputs[0], builder.Emit("packed_linear", inputs, {{"shape", out.shape}}));
+    const std::optional<Product> product = AsProduct(old(), op);
+    if (!product || !product->IsPlain(Product::Form::kLinear) || !HasTunedProduct(product->dtype))
+      return false;
+    const Var weights = builder.Emit("pack_weights", {Map(product->y)},
+                                     {{"transpose", int64_t{product->transposed}}});
+    Vars inputs = {Map(product->x), weights};
+    if (product->has_addend()) inputs.push_back(Map(product->addend));
+    const OpDef& packed = FindProductOp({.format = Product::Format::kPacked});
+    Bind(product->out,
+         builder.Emit(packed.type, inputs, {{"shape", old().Type(product->out).shape}}));
     return true;
   }
 };
 
-const bool kRegistered =
-    RegisterPass(PassId::kPackProducts, [](Graph& graph, const Device& device) {
-      if (device.kind() == DeviceKind::kCpu) graph = PackProducts(graph).Run();
-    });
-
 }  // namespace
+
+void PackProducts(Graph& graph) { graph = ProductPacker(graph).Run(); }
+
 }  // namespace lodrt

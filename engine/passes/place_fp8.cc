@@ -1,4 +1,4 @@
-// The pass that readies the products of FP8 casts for their device.
+// Two passes that ready the products of FP8 casts for their device.
 //
 // A cast moves through a concatenation, so that its product can be cut as any other is:
 //   cast([x h], s) @ W  ->  [cast(x, s) cast(h, s)] @ W
@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 
+#include "engine/passes/passes.h"
 #include "engine/passes/product_rewriter.h"
 #include "operators/expr.h"
 #include "operators/fp8/codes_kernels.h"
@@ -16,7 +17,7 @@
 namespace lodrt {
 namespace {
 
-class CastParts final : public ProductRewriter {
+class CastSplitter final : public ProductRewriter {
  public:
   using ProductRewriter::ProductRewriter;
 
@@ -33,9 +34,9 @@ class CastParts final : public ProductRewriter {
   }
 };
 
-class MultiplyCodes final : public ProductRewriter {
+class CodeMultiplier final : public ProductRewriter {
  public:
-  explicit MultiplyCodes(const Graph& graph) : ProductRewriter(graph) {
+  explicit CodeMultiplier(const Graph& graph) : ProductRewriter(graph) {
     ForEachOp(old().ops, [&](const Op& op) {
       if (!op.loop) return;
       for (const auto& [outer, inner] : op.loop->static_inputs) static_outers_[inner] = outer;
@@ -52,12 +53,13 @@ class MultiplyCodes final : public ProductRewriter {
   };
 
   bool Visit(const Op& op, Builder& builder) override {
-    const bool linear = op.Is("linear");
-    if ((!linear && !op.Is("outer_sum")) || op.inputs.size() != 2) return false;
-    const std::optional<Operand> x = FindOperand(op.inputs[0], builder);
-    std::optional<Operand> y = FindOperand(op.inputs[1], builder);
+    const std::optional<Product> plain = AsProduct(old(), op);
+    if (!plain || !plain->IsPlain(plain->kind.form) || plain->has_addend()) return false;
+    const bool linear = plain->kind.form == Product::Form::kLinear;
+    const std::optional<Operand> x = FindOperand(plain->x, builder);
+    std::optional<Operand> y = FindOperand(plain->y, builder);
     if (!x || !y || !UnitsTake(*x, *y)) return false;
-    if (linear) y->unrounded = PaddedWeights(y->unrounded, op);
+    if (linear) y->unrounded = PaddedWeights(y->unrounded, plain->transposed);
 
     const auto scale = [&](const Operand& of) { return Expr(builder, Map(of.cast->inputs[1])); };
     const auto codes = [&](const Operand& of) {
@@ -68,7 +70,8 @@ class MultiplyCodes final : public ProductRewriter {
     Attrs attrs = {{"x_format", x->format()}, {"y_format", y->format()}};
     const Shape& shape = old().Type(op.outputs[0]).shape;
     if (!linear) attrs["shape"] = shape;
-    const Var product = builder.Emit(linear ? "fp8_linear" : "fp8_outer_sum", inputs, attrs);
+    const OpDef& of_codes = FindProductOp({plain->kind.form, Product::Format::kFp8});
+    const Var product = builder.Emit(of_codes.type, inputs, attrs);
 
     std::vector<int64_t> sizes = {shape.back()};
     const int64_t padding = builder.Type(product).shape.back() - shape.back();
@@ -110,8 +113,8 @@ class MultiplyCodes final : public ProductRewriter {
   }
 
   // With a row for each output, and rows of zeros that keep every row of the result aligned.
-  static Expr PaddedWeights(Expr weights, const Op& product) {
-    if (OutputAxis(product) != 0) weights = weights.Apply("transpose", {}, {{"axes", Shape{1, 0}}});
+  static Expr PaddedWeights(Expr weights, bool transposed) {
+    if (!transposed) weights = weights.Apply("transpose", {}, {{"axes", Shape{1, 0}}});
     Shape padding = weights.type().shape;
     padding[0] = RoundUp(padding[0], kernels::kFp8Run) - padding[0];
     if (padding[0] == 0) return weights;
@@ -121,15 +124,10 @@ class MultiplyCodes final : public ProductRewriter {
   std::map<Var, Var> static_outers_;
 };
 
-const bool kRegistered = RegisterPass(PassId::kPlaceFp8, [](Graph& graph, const Device& device) {
-  bool has_casts = false;
-  ForEachOp(graph.program.ops, [&](const Op& op) { has_casts |= op.Is("fp8_cast"); });
-  if (!has_casts) return;
-  graph = CastParts(graph).Run();
-  if (!device.has_fp8_units()) return;
-  RunPass(PassId::kSplitProducts, graph, device);
-  graph = MultiplyCodes(graph).Run();
-});
-
 }  // namespace
+
+void SplitFp8Casts(Graph& graph) { graph = CastSplitter(graph).Run(); }
+
+void MultiplyFp8Codes(Graph& graph) { graph = CodeMultiplier(graph).Run(); }
+
 }  // namespace lodrt

@@ -1,25 +1,21 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "engine/passes/id_facts.h"
-#include "engine/pipeline.h"
 #include "framework/ir/loop_builder.h"
+#include "framework/ir/product.h"
 #include "framework/ir/rewriter.h"
 
 namespace lodrt {
 
-// What the passes over `linear` share. They touch only products of rows with one axis, where
+// What the passes over products share. They touch only products of rows with one axis, where
 // joining or cutting operands is joining or cutting the weights.
 class ProductRewriter : public Rewriter {
  public:
   using Rewriter::Rewriter;
-
-  template <typename Derived>
-  static bool Register(PassId id) {
-    return RegisterPass(id, [](Graph& graph, const Device&) { graph = Derived(graph).Run(); });
-  }
 
  protected:
   // Values of one kind are worth joining. Functions of an id come before the other values of their
@@ -27,13 +23,14 @@ class ProductRewriter : public Rewriter {
   using Kind = std::pair<Variance, Var>;
   Kind KindOf(Var var) const {
     return {usage().VarianceOf(var),
-            IsById(var) ? ids_.KeyOf(var) : std::numeric_limits<Var>::max()};
+            IsById(var) ? ids().KeyOf(var) : std::numeric_limits<Var>::max()};
   }
   bool IsById(Var var) const {
-    return ids_.KeyOf(var) != kNoVar && usage().VarianceOf(var) != Variance::kLoopCarried;
+    return ids().KeyOf(var) != kNoVar && usage().VarianceOf(var) != Variance::kLoopCarried;
   }
 
-  const IdFacts& ids() const { return ids_; }
+  // Found on first use, as many programs give a pass nothing to ask about.
+  const IdFacts& ids() const { return ids_ ? *ids_ : ids_.emplace(old(), usage()); }
 
   // The old `ids`, as the new block of the old operator `op` reads them. Or kNoVar if they do
   // not exist yet, or are loop-carried, so that a call would get too few to share.
@@ -74,21 +71,23 @@ class ProductRewriter : public Rewriter {
     return runs;
   }
 
-  bool IsProduct(const Op& op) const {
+  // `op` as a plain linear product of rows with one axis, if it is one.
+  std::optional<Product> AsLinear(const Op& op) const {
+    const std::optional<Product> product = AsProduct(old(), op);
     const VarType& type = old().Type(op.outputs[0]);
-    return op.Is("linear") && type.shape.size() == 1 && type.has_rows();
+    const bool fits = product && product->IsPlain(Product::Form::kLinear) &&
+                      type.shape.size() == 1 && type.has_rows();
+    return fits ? product : std::nullopt;
   }
 
-  // The product that makes `var`, if it has no addend and `var` has no other use than one reader.
-  const Op* SoleUseProduct(Var var) const {
+  // Such a product that makes `var`, if it has no addend and `var` has no other use than one
+  // reader.
+  std::optional<Product> SoleUseProduct(Var var) const {
     const Op* op = old().vars[var].producer;
-    const bool fits = op != nullptr && IsProduct(*op) && op->inputs.size() == 2;
-    return fits && usage().SoleReader(var) != nullptr ? op : nullptr;
+    if (op == nullptr || usage().SoleReader(var) == nullptr) return std::nullopt;
+    const std::optional<Product> product = AsLinear(*op);
+    return product && !product->has_addend() ? product : std::nullopt;
   }
-
-  // The axes of a product's weights.
-  static int64_t InputAxis(const Op& product) { return product.Int("transpose"); }
-  static int64_t OutputAxis(const Op& product) { return 1 - InputAxis(product); }
 
   // These take and give new variables, and emit nothing for a single part.
   static Var Concat(Builder& builder, const Vars& parts, int64_t axis = 0) {
@@ -117,7 +116,7 @@ class ProductRewriter : public Rewriter {
  private:
   static constexpr int kMaxParts = 64;
 
-  const IdFacts ids_{old(), usage()};
+  mutable std::optional<IdFacts> ids_;
 };
 
 }  // namespace lodrt

@@ -6,8 +6,9 @@
 #include <deque>
 #include <map>
 
-#include "engine/pipeline.h"
+#include "engine/passes/passes.h"
 #include "engine/row_program/row_program.h"
+#include "framework/autodiff/recomputer.h"
 #include "framework/ir/rewriter.h"
 
 namespace lodrt {
@@ -15,11 +16,11 @@ namespace {
 
 constexpr int kMaxOperators = 6;
 
-class RecomputeSaved final : public Rewriter {
+class SavedValueRecomputer final : public Rewriter {
  public:
-  explicit RecomputeSaved(const Graph& graph) : Rewriter(graph) {
+  explicit SavedValueRecomputer(const Graph& graph) : Rewriter(graph) {
     ForEachOp(old().ops, [&](const Op& op) {
-      if (op.loop && op.origin.is_gradient && usage().IsLive(op)) Choose(op);
+      if (op.loop && usage().IsLive(op)) Choose(*op.loop);
     });
   }
 
@@ -32,20 +33,16 @@ class RecomputeSaved final : public Rewriter {
     const Saved* saved;
   };
 
-  void Choose(const Op& gradient) {
+  void Choose(const Loop& gradient) {
     Saved& saved = saved_.emplace_back();
     Vars optional;
-    for (const auto& [outer, inner] : gradient.loop->step_inputs) {
-      const Op* forward = old().vars[outer].producer;
-      if (!usage().IsLive(inner) || forward == nullptr || !forward->loop ||
-          forward->loop->table != gradient.loop->table)
-        continue;
-      for (const auto& output : forward->loop->stacked) {
-        if (output.outer != outer) continue;
-        saved[output.inner] = inner;
-        if (usage().SoleReader(outer) != nullptr && !usage().LeavesBlock(inner))
-          optional.push_back(output.inner);
-      }
+    for (const SavedValue& value : SavedValues(gradient)) {
+      const auto [outer, inner] = gradient.step_inputs[value.input];
+      if (!usage().IsLive(inner)) continue;
+      const Var forward = gradient.gradient_of->stacked[value.output].inner;
+      saved[forward] = inner;
+      if (usage().SoleReader(outer) != nullptr && !usage().LeavesBlock(inner))
+        optional.push_back(forward);
     }
     // Earlier values first, so that later ones are counted from what really stays.
     std::ranges::sort(optional);
@@ -70,30 +67,26 @@ class RecomputeSaved final : public Rewriter {
     for (const Var input : op.inputs) {
       const auto recipe = recipes_.find(input);
       if (recipe == recipes_.end() || !builder.in_step()) continue;
-      Bind(input, Compute(recipe->second.forward, *recipe->second.saved, builder));
+      Bind(input, Compute(recipe->second, builder));
       recipes_.erase(recipe);
     }
     return false;
   }
 
-  Var Compute(Var var, const Saved& saved, Builder& builder) const {
-    if (old().IsShared(var)) return Map(var);
-    if (saved.contains(var)) return Map(saved.at(var));
-    const Op& op = *old().vars[var].producer;
-    Vars inputs = op.inputs;
-    for (Var& input : inputs) input = Compute(input, saved, builder);
-    return builder.Emit(op.type(), inputs, op.attrs);
+  Var Compute(const Recipe& recipe, Builder& builder) const {
+    const auto find_saved = [&](Var var) {
+      if (old().IsShared(var)) return Map(var);
+      return recipe.saved->contains(var) ? Map(recipe.saved->at(var)) : kNoVar;
+    };
+    return Recomputer(old(), builder, find_saved).Get(recipe.forward);
   }
 
   std::deque<Saved> saved_;
   std::map<Var, Recipe> recipes_;  // By the step input that each replaces.
 };
 
-const bool kRegistered =
-    RegisterPass(PassId::kRecomputeSaved, [](Graph& graph, const Device& device) {
-      // On a GPU it would be one more launch, for a saving that has not been measured.
-      if (device.kind() == DeviceKind::kCpu) graph = RecomputeSaved(graph).Run();
-    });
-
 }  // namespace
+
+void RecomputeSaved(Graph& graph) { graph = SavedValueRecomputer(graph).Run(); }
+
 }  // namespace lodrt

@@ -11,6 +11,7 @@
 #include <map>
 #include <tuple>
 
+#include "engine/passes/passes.h"
 #include "engine/passes/product_rewriter.h"
 
 namespace lodrt {
@@ -45,18 +46,18 @@ class SumRewriter : public ProductRewriter {
   }
 };
 
-class MergeProductSums final : public SumRewriter {
+class SumMerger final : public SumRewriter {
  public:
-  explicit MergeProductSums(const Graph& graph) : SumRewriter(graph) {}
+  explicit SumMerger(const Graph& graph) : SumRewriter(graph) {}
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
     if (!builder.in_step()) return false;
     Vars others;
-    std::map<std::tuple<Kind, int64_t, int64_t>, std::vector<const Op*>> groups;
+    std::map<std::tuple<Kind, bool, int64_t>, std::vector<Product>> groups;
     for (const Var term : Terms(op)) {
-      if (const Op* product = SoleUseProduct(term)) {
-        groups[{KindOf(term), InputAxis(*product), old().Type(term).width()}].push_back(product);
+      if (const std::optional<Product> product = SoleUseProduct(term)) {
+        groups[{KindOf(term), product->transposed, old().Type(term).width()}].push_back(*product);
       } else {
         others.push_back(term);
       }
@@ -68,13 +69,13 @@ class MergeProductSums final : public SumRewriter {
     for (const auto& [key, products] : groups) {
       Vars operands;
       Vars weights;
-      for (const Op* product : products) {
-        operands.push_back(Map(product->inputs[0]));
-        weights.push_back(Map(product->inputs[1]));
+      for (const Product& product : products) {
+        operands.push_back(Map(product.x));
+        weights.push_back(Map(product.y));
       }
-      const Vars inputs = {Concat(builder, operands),
-                           Concat(builder, weights, InputAxis(*products[0]))};
-      sum = Add(builder, sum, builder.Emit("linear", inputs, products[0]->attrs));
+      const Var x = Concat(builder, operands);
+      const Var joined = Concat(builder, weights, products[0].input_axis());
+      sum = Add(builder, sum, EmitLinear(builder, x, joined, products[0].transposed));
     }
     for (const Var term : others) sum = Add(builder, sum, Map(term));
     Bind(op.outputs[0], sum);
@@ -82,29 +83,28 @@ class MergeProductSums final : public SumRewriter {
   }
 };
 
-class RegroupSums final : public SumRewriter {
+class SumRegrouper final : public SumRewriter {
  public:
-  RegroupSums(const Graph& graph, bool use_addends)
+  SumRegrouper(const Graph& graph, bool use_addends)
       : SumRewriter(graph), use_addends_(use_addends) {}
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
     Vars terms = Terms(op);
-    if (std::ranges::none_of(terms, [&](Var term) { return SoleUseProduct(term) != nullptr; }))
+    if (std::ranges::none_of(terms, [&](Var term) { return SoleUseProduct(term).has_value(); }))
       return false;
     std::ranges::stable_sort(terms, {}, [&](Var term) {
-      return std::tuple(old().Type(term).has_rows(), KindOf(term), SoleUseProduct(term) != nullptr);
+      return std::tuple(old().Type(term).has_rows(), KindOf(term),
+                        SoleUseProduct(term).has_value());
     });
     Var sum = kNoVar;
     for (const Var term : terms) {
-      const Op* product = SoleUseProduct(term);
+      const std::optional<Product> product = SoleUseProduct(term);
       // A product that is shared by id cannot start from rows that differ.
       const bool by_id = IsById(term);
-      if (use_addends_ && product != nullptr && sum != kNoVar &&
-          !(by_id && builder.Type(sum).has_rows()) &&
+      if (use_addends_ && product && sum != kNoVar && !(by_id && builder.Type(sum).has_rows()) &&
           builder.Type(sum).shape == old().Type(term).shape) {
-        sum = builder.Emit("linear", {Map(product->inputs[0]), Map(product->inputs[1]), sum},
-                           product->attrs);
+        sum = EmitLinear(builder, Map(product->x), Map(product->y), product->transposed, sum);
       } else {
         sum = Add(builder, sum, Map(term));
       }
@@ -116,13 +116,14 @@ class RegroupSums final : public SumRewriter {
   const bool use_addends_;
 };
 
-const bool kMerge = ProductRewriter::Register<MergeProductSums>(PassId::kMergeProductSums) &&
-                    ProductRewriter::Register<MergeProductSums>(PassId::kMergeSplitProductSums);
-
-// cuBLAS would need a launch to copy an addend in. The row program that follows adds it for free.
-const bool kRegroup = RegisterPass(PassId::kRegroupSums, [](Graph& graph, const Device& device) {
-  graph = RegroupSums(graph, device.kind() == DeviceKind::kCpu).Run();
-});
-
 }  // namespace
+
+void MergeSums(Graph& graph) { graph = SumMerger(graph).Run(); }
+
+void RegroupSums(Graph& graph) { graph = SumRegrouper(graph, /*use_addends=*/false).Run(); }
+
+void RegroupSumsIntoAddends(Graph& graph) {
+  graph = SumRegrouper(graph, /*use_addends=*/true).Run();
+}
+
 }  // namespace lodrt

@@ -2,13 +2,13 @@
 // The gradient of every sum along an axis starts with such a copy.
 //   broadcast_to(g) * x  ->  g * x
 
-#include "engine/pipeline.h"
+#include "engine/passes/passes.h"
 #include "framework/ir/rewriter.h"
 
 namespace lodrt {
 namespace {
 
-class SkipBroadcasts final : public Rewriter {
+class BroadcastSkipper final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
@@ -30,9 +30,8 @@ class SkipBroadcasts final : public Rewriter {
   }
 };
 
-const bool kRegistered = RegisterPass(PassId::kSkipBroadcasts, [](Graph& graph, const Device&) {
-  graph = SkipBroadcasts(graph).Run();
-});
-
 }  // namespace
+
+void SkipBroadcasts(Graph& graph) { graph = BroadcastSkipper(graph).Run(); }
+
 }  // namespace lodrt

@@ -6,50 +6,48 @@
 
 #include <numeric>
 
+#include "engine/passes/passes.h"
 #include "engine/passes/product_rewriter.h"
 
 namespace lodrt {
 namespace {
 
-class SplitProducts final : public ProductRewriter {
+class ProductSplitter final : public ProductRewriter {
  public:
   using ProductRewriter::ProductRewriter;
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (IsProduct(op) && op.inputs.size() == 2 && builder.in_step()) return SplitRows(op, builder);
+    const std::optional<Product> product = AsLinear(op);
+    if (product && !product->has_addend() && builder.in_step()) return SplitRows(*product, builder);
     return op.Is("split") && SplitColumns(op, builder);
   }
 
-  bool SplitRows(const Op& product, Builder& builder) {
-    const std::vector<Vars> runs =
-        Runs(Parts(product.inputs[0]), [&](Var var) { return KindOf(var); });
+  bool SplitRows(const Product& product, Builder& builder) {
+    const std::vector<Vars> runs = Runs(Parts(product.x), [&](Var var) { return KindOf(var); });
     if (runs.size() == 1) return false;
 
-    const Vars weights =
-        Split(builder, Map(product.inputs[1]), RunWidths(runs), InputAxis(product));
+    const Vars weights = Split(builder, Map(product.y), RunWidths(runs), product.input_axis());
     Var sum = kNoVar;
     for (size_t i = 0; i < runs.size(); ++i) {
       sum = Add(builder, sum,
-                builder.Emit("linear", {Concat(builder, Map(runs[i])), weights[i]}, product.attrs));
+                EmitLinear(builder, Concat(builder, Map(runs[i])), weights[i], product.transposed));
     }
-    Bind(product.outputs[0], sum);
+    Bind(product.out, sum);
     return true;
   }
 
   bool SplitColumns(const Op& split, Builder& builder) {
-    const Op* product = SoleUseProduct(split.inputs[0]);
-    if (product == nullptr) return false;
+    const std::optional<Product> product = SoleUseProduct(split.inputs[0]);
+    if (!product) return false;
     const std::vector<Vars> runs = Runs(split.outputs, [&](Var var) {
       return std::pair(usage().IsLive(var), usage().FeedsMemory(var));
     });
     if (runs.size() == 1) return false;
 
-    const Vars weights =
-        Split(builder, Map(product->inputs[1]), RunWidths(runs), OutputAxis(*product));
+    const Vars weights = Split(builder, Map(product->y), RunWidths(runs), product->output_axis());
     for (size_t i = 0; i < runs.size(); ++i) {
-      const Var part =
-          builder.Emit("linear", {Map(product->inputs[0]), weights[i]}, product->attrs);
+      const Var part = EmitLinear(builder, Map(product->x), weights[i], product->transposed);
       Bind(runs[i], Split(builder, part, Widths(runs[i])));
     }
     return true;
@@ -65,7 +63,8 @@ class SplitProducts final : public ProductRewriter {
   }
 };
 
-const bool kRegistered = ProductRewriter::Register<SplitProducts>(PassId::kSplitProducts);
-
 }  // namespace
+
+void SplitProducts(Graph& graph) { graph = ProductSplitter(graph).Run(); }
+
 }  // namespace lodrt

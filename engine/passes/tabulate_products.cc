@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/passes/passes.h"
 #include "engine/passes/product_rewriter.h"
-#include "framework/ir/prune.h"
 
 namespace lodrt {
 namespace {
@@ -14,9 +14,9 @@ namespace {
 // A larger table would slow the first run, and its rows would no longer be in a cache.
 constexpr int64_t kMaxElements = int64_t{1} << 19;
 
-class TabulateProducts final : public ProductRewriter {
+class ProductTabulator final : public ProductRewriter {
  public:
-  explicit TabulateProducts(const Graph& graph) : ProductRewriter(graph) {
+  explicit ProductTabulator(const Graph& graph) : ProductRewriter(graph) {
     for (const StateSpec& state : old().states) kept_.insert(state.var);
     for (const auto& op : old().ops) {
       if (std::ranges::all_of(op->inputs, [&](Var var) { return kept_.contains(var); }))
@@ -26,21 +26,23 @@ class TabulateProducts final : public ProductRewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (!IsProduct(op)) return false;
-    const Op* lookup = ProducedBy(ids().Outside(op.inputs[0]), "embedding");
-    if (lookup == nullptr || !kept_.contains(lookup->inputs[0]) || !kept_.contains(op.inputs[1]))
+    const std::optional<Product> product = AsLinear(op);
+    if (!product) return false;
+    const Op* lookup = ProducedBy(ids().Outside(product->x), "embedding");
+    if (lookup == nullptr || !kept_.contains(lookup->inputs[0]) || !kept_.contains(product->y))
       return false;
     const Shape& table = old().Type(lookup->inputs[0]).shape;
-    const int64_t width = old().Type(op.outputs[0]).width();
+    const int64_t width = old().Type(product->out).width();
     if (table.size() != 2 || width == 0 || table[0] > kMaxElements / width) return false;
     const Var rows = IdsBeside(op, lookup->inputs[1], builder);
     if (rows == kNoVar) return false;
 
-    Var products = builder.Emit("linear", {Map(lookup->inputs[0]), Map(op.inputs[1])}, op.attrs);
-    Var addend = op.inputs.size() > 2 ? Map(op.inputs[2]) : kNoVar;
-    if (addend != kNoVar && !builder.Type(addend).has_rows() && kept_.contains(op.inputs[2]))
+    Var products =
+        EmitLinear(builder, Map(lookup->inputs[0]), Map(product->y), product->transposed);
+    Var addend = product->has_addend() ? Map(product->addend) : kNoVar;
+    if (addend != kNoVar && !builder.Type(addend).has_rows() && kept_.contains(product->addend))
       products = Add(builder, std::exchange(addend, kNoVar), products);
-    Bind(op.outputs[0], Add(builder, addend, builder.Emit("embedding", {products, rows})));
+    Bind(product->out, Add(builder, addend, builder.Emit("embedding", {products, rows})));
     return true;
   }
 
@@ -48,9 +50,8 @@ class TabulateProducts final : public ProductRewriter {
   std::set<Var> kept_;
 };
 
-const bool kRegistered = RegisterPass(PassId::kTabulateProducts, [](Graph& graph, const Device&) {
-  if (!NeedsTraining(graph.program, graph.results)) graph = TabulateProducts(graph).Run();
-});
-
 }  // namespace
+
+void TabulateProducts(Graph& graph) { graph = ProductTabulator(graph).Run(); }
+
 }  // namespace lodrt

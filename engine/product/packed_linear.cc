@@ -71,7 +71,7 @@ const auto kPack = DefineOp("pack_weights")
 const auto kProduct =
     DefineOp("packed_linear")
         .Internal()
-        .RowWise()
+        .Product({.format = ProductKind::Format::kPacked})
         .Input("x")
         .Input("packed")
         .Input("addend", kOptional)

@@ -13,6 +13,7 @@
 #include <deque>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/product.h"
 #include "framework/runtime/kernel.h"
 #include "operators/primitives/fold_rows.h"
 #include "operators/primitives/ids.h"
@@ -82,19 +83,11 @@ void ForPieces(const RowArgs& args, DType dtype, const auto& body) {
 
 View From(View view, int64_t row) { return {view.data + row * view.stride * 4, view.stride}; }
 
-// The ordinary kernel of an operator, on some of the variables of `spec`.
-class Product {
+// The kernel of a product that shares nothing, on some of the variables of `spec`.
+class UnsharedKernel {
  public:
-  Product(const KernelSpec& spec, std::string_view type, Vars inputs)
-      : op_{&FindOp(type),
-            std::move(inputs),
-            spec.op.outputs,
-            spec.op.attrs,
-            spec.op.origin,
-            {},
-            {},
-            Stage::kStep,
-            {}},
+  UnsharedKernel(const KernelSpec& spec, Vars inputs)
+      : op_(Unshared(spec.op, std::move(inputs))),
         compiled_({spec.program, op_, spec.device, spec.settings}) {}
 
   void Run(const RunContext& context, std::span<const View> in, View out, int64_t rows) const {
@@ -102,6 +95,18 @@ class Product {
   }
 
  private:
+  static Op Unshared(const Op& shared, Vars inputs) {
+    ProductKind kind = *shared.def->product;
+    kind.sharing = Product::Sharing::kNone;
+    Op op;
+    op.def = &FindProductOp(kind);
+    op.inputs = std::move(inputs);
+    op.outputs = shared.outputs;
+    op.attrs = shared.attrs;
+    op.origin = shared.origin;
+    return op;
+  }
+
   const Op op_;
   const CompiledOp compiled_;
 };
@@ -110,7 +115,7 @@ template <bool kSums>
 RowKernel MakeLinear(const KernelSpec& spec) {
   const Vars inputs(spec.op.inputs.begin() + 1, spec.op.inputs.end());
   return
-      [product = std::make_shared<const Product>(spec, "packed_linear", inputs),
+      [product = std::make_shared<const UnsharedKernel>(spec, inputs),
        add = RowFoldsFor(spec.settings.simd).add, dtype = spec.In(0).dtype](const RowArgs& args) {
         ForPieces(args, dtype, [&](Distinct& distinct, int64_t first, int64_t rows) {
           const View out = From(args.out[0], first);
@@ -131,9 +136,9 @@ RowKernel MakeLinear(const KernelSpec& spec) {
 }
 
 RowKernel MakeOuterSum(const KernelSpec& spec) {
-  auto products = std::make_shared<std::deque<Product>>();
+  auto products = std::make_shared<std::deque<UnsharedKernel>>();
   for (size_t i = 2; i < spec.op.inputs.size(); ++i)
-    products->emplace_back(spec, "outer_sum", Vars{spec.op.inputs[i], spec.op.inputs[1]});
+    products->emplace_back(spec, Vars{spec.op.inputs[i], spec.op.inputs[1]});
   return [products, &by_id = spec.op.Ints("by_id"), add = RowFoldsFor(spec.settings.simd).add,
           dtype = spec.In(0).dtype](const RowArgs& args) {
     ForPieces(args, dtype, [&](Distinct& distinct, int64_t first, int64_t rows) {
@@ -160,10 +165,10 @@ void InferOuterSum(InferContext& ctx) {
   ctx.Output(DType::kFloat32, {width, ctx.In(1).width()});
 }
 
-DefineOp DefineLinear(const char* type) {
+DefineOp DefineLinear(const char* type, Product::Sharing sharing) {
   return DefineOp(type)
       .Internal()
-      .RowWise()
+      .Product({Product::Form::kLinear, Product::Format::kPacked, sharing})
       .Input("ids", kIntegers)
       .Input("x")
       .Input("packed")
@@ -192,19 +197,22 @@ const auto kPositions = DefineOp("batch_positions")
                             })
                             .Kernel(NumberPositions);
 
-const auto kLinear = DefineLinear("linear_by_id").RowKernel(MakeLinear<false>);
-const auto kSummedLinear = DefineLinear("summed_linear_by_id").RowKernel(MakeLinear<true>);
+const auto kLinear =
+    DefineLinear("linear_by_id", Product::Sharing::kById).RowKernel(MakeLinear<false>);
+const auto kSummedLinear =
+    DefineLinear("summed_linear_by_id", Product::Sharing::kSummedById).RowKernel(MakeLinear<true>);
 
-const auto kOuterSum = DefineOp("outer_sum_by_id")
-                           .Internal()
-                           .RowSum()
-                           .Input("ids", kIntegers)
-                           .Input("y")
-                           .Input("parts", kRepeated)
-                           .Attr("by_id", AttrKind::kInts)
-                           .Infer(InferOuterSum)
-                           .RowCost([](const KernelSpec& spec) { return spec.Out().width(); })
-                           .RowKernel(MakeOuterSum);
+const auto kOuterSum =
+    DefineOp("outer_sum_by_id")
+        .Internal()
+        .Product({Product::Form::kOuterSum, Product::Format::kPlain, Product::Sharing::kById})
+        .Input("ids", kIntegers)
+        .Input("y")
+        .Input("parts", kRepeated)
+        .Attr("by_id", AttrKind::kInts)
+        .Infer(InferOuterSum)
+        .RowCost([](const KernelSpec& spec) { return spec.Out().width(); })
+        .RowKernel(MakeOuterSum);
 
 }  // namespace
 }  // namespace lodrt

@@ -133,6 +133,10 @@ bool HasInstructions(const Op& op) {
          op.Is("reshape");
 }
 
+bool OnlyMovesData(const Op& op) {
+  return op.Is("concat") || op.Is("split") || op.Is("reshape") || op.Is("broadcast_to");
+}
+
 std::string WhyNotLowered(const Program& program, const Op& op) {
   if (!HasInstructions(op))
     return "This operator has no vector instructions, so it runs between row programs.";
@@ -171,10 +175,7 @@ RowProgram Lower(const Program& program, std::span<const Op* const> ops, const V
                  const Vars& outputs, DeviceKind device) {
   Lowering lowering(program, inputs);
   for (const Op* op : ops) lowering.Add(*op);
-  RowProgram lowered = lowering.Finish(outputs, device);
-  for (const Op* op : ops)
-    lowered.sources.push_back({op->origin.location, op->origin.is_gradient, op->type()});
-  return lowered;
+  return lowering.Finish(outputs, device);
 }
 
 }  // namespace lodrt

@@ -20,7 +20,6 @@ RowKernel MakeKernel(const KernelSpec& spec) {
 
 const auto kRowProgram =
     DefineOp("row_program")
-        .Parts([](const Op& op) { return RowProgramOf(op).sources; })
         .Internal()
         .RowWise()
         .RowCost([](const KernelSpec& spec) { return RowProgramOf(spec.op).row_cost; })

@@ -12,17 +12,19 @@ namespace lodrt {
 
 // A run of row-wise float32 operators, as vector instructions. They are applied to a few rows at
 // a time, so what one writes is still in the first-level cache when the next reads it.
-struct RowProgram {
+struct RowProgram final : FusedBody {
   std::vector<Instruction> instructions;
   int num_inputs = 0;
   int64_t tile_rows = 1;
   int64_t scratch_floats = 0;
   int64_t row_cost = 0;
-  std::vector<Origin> sources = {};  // The type and the line of each operator that it holds.
 };
 
 // Whether operators of this type have instructions, for some operands.
 bool HasInstructions(const Op& op);
+
+// Whether an operator that has instructions only copies elements, or gives them another shape.
+bool OnlyMovesData(const Op& op);
 
 // What keeps `op` out of a row program, and the mend, in words for the user. Empty if nothing does.
 std::string WhyNotLowered(const Program& program, const Op& op);
@@ -37,7 +39,7 @@ RowProgram Lower(const Program& program, std::span<const Op* const> ops, const V
 
 // The program of a `row_program` operator.
 inline const RowProgram& RowProgramOf(const Op& op) {
-  return *static_cast<const RowProgram*>(op.compiled.get());
+  return dynamic_cast<const RowProgram&>(*op.fused);
 }
 
 }  // namespace lodrt

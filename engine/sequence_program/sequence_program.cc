@@ -45,7 +45,7 @@ class SequencePlan {
                     "\"{}\" and \"{}\" have different LoDs, {}. Their rows pair up only if every "
                     "sequence has the same length in both.",
                     args.InputName(0), args.InputName(i), wanted.DescribeDifference(in.lod()));
-      place(sequence_.arguments[i], in);
+      if (sequence_.arguments[i] != kNoVar) place(sequence_.arguments[i], in);
     }
     for (size_t i = 0; i < args.op.outputs.size(); ++i) {
       const Var var = sequence_.graph.results[i];
@@ -141,10 +141,7 @@ RowKernel MakeFold(const KernelSpec& spec) {
   };
 }
 
-const auto kProgram = DefineOp("sequence_program")
-                          .Parts([](const Op& op) { return SequenceProgramOf(op).sources; })
-                          .Internal()
-                          .PlannedKernel(MakeSequenceKernel);
+const auto kProgram = DefineOp("sequence_program").Internal().PlannedKernel(MakeSequenceKernel);
 
 const auto kFold = DefineOp("fold_rows")
                        .Internal()

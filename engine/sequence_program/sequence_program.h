@@ -8,14 +8,15 @@ namespace lodrt {
 // one at a time, so that its temporaries stay in the first-level cache. The sequence's rows are the
 // batch of `graph`. So an expanded row is a rowless operand, which costs nothing, and a pool is a
 // `fold_rows`.
-struct SequenceProgram {
-  Graph graph;                  // Its results are the operator's outputs.
-  Vars arguments;               // For each of the operator's inputs.
-  std::vector<Origin> sources;  // The type and the line of each operator that it holds.
+struct SequenceProgram final : FusedBody {
+  Graph* inner_graph() override { return &graph; }
+
+  Graph graph;     // Its results are the operator's outputs.
+  Vars arguments;  // For each of the operator's inputs. kNoVar if only its LoD matters.
 };
 
 inline const SequenceProgram& SequenceProgramOf(const Op& op) {
-  return *static_cast<const SequenceProgram*>(op.compiled.get());
+  return dynamic_cast<const SequenceProgram&>(*op.fused);
 }
 
 }  // namespace lodrt

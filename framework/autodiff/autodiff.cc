@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
+#include "framework/autodiff/recomputer.h"
 #include "framework/ir/control_builder.h"
 #include "framework/ir/copier.h"
 #include "framework/ir/loop_builder.h"
@@ -126,11 +128,7 @@ class Backward {
   }
 
   // The forward variable `var`, as the gradient's block reads it.
-  Var Forward(Var var) {
-    if (parent_ == nullptr || !Type(var).has_rows()) return var;
-    if (const auto found = forward_.find(var); found != forward_.end()) return found->second;
-    return forward_[var] = BringIntoStep(var);
-  }
+  Var Forward(Var var) { return forward_ ? forward_->Get(var) : var; }
 
  private:
   Backward(Backward& parent, Op& forward_op, LoopBuilder& step)
@@ -138,12 +136,15 @@ class Backward {
         active_(parent.active_),
         parent_(&parent),
         forward_op_(&forward_op),
-        step_(&step) {}
+        step_(&step),
+        forward_(std::in_place, step.program(), step, [this](Var var) { return FindSaved(var); }) {}
 
   const VarType& Type(Var var) const { return builder_.Type(var); }
   Var Zeros(Var like) const { return builder_.Constant(Type(like).dtype, 0, Type(like).shape); }
 
-  Var BringIntoStep(Var var) {
+  // Saves a value of the forward step, unless it is there already or is better computed again.
+  Var FindSaved(Var var) {
+    if (!Type(var).has_rows()) return var;
     const Loop& loop = *forward_op_->loop;
     for (const auto& input : loop.step_inputs) {
       if (input.inner == var) return step_->StepInput(parent_->Forward(input.outer));
@@ -152,12 +153,8 @@ class Backward {
       if (input.inner == var) return step_->StaticInput(parent_->Forward(input.outer));
     }
     const Op* producer = builder_.program().vars[var].producer;
-    if (producer != nullptr && producer->def->recomputed) {
-      Vars inputs = producer->inputs;
-      for (Var& input : inputs) input = Forward(input);
-      return builder_.Emit(producer->type(), inputs, producer->attrs);
-    }
-    const Var saved = LoopBuilder::StackLater(builder_.program(), *forward_op_, var);
+    if (producer != nullptr && producer->def->recomputed) return kNoVar;
+    const Var saved = builder_.editor().AddStacked(*forward_op_, var);
     return step_->StepInput(parent_->Forward(saved));
   }
 
@@ -166,6 +163,7 @@ class Backward {
     const Var table = Forward(loop.table);
     LoopBuilder step(builder_, Type(table).depth, !loop.reverse);
     step.UseTable(table);
+    step.SetGradientOf(loop);
     Backward inner(*this, op, step);
 
     const auto seed = [&](Var var, Var gradient) { inner.TermsOf(var).dense.push_back(gradient); };
@@ -273,7 +271,7 @@ class Backward {
   Backward* parent_ = nullptr;
   Op* forward_op_ = nullptr;
   LoopBuilder* step_ = nullptr;
-  std::map<Var, Var> forward_;
+  std::optional<Recomputer> forward_;
 };
 
 Builder& GradContext::builder() const { return backward_.builder(); }
@@ -283,7 +281,7 @@ Var GradContext::Input(size_t i) const { return backward_.Forward(op_.inputs[i])
 Var GradContext::RowsOf(size_t i) const {
   const Program& program = builder().program();
   const Var var = op_.inputs[i];
-  if (!program.is_step[program.vars[var].block]) return Input(i);
+  if (!program.InStep(var)) return Input(i);
   // An argument of the step is there already, so look for one among the rows that were paired.
   std::set<Var> seen;
   for (Vars pending = {var}; !pending.empty();) {

@@ -32,7 +32,7 @@ std::string PlaceOf(const Program& program, const Op& op) {
   constexpr std::array kStages = {"before steps", "each step", "after steps"};
   const int block = BlockOf(program, op);
   if (block == kRootBlock) return "";
-  return program.is_step[block] ? kStages[static_cast<size_t>(op.stage)] : "in a block";
+  return program.blocks[block].is_step ? kStages[static_cast<size_t>(op.stage)] : "in a block";
 }
 
 // Such as "float32 (5, 2) lengths [[3, 0, 2]]".
@@ -49,6 +49,8 @@ std::string Describe(const Value& value) {
     return "sparse " + Describe(sparse->rows);
   if (const auto* array = std::get_if<TensorArray>(&value))
     return fmt::format("array of {}", array->size());
+  if (const auto* layout = std::get_if<TapeLayout>(&value))
+    return fmt::format("tapes in {} parts", layout->parts);
   return "update";
 }
 

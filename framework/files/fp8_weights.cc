@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 
+#include "framework/ir/product.h"
 #include "framework/tensor/fp8.h"
 
 namespace lodrt {
@@ -17,7 +18,8 @@ namespace {
 std::set<Var> FindMatrices(const Program& program) {
   Vars pending;
   ForEachOp(program.ops, [&](const Op& op) {
-    if (op.Is("linear")) pending.push_back(op.inputs[1]);
+    const std::optional<Product> product = AsProduct(program, op);
+    if (product && product->kind.form == Product::Form::kLinear) pending.push_back(product->y);
     if (op.Is("embedding")) pending.push_back(op.inputs[0]);
   });
   std::set<Var> found;

@@ -119,7 +119,7 @@ class Reader {
                   Quote(in.name()), program_.Name(var));
     is_defined_[var] = true;
     vars_.push_back(var);
-    program_.vars[var].name = Text(Known(in).name());
+    root_.editor().Rename(var, Text(Known(in).name()));
     if (in.has_vocabulary()) root_.SetSymbols(var, FindVocabulary(in.vocabulary()));
   }
 
@@ -189,12 +189,26 @@ class Reader {
     DefineAll(type, control.Finish(), in.outputs());
   }
 
+  // A file does not say whose gradient a loop is. It is that of the loop whose saved values it
+  // reads, and those come after the gradients among its step inputs.
+  const Loop* FindForward(const proto::Loop& gradient) const {
+    for (int i = gradient.step_inputs_size(); i-- > 0;) {
+      const Op* op = program_.vars[Find(gradient.step_inputs(i).outer())].producer;
+      if (op != nullptr && op->loop && op->loop->table == Find(gradient.table()) &&
+          op->loop->reverse != gradient.reverse())
+        return op->loop.get();
+    }
+    return nullptr;
+  }
+
   void ReadLoop(Builder& parent, const proto::Loop& in) {
     LoopBuilder step(parent, 0, in.reverse());
     step.UseTable(Find(in.table()));
     for (const auto& argument : in.step_inputs()) {
       Define(step.StepInput(Find(Known(argument).outer())), argument.inner());
     }
+    if (const Loop* forward = step.origin().is_gradient ? FindForward(in) : nullptr)
+      step.SetGradientOf(*forward);
     for (const auto& argument : in.static_inputs()) {
       Define(step.StaticInput(Find(Known(argument).outer())), argument.inner());
     }

@@ -4,15 +4,15 @@
 #include <string_view>
 #include <tuple>
 
-#include "framework/ir/program.h"
+#include "framework/ir/editor.h"
 
 namespace lodrt {
 
 inline constexpr int kMaxBlockNesting = 8;
 
-// Adds operators to one block of a program, and checks each as it is added. Python, autodiff, the
-// passes and the file reader all build through it, so they all meet the same checks. A call that
-// throws leaves the program valid.
+// Appends operators to one block of a program, through an Editor. Python, autodiff, the passes and
+// the file reader all build through it, so they all meet the same checks. A call that throws leaves
+// the program valid.
 class Builder {
  public:
   // The runtime's own builders may emit internal operators. With kOptimizing, emitting an operator
@@ -27,23 +27,24 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   Program& program() const { return program_; }
+  Editor editor() const { return Editor(program_); }
   const Ops& ops() const { return ops_; }
   const VarType& Type(Var var) const { return program_.Type(var); }
   bool is_root() const { return parent_ == nullptr; }
-  bool in_step() const { return program_.is_step[block_]; }
+  bool in_step() const { return program_.blocks[block_].is_step; }
 
   // What the operators emitted from now on will carry. All blocks of a program share it.
   Origin& origin() { return root_.origin_; }
 
   // These add to the root block, from any block. A name that is taken is an error.
-  Var AddInput(InputSpec spec);
-  Var AddState(StateSpec spec);
+  Var AddInput(InputSpec spec) { return editor().AddInput(std::move(spec)); }
+  Var AddState(StateSpec spec) { return editor().AddState(std::move(spec)); }
 
   // The state named kRandomStateName, added on first use.
   Var RandomState();
 
   // Gives an integer variable the strings that its ids stand for.
-  void SetSymbols(Var var, VocabularyPtr symbols);
+  void SetSymbols(Var var, VocabularyPtr symbols) { editor().SetSymbols(var, std::move(symbols)); }
 
   // Emits an operator, and returns its outputs. Work that is the same at every turn of a loop goes
   // to the enclosing block: an operator on outer variables alone, and a row-wise one on static
@@ -70,8 +71,6 @@ class Builder {
 
   Builder(Builder& parent, Ops& ops, BlockKind kind);
 
-  Var NewVar(std::string_view stem, VarType type, int block);
-
   // What inner blocks do differently.
   virtual bool Hoists(const Vars& outer_inputs) const;
   virtual Var ImportOuter(Var var);
@@ -83,7 +82,6 @@ class Builder {
   friend class LoopBuilder;
 
   const VarInfo& Info(Var var) const;
-  Var Declare(const std::string& name, const VarType& type);
   void RefuseMixing(const Op& op, const std::vector<VarType>& outputs);
   void RefuseSums(std::string_view type, const Vars& inputs) const;
   Vars Append(const OpDef& def, Vars inputs, Attrs attrs);

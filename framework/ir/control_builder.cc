@@ -70,7 +70,7 @@ ControlBuilder::ControlBuilder(Builder& parent, Var predicate, const Vars& initi
     LODRT_REQUIRE(!per_sample_ || type.has_rows(),
                   "while: each sample stops by itself, so \"{}\" needs a row for each.",
                   parent.program().Name(var));
-    arguments_.push_back(block().NewVar("carried", type, block().block_));
+    arguments_.push_back(parent.editor().AddArgument("carried", type, block().block_));
   }
   control_->blocks[0].arguments = arguments_;
 }
@@ -136,12 +136,8 @@ void ControlBuilder::Revise(size_t i, Var outer) {
 
 Vars ControlBuilder::Finish() {
   LODRT_REQUIRE(control_ && yielded_ == control_->blocks.size(), "{}: a block is missing.", type_);
-  Program& program = parent_.program();
-  auto op = std::make_unique<Op>();
-  op->def = &FindOp(type_);
-  op->origin = origin_;
-  op->inputs = Captures(*control_);
-  for (const Var var : op->inputs) {
+  const Program& program = parent_.program();
+  for (const Var var : Captures(*control_)) {
     const VarType& type = program.Type(var);
     LODRT_REQUIRE(
         !per_sample_ || type.kind != VarKind::kArray || !type.has_rows(),
@@ -149,26 +145,18 @@ Vars ControlBuilder::Finish() {
         "\"{}\". Give it one condition for the batch, such as lr.any(...).",
         type_, program.Name(var));
   }
-  op->inputs.push_back(control_->predicate);
-  op->inputs.insert(op->inputs.end(), control_->initial.begin(), control_->initial.end());
-  parent_.RefuseSums(type_, op->inputs);
+  parent_.RefuseSums(type_, InputsOf(*control_));
 
-  std::vector<VarType> types;
-  for (const Var var : control_->is_while() ? arguments_ : control_->blocks[0].results) {
-    const VarType& type = types.emplace_back(program.Type(var));
+  const Vars& values = control_->is_while() ? arguments_ : control_->blocks[0].results;
+  for (const Var var : values) {
+    const VarType& type = program.Type(var);
     LODRT_REQUIRE(!per_sample_ || type.has_rows() || (origin_.is_gradient && IsFloat(type.dtype)),
                   "cond: each sample has its own condition, so \"{}\" needs a row for each.",
                   program.Name(var));
   }
-  LODRT_REQUIRE(!types.empty(), "{}: it needs at least one value.", type_);
-  CheckLimit(types.size(), kMaxListed, type_, "values");
-  CheckLimit(program.vars.size() + types.size(), kMaxVariables, "The program", "variables");
-  for (VarType& type : types) {
-    op->outputs.push_back(parent_.NewVar(type_, std::move(type), parent_.block_));
-    program.vars.back().producer = op.get();
-  }
-  op->control = std::move(control_);
-  return parent_.ops_.emplace_back(std::move(op))->outputs;
+  LODRT_REQUIRE(!values.empty(), "{}: it needs at least one value.", type_);
+  CheckLimit(values.size(), kMaxListed, type_, "values");
+  return parent_.editor().AppendControl(parent_.ops_, parent_.block_, std::move(control_), origin_);
 }
 
 }  // namespace lodrt

@@ -42,6 +42,8 @@ void Copier::CopyLoop(const Loop& loop, Builder& builder) {
   const Origin origin = builder.origin();
   LoopBuilder step(builder, 0, loop.reverse);
   step.UseTable(Map(loop.table));
+  if (const auto forward = mapped_loops_.find(loop.gradient_of); forward != mapped_loops_.end())
+    step.SetGradientOf(*forward->second);
   for (const auto& input : loop.step_inputs) {
     if (Keeps(input.inner)) Bind(input.inner, step.StepInput(Map(input.outer)));
   }
@@ -67,7 +69,7 @@ void Copier::CopyLoop(const Loop& loop, Builder& builder) {
     if (!Keeps(sum.outer)) continue;
     Bind(sum.outer, step.Sum(Map(sum.inner), sum.like == kNoVar ? kNoVar : Map(sum.like)));
   }
-  step.Finish();
+  mapped_loops_[&loop] = &step.Finish();
 }
 
 void Copier::CopyControl(const Op& op, Builder& builder) {

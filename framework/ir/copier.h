@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "framework/ir/builder.h"
 
 namespace lodrt {
@@ -34,6 +36,7 @@ class Copier {
   void CopyControl(const Op& op, Builder& builder);
 
   Vars mapped_;
+  std::map<const Loop*, const Loop*> mapped_loops_;
 };
 
 }  // namespace lodrt

@@ -9,9 +9,6 @@
 namespace lodrt {
 namespace {
 
-// The block of a loop's outputs until it is finished. No builder has it, so none can read them.
-constexpr int kUnfinished = -1;
-
 void RequireTensor(const Program& program, Var var, std::string_view role) {
   if (program.Type(var).is_tensor()) return;
   Fail(ErrorKind::kType, "dynamic_rnn: the {} \"{}\" is {}, but must be a tensor.", role,
@@ -22,15 +19,6 @@ template <typename Item>
 void Add(std::vector<Item>& list, Item item, std::string_view things) {
   CheckLimit(list.size() + 1, kMaxListed, "dynamic_rnn: it", things);
   list.push_back(item);
-}
-
-VarType StackedType(const Program& program, const Loop& loop, Var inner) {
-  const VarType& type = program.Type(inner);
-  const int depth = type.depth + program.Type(loop.table).depth + 1;
-  LODRT_REQUIRE(depth <= kMaxLoDDepth,
-                "dynamic_rnn: stacking \"{}\" gives {} LoD levels, and the limit is {}.",
-                program.Name(inner), depth, kMaxLoDDepth);
-  return type.WithDepth(depth);
 }
 
 }  // namespace
@@ -66,6 +54,12 @@ void LoopBuilder::UseTable(Var table) {
   level_ = Type(table).depth;
 }
 
+void LoopBuilder::SetGradientOf(const Loop& forward) {
+  LODRT_REQUIRE(forward.reverse != loop().reverse,
+                "dynamic_rnn: a gradient must run the other way than its loop.");
+  loop().gradient_of = &forward;
+}
+
 Var LoopBuilder::StepInput(Var outer) {
   outer = Outside(outer);
   if (const auto found = step_inputs_.find(outer); found != step_inputs_.end())
@@ -81,8 +75,8 @@ Var LoopBuilder::StepInput(Var outer) {
   if (loop().table == kNoVar)
     UseTable(parent_->Emit("lod_rank_table", {outer}, {{"level", level_}}));
 
-  const Var inner = NewVar("step", type.WithDepth(type.depth - Level() - 1), block_);
-  program().vars[inner].symbols = program().vars[outer].symbols;
+  const Var inner = editor().AddArgument("step", type.WithDepth(type.depth - Level() - 1), block_);
+  if (const auto& symbols = program().vars[outer].symbols) SetSymbols(inner, symbols);
   Add(loop().step_inputs, {outer, inner}, "step inputs");
   return step_inputs_[outer] = inner;
 }
@@ -100,8 +94,8 @@ Var LoopBuilder::StaticInput(Var outer) {
                 "each sequence of level {}. Spread it with sequence_expand.",
                 program().Name(outer), type.depth, Level());
 
-  const Var inner = NewVar("static", type.WithDepth(type.depth - Level()), block_);
-  program().vars[inner].symbols = program().vars[outer].symbols;
+  const Var inner = editor().AddArgument("static", type.WithDepth(type.depth - Level()), block_);
+  if (const auto& symbols = program().vars[outer].symbols) SetSymbols(inner, symbols);
   Add(loop().static_inputs, {outer, inner}, "static inputs");
   static_outers_[inner] = outer;
   return static_inputs_[outer] = inner;
@@ -128,9 +122,8 @@ Var LoopBuilder::Memory(Var initial) {
   initial = Outside(initial);
   RequireTensor(program(), initial, "initial memory");
   if (!Type(initial).has_rows()) initial = Import(initial);
-  const Var inner = NewVar("memory", Type(initial).WithDepth(0), block_);
-  // Finish gives the final its depth, as the level may not be known yet.
-  Add(loop().memories, {initial, inner, kNoVar, NewVar("final", Type(inner), kUnfinished)},
+  const Var inner = editor().AddArgument("memory", Type(initial).WithDepth(0), block_);
+  Add(loop().memories, {initial, inner, kNoVar, editor().ReserveOutput("final", Type(inner))},
       "memories");
   return inner;
 }
@@ -171,7 +164,7 @@ Var LoopBuilder::Stack(Var inner) {
   inner = Import(inner);
   RequireTensor(program(), inner, "output");
   inner = WithRows(inner);
-  const Var outer = NewVar("stacked", StackedType(program(), loop(), inner), kUnfinished);
+  const Var outer = editor().ReserveOutput("stacked", editor().StackedType(loop(), inner));
   Add(loop().stacked, {outer, inner}, "outputs");
   return outer;
 }
@@ -184,12 +177,12 @@ Var LoopBuilder::Sum(Var inner, Var like) {
   LODRT_REQUIRE(fits && type.is_tensor() && IsFloat(type.dtype),
                 "dynamic_rnn: \"{}\" cannot be summed over the steps.", program().Name(inner));
   const Var outer =
-      NewVar("summed", like == kNoVar ? type : Type(OuterOfStatic(like)), kUnfinished);
+      editor().ReserveOutput("summed", like == kNoVar ? type : Type(OuterOfStatic(like)));
   Add(loop().sums, {outer, inner, like}, "sums");
   return outer;
 }
 
-void LoopBuilder::Finish() {
+const Loop& LoopBuilder::Finish() {
   LODRT_REQUIRE(loop().table != kNoVar,
                 "dynamic_rnn: the block has no step input, so it has no steps. Call step_input.");
   for (const Loop::Memory& memory : loop().memories) {
@@ -201,31 +194,9 @@ void LoopBuilder::Finish() {
                   "dynamic_rnn: the initial memory \"{}\" has {} LoD levels, but one row for each "
                   "sequence of level {} means {}. Pool it, or spread it with sequence_expand.",
                   program().Name(memory.initial), initial.depth, Level(), Level());
-    program().vars[memory.final].type.depth = Level();
   }
-
-  auto op = std::make_unique<Op>();
-  op->def = &FindOp("dynamic_rnn");
-  op->origin = loop_origin_;
-  op->loop = std::move(pending);
-  ListLoopOperands(program(), *op);
-  for (const Var output : op->outputs) {
-    program().vars[output].block = parent_->block_;
-    program().vars[output].producer = op.get();
-  }
-  parent_->ops_.push_back(std::move(op));
-}
-
-Var LoopBuilder::StackLater(Program& program, Op& op, Var inner) {
-  Loop& loop = *op.loop;
-  const auto found = std::ranges::find(loop.stacked, inner, &Loop::Binding::inner);
-  if (found != loop.stacked.end()) return found->outer;
-  const auto outer = static_cast<Var>(program.vars.size());
-  program.vars.push_back({fmt::format("saved#{}", outer), StackedType(program, loop, inner),
-                          program.vars[loop.table].block, &op});
-  loop.stacked.push_back({outer, inner});
-  ListLoopOperands(program, op);
-  return outer;
+  editor().AppendLoop(parent_->ops_, parent_->block_, std::move(pending), loop_origin_);
+  return *parent_->ops_.back()->loop;
 }
 
 }  // namespace lodrt

@@ -26,6 +26,9 @@ class LoopBuilder final : private PendingLoop, public Builder {
   // Steps along an existing rank table instead. Call it before anything else.
   void UseTable(Var table);
 
+  // Says that this loop is the gradient of a finished one.
+  void SetGradientOf(const Loop& forward);
+
   // Each returns the variable that the step reads. Asking twice returns the same one.
   Var StepInput(Var outer);
   Var StaticInput(Var outer);
@@ -40,10 +43,7 @@ class LoopBuilder final : private PendingLoop, public Builder {
   // `like` is the static input whose rows `inner` has, or kNoVar if `inner` is rowless.
   Var Sum(Var inner, Var like);
 
-  void Finish();
-
-  // Adds a stacked output to a finished loop, or finds the one that it has.
-  static Var StackLater(Program& program, Op& op, Var inner);
+  const Loop& Finish();
 
  private:
   Var ImportOuter(Var var) override;

@@ -31,7 +31,7 @@ std::string BuiltAt(const Origin& origin) {
 }
 
 std::string TypeWithParts(const Op& op) {
-  if (op.def->parts == nullptr) return op.type();
+  if (!op.fused) return op.type();
   return op.type() + "{" + ListParts(op, [](const Origin& part) { return part.type; }) + "}";
 }
 

@@ -17,6 +17,11 @@ std::map<std::string, OpDef, std::less<>>& Registry() {
 
 DefineOp::DefineOp(const std::string& type) : def_(&Registry()[type]) { def_->type = type; }
 
+DefineOp& DefineOp::Product(ProductKind kind) {
+  def_->product = kind;
+  return kind.form == ProductKind::Form::kLinear ? RowWise() : RowSum();
+}
+
 DefineOp& DefineOp::Input(const std::string& name, unsigned accepts) {
   def_->inputs.push_back({name, accepts});
   return *this;
@@ -40,7 +45,7 @@ bool MixesSamples(const Program& program, const Op& op) {
 }
 
 std::vector<Origin> PartsOf(const Op& op) {
-  if (op.def->parts != nullptr) return op.def->parts(op);
+  if (op.fused) return op.fused->parts;
   return {{op.origin.location, op.origin.is_gradient, op.type()}};
 }
 

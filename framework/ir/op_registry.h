@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,31 @@ enum class BatchRole {
   kRestores,  // It takes its first input back to the samples' own order.
 };
 
+// What sets one matrix product apart from another. Each combination that has kernels is an
+// operator, and product.h reads them all alike.
+struct ProductKind {
+  enum class Form {
+    kLinear,    // Each row of x times the weights y, plus an addend if there is one.
+    kOuterSum,  // The sum of the outer products of the rows of x and y: a gradient on weights.
+  };
+  enum class Format {
+    kPlain,
+    kPacked,  // The weights are in the layout of the CPU's vector kernel.
+    kFp8,     // Both operands are FP8 codes.
+  };
+  enum class Sharing {
+    kNone,
+    kById,        // Rows of x with one id are equal, so the work is done once for each id.
+    kSummedById,  // The reader adds up the results for each id, so x is added up first.
+  };
+
+  Form form = Form::kLinear;
+  Format format = Format::kPlain;
+  Sharing sharing = Sharing::kNone;
+
+  bool operator==(const ProductKind&) const = default;
+};
+
 // In the order of Attr's alternatives.
 enum class AttrKind { kInt, kFloat, kString, kInts };
 
@@ -68,6 +94,7 @@ struct OpDef {
   std::vector<Input> inputs = {};
   std::map<std::string, AttrKind> attrs = {};
   OpClass op_class = OpClass::kGeneral;
+  std::optional<ProductKind> product = std::nullopt;
 
   std::function<void(InferContext&)> infer = nullptr;
   std::function<void(const GradContext&)> gradient = nullptr;
@@ -88,9 +115,6 @@ struct OpDef {
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
 
-  // For an operator that a pass fused out of others: where each of those came from.
-  std::vector<Origin> (*parts)(const Op&) = nullptr;
-
   bool recomputed = false;     // A loop's gradient computes it again instead of saving it.
   bool training_only = false;  // At inference its output is its first input.
   bool internal = false;       // Only passes may emit it, so files never hold it.
@@ -109,11 +133,13 @@ class DefineOp {
   DefineOp& RowWise() { return Set(def_->op_class, OpClass::kRowWise); }
   DefineOp& RowSum() { return Set(def_->op_class, OpClass::kRowSum); }
   DefineOp& Update() { return Set(def_->op_class, OpClass::kUpdate); }
+  // It also sets the class, which follows from the form.
+  DefineOp& Product(ProductKind kind);
+
   DefineOp& Recomputed() { return Set(def_->recomputed, true); }
   DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
   DefineOp& MixesSamples(bool (*rule)(const Op&)) { return Set(def_->mixes_samples, rule); }
   DefineOp& Role(BatchRole role) { return Set(def_->batch_role, role); }
-  DefineOp& Parts(decltype(OpDef::parts) rule) { return Set(def_->parts, rule); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
   DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);

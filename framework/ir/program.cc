@@ -11,6 +11,7 @@ namespace lodrt {
 std::string VarType::ToString() const {
   if (kind == VarKind::kRankTable) return fmt::format("a rank table of level {}", depth);
   if (kind == VarKind::kUpdate) return "an update";
+  if (kind == VarKind::kTapeLayout) return "the layout of a loop's tapes";
   if (kind == VarKind::kArray) return "an array of " + Element().ToString();
   const char* form = kind == VarKind::kSparseRows ? "sparse gradient"
                      : has_rows()                 ? "rows"
@@ -43,6 +44,16 @@ const std::string& Op::String(std::string_view name) const {
 
 const std::vector<int64_t>& Op::Ints(std::string_view name) const {
   return std::get<std::vector<int64_t>>(attrs.find(name)->second);
+}
+
+bool Program::IsVisible(Var var, int block) const {
+  if (var < 0 || var >= std::ssize(vars)) return false;
+  bool leaves_step = false;
+  for (; block != vars[var].block; block = blocks[block].parent) {
+    if (block == kRootBlock) return false;
+    leaves_step |= blocks[block].is_step;
+  }
+  return !leaves_step || IsShared(var);
 }
 
 void ForEachOp(const Ops& ops, const std::function<void(const Op&)>& visit) {
@@ -87,25 +98,53 @@ std::map<Var, ControlSources> Sources(const Op& op) {
   return sources;
 }
 
-void ListLoopOperands(const Program& program, Op& op) {
-  const Loop& loop = *op.loop;
-  op.inputs = {loop.table};
-  op.outputs.clear();
-  for (const auto& input : loop.step_inputs) op.inputs.push_back(input.outer);
-  for (const auto& input : loop.static_inputs) op.inputs.push_back(input.outer);
-  for (const auto& memory : loop.memories) {
-    op.inputs.push_back(memory.initial);
-    op.outputs.push_back(memory.final);
-  }
-  for (const auto& output : loop.stacked) op.outputs.push_back(output.outer);
-  for (const auto& sum : loop.sums) op.outputs.push_back(sum.outer);
+Vars InputsOf(const Program& program, const Loop& loop) {
+  Vars inputs = {loop.table};
+  for (const auto& input : loop.step_inputs) inputs.push_back(input.outer);
+  for (const auto& input : loop.static_inputs) inputs.push_back(input.outer);
+  for (const auto& memory : loop.memories) inputs.push_back(memory.initial);
+  if (loop.schedule.tape_role == LoopSchedule::TapeRole::kReads)
+    inputs.push_back(loop.schedule.tape_layout);
 
   std::set<Var> seen;
   for (const auto& inner : loop.ops) {
     for (const Var var : inner->inputs) {
-      if (program.IsShared(var) && seen.insert(var).second) op.inputs.push_back(var);
+      if (program.IsShared(var) && seen.insert(var).second) inputs.push_back(var);
     }
   }
+  return inputs;
+}
+
+Vars OutputsOf(const Loop& loop) {
+  Vars outputs;
+  for (const auto& memory : loop.memories) outputs.push_back(memory.final);
+  for (const auto& output : loop.stacked) outputs.push_back(output.outer);
+  for (const auto& sum : loop.sums) outputs.push_back(sum.outer);
+  if (loop.schedule.tape_role == LoopSchedule::TapeRole::kWrites)
+    outputs.push_back(loop.schedule.tape_layout);
+  return outputs;
+}
+
+Vars InputsOf(const Control& control) {
+  Vars inputs = Captures(control);
+  inputs.push_back(control.predicate);
+  inputs.insert(inputs.end(), control.initial.begin(), control.initial.end());
+  return inputs;
+}
+
+std::vector<SavedValue> SavedValues(const Loop& gradient) {
+  const Loop* forward = gradient.gradient_of;
+  // The values of a loop within a step reach its gradient through the two loops around them.
+  if (forward == nullptr || forward->table != gradient.table) return {};
+  std::map<Var, size_t> inputs;
+  for (size_t i = 0; i < gradient.step_inputs.size(); ++i)
+    inputs[gradient.step_inputs[i].outer] = i;
+  std::vector<SavedValue> saved;
+  for (size_t i = 0; i < forward->stacked.size(); ++i) {
+    const auto input = inputs.find(forward->stacked[i].outer);
+    if (input != inputs.end()) saved.push_back({i, input->second});
+  }
+  return saved;
 }
 
 }  // namespace lodrt

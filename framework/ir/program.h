@@ -15,6 +15,7 @@
 
 namespace lodrt {
 
+struct Graph;
 struct Op;
 struct OpDef;
 
@@ -23,7 +24,7 @@ using Var = int32_t;
 using Vars = std::vector<Var>;
 inline constexpr Var kNoVar = -1;
 
-enum class VarKind { kTensor, kRankTable, kSparseRows, kUpdate, kArray };
+enum class VarKind { kTensor, kRankTable, kSparseRows, kUpdate, kArray, kTapeLayout };
 
 // A variable's row domain is its block and its `depth`. In a step, all variables of depth 0 have
 // one row for each live sequence. Any other two agree if their numbers of samples and their LoDs
@@ -59,6 +60,25 @@ struct VarInfo {
   VocabularyPtr symbols = nullptr;
 };
 
+// A program's variables. Anything may read them, but only an Editor can add or change one.
+class VarTable {
+ public:
+  const VarInfo& operator[](Var var) const { return infos_[var]; }
+  size_t size() const { return infos_.size(); }
+  auto begin() const { return infos_.begin(); }
+  auto end() const { return infos_.end(); }
+
+ private:
+  friend class Editor;
+
+  std::deque<VarInfo> infos_;
+};
+
+struct BlockInfo {
+  int parent = kRootBlock;  // The root is its own.
+  bool is_step = false;     // Whether it is the step of a `dynamic_rnn`.
+};
+
 using Attr = std::variant<int64_t, double, std::string, std::vector<int64_t>>;
 using Attrs = std::map<std::string, Attr, std::less<>>;
 
@@ -70,6 +90,22 @@ struct Origin {
 };
 
 using Ops = std::vector<std::unique_ptr<Op>>;
+
+// What the passes decide about how a loop runs. Files never hold it.
+//
+// An ordinary output is scattered into batch order, and gathered again by its reader. A tape is a
+// stacked output that stays in the order of the steps that wrote it. Its one reader is the loop's
+// gradient, which retraces the same threads, groups and chunks, from the last step to the first.
+struct LoopSchedule {
+  enum class TapeRole { kNone, kWrites, kReads };
+
+  // The memories whose final value nothing reads. A sequence's last step need not update them.
+  std::vector<size_t> unread_finals;
+
+  TapeRole tape_role = TapeRole::kNone;
+  std::vector<size_t> tapes;  // Among the writer's stacked outputs, or the reader's step inputs.
+  Var tape_layout = kNoVar;   // A TapeLayout, which the writer makes and the reader takes.
+};
 
 // The step block of a `dynamic_rnn`, and how it is tied to the variables around it. Shared
 // variables (Program::IsShared) are read in the step under their own numbers.
@@ -98,6 +134,9 @@ struct Loop {
   Ops ops;
   std::vector<Binding> stacked;  // Outputs that hold every step, in the input's order.
   std::vector<Sum> sums;         // Outputs that are added up over the steps.
+
+  const Loop* gradient_of = nullptr;  // The loop that it differentiates, if the program has it.
+  LoopSchedule schedule;
 };
 
 // The blocks of a `while` or a `cond`. They read the variables around them under their own numbers.
@@ -125,6 +164,16 @@ struct Control {
 // When an operator of a step block runs: once before or after a chunk of steps, or at each step.
 enum class Stage { kBefore, kStep, kAfter };
 
+// What a fused operator runs in place of the operators that it was made of.
+struct FusedBody {
+  virtual ~FusedBody() = default;
+
+  // The graph within it, if it has one. Passes and the verifier treat that as they do any other.
+  virtual Graph* inner_graph() { return nullptr; }
+
+  std::vector<Origin> parts;  // The type and the line of each of those operators.
+};
+
 struct Op {
   const OpDef* def = nullptr;
   Vars inputs;  // With a block, every outer variable that it reads.
@@ -136,7 +185,7 @@ struct Op {
 
   // Only passes set these two, and files never hold them.
   Stage stage = Stage::kStep;
-  std::shared_ptr<const void> compiled;
+  std::unique_ptr<FusedBody> fused;
 
   const std::string& type() const;
 
@@ -195,23 +244,27 @@ struct StateSpec {
 // The state that keys random draws: int64 {seed, updates so far}. The executor maintains it.
 inline constexpr std::string_view kRandomStateName = "lodrt.random";
 
-// Pure operators in single assignment, each after the operators that it reads. Only a Builder
-// adds to a program, so every program is valid. Adding never changes what a variable means.
+// Pure operators in single assignment, each after the operators that it reads. Only an Editor
+// changes a program, so every program is valid. Adding never changes what a variable means.
 struct Program {
-  std::deque<VarInfo> vars;
+  VarTable vars;
   std::vector<InputSpec> inputs;
   std::vector<StateSpec> states;
   Ops ops;
 
   std::map<std::string, Var, std::less<>> declared;  // Inputs and state, by name.
-  std::vector<bool> is_step = {false};               // For each block.
+  std::vector<BlockInfo> blocks = {BlockInfo{}};
 
   const VarType& Type(Var var) const { return vars[var].type; }
   const std::string& Name(Var var) const { return vars[var].name; }
 
   // Whether `var` is the same for all sequences and steps. A rowless variable of a step is not: it
   // is a term of a sum over them.
-  bool IsShared(Var var) const { return !Type(var).has_rows() && !is_step[vars[var].block]; }
+  bool IsShared(Var var) const { return !Type(var).has_rows() && !InStep(var); }
+  bool InStep(Var var) const { return blocks[vars[var].block].is_step; }
+
+  // Whether an operator of `block` may read `var` under its own number.
+  bool IsVisible(Var var, int block) const;
 
   // One line for each operator.
   std::string ToString() const;
@@ -236,7 +289,18 @@ struct ControlSources {
 };
 std::map<Var, ControlSources> Sources(const Op& op);
 
-// Derives `op.inputs` and `op.outputs` from `op.loop`.
-void ListLoopOperands(const Program& program, Op& op);
+// The inputs and the outputs that an operator with these blocks must list.
+Vars InputsOf(const Program& program, const Loop& loop);
+Vars OutputsOf(const Loop& loop);
+Vars InputsOf(const Control& control);
+
+// A stacked output of a loop that its gradient takes as a step input, by its place in each list.
+struct SavedValue {
+  size_t output;
+  size_t input;
+};
+
+// Those that `gradient` reads straight from its forward loop, in the order of the outputs.
+std::vector<SavedValue> SavedValues(const Loop& gradient);
 
 }  // namespace lodrt

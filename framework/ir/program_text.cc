@@ -104,7 +104,20 @@ class Printer {
     PrintOps(loop.ops);
     for (const auto& out : loop.stacked) Line("{} = stacked {}", Name(out.outer), Name(out.inner));
     for (const auto& out : loop.sums) Line("{} = summed {}", Name(out.outer), Name(out.inner));
+    PrintSchedule(loop);
     indent_ -= 2;
+  }
+
+  void PrintSchedule(const Loop& loop) {
+    Vars finals;
+    for (const size_t i : loop.schedule.unread_finals) finals.push_back(loop.memories[i].final);
+    if (!finals.empty()) Line("nothing reads {}", Names(finals));
+
+    const bool writes = loop.schedule.tape_role == LoopSchedule::TapeRole::kWrites;
+    Vars tapes;
+    for (const size_t i : loop.schedule.tapes)
+      tapes.push_back((writes ? loop.stacked : loop.step_inputs)[i].outer);
+    if (!tapes.empty()) Line("{} the tapes {}", writes ? "writes" : "reads", Names(tapes));
   }
 
   const Program& program_;

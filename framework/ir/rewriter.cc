@@ -31,13 +31,14 @@ const Op* Rewriter::ProducedBy(Var var, std::string_view type) const {
 }
 
 void Rewriter::KeepLabels(Program& program) const {
+  Editor editor(program);
   // Backwards, so that where two variables became one, the earlier one's name stays.
   for (auto var = static_cast<Var>(old_.vars.size()); var-- > 0;) {
     if (Map(var) == kNoVar) continue;
-    VarInfo& info = program.vars[Map(var)];
+    const VarInfo& info = program.vars[Map(var)];
     if (info.producer == nullptr && info.block == kRootBlock) continue;
-    info.name = old_.Name(var);
-    if (old_.vars[var].symbols) info.symbols = old_.vars[var].symbols;
+    editor.Rename(Map(var), old_.Name(var));
+    if (old_.vars[var].symbols) editor.SetSymbols(Map(var), old_.vars[var].symbols);
   }
 }
 

@@ -15,9 +15,15 @@ struct SparseRows {
   LoDTensor rows;  // One for each id.
 };
 
+// What a loop's gradient must know to find the rows of its tapes (LoopSchedule).
+struct TapeLayout {
+  int parts;  // Into which the writer cut its rank table, for as many threads.
+};
+
 using RankTablePtr = std::shared_ptr<const RankTable>;
 
 // What a variable holds during a run. An update holds nothing.
-using Value = std::variant<std::monostate, LoDTensor, RankTablePtr, SparseRows, TensorArray>;
+using Value =
+    std::variant<std::monostate, LoDTensor, RankTablePtr, SparseRows, TensorArray, TapeLayout>;
 
 }  // namespace lodrt

@@ -1,5 +1,5 @@
-// The operators of a device with FP8 units, which place.cc emits. Codes are bytes, and so have the
-// dtype bool. Each product has the two formats, and takes the inverses of the two scales.
+// The operators of a device with FP8 units, which place_fp8.cc emits. Codes are bytes, and so have
+// the dtype bool. Each product has the two formats, and takes the inverses of the two scales.
 //
 // fp8_encode:    the codes of x * scale, with the last axis padded to what the units take.
 // fp8_linear:    x[..., k] times the transpose of the rowless weights[n, k].
@@ -33,9 +33,10 @@ void InferLinear(InferContext& ctx) {
   ctx.Output(DType::kFloat32, shape);
 }
 
-DefineOp DefineProduct(const char* type) {
+DefineOp DefineProduct(const char* type, ProductKind::Form form) {
   return DefineOp(type)
       .Internal()
+      .Product({form, ProductKind::Format::kFp8})
       .Input("x")
       .Input("y")
       .Input("x_factor")
@@ -53,11 +54,10 @@ const auto kEncode = DefineOp("fp8_encode")
                          .Infer(InferEncode)
                          .RowKernel(MakeEncode);
 
-const auto kLinear = DefineProduct("fp8_linear").RowWise().Infer(InferLinear);
+const auto kLinear = DefineProduct("fp8_linear", ProductKind::Form::kLinear).Infer(InferLinear);
 
 const auto kOuterSum =
-    DefineProduct("fp8_outer_sum")
-        .RowSum()
+    DefineProduct("fp8_outer_sum", ProductKind::Form::kOuterSum)
         .Attr("shape", AttrKind::kInts)
         .Infer([](InferContext& ctx) { ctx.Output(DType::kFloat32, ctx.op().Ints("shape")); });
 

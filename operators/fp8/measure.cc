@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <map>
 
-#include "framework/ir/loop_builder.h"
+#include "framework/ir/editor.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/usage.h"
 
@@ -25,7 +25,7 @@ using Path = std::vector<Place>;
 
 class Measurer {
  public:
-  explicit Measurer(Program& program) : program_(program) {}
+  explicit Measurer(Program& program) : program_(program), editor_(program) {}
 
   // `total` is the amax of earlier casts, or kNoVar.
   Var Include(Var total, const Path& path) {
@@ -37,7 +37,8 @@ class Measurer {
     } while (!program_.Type(amax).shape.empty());
 
     for (size_t i = path.size() - 1; i-- > 0;) {
-      amax = path[i].op->loop ? LeaveLoop(*path[i].op, amax)
+      // One number for each row is little to stack, and the engine takes it after the steps.
+      amax = path[i].op->loop ? editor_.AddStacked(*path[i].op, amax)
                               : LeaveControl(path[i], path[i + 1], amax);
     }
     amax = OfBatch(path.front(), amax);
@@ -47,26 +48,16 @@ class Measurer {
  private:
   int BlockOf(const Op& op) const { return program_.vars[op.outputs.front()].block; }
 
-  Var NewVar(std::string_view stem, VarType type, int block, Op* producer) {
-    const auto var = static_cast<Var>(program_.vars.size());
-    program_.vars.push_back({fmt::format("{}#{}", stem, var), std::move(type), block, producer});
-    return var;
-  }
-
-  Var Insert(Ops& ops, Ops::iterator before, int block, std::string_view type, Vars inputs,
+  Var Insert(Ops& ops, size_t position, int block, std::string_view type, Vars inputs,
              Attrs attrs = {}) {
-    auto op = std::make_unique<Op>();
-    op->def = &FindOp(type);
-    op->inputs = std::move(inputs);
-    op->attrs = std::move(attrs);
-    op->origin = origin_;
-    op->outputs = {NewVar(type, InferContext::Infer(program_, *op).front(), block, op.get())};
-    return (*ops.insert(before, std::move(op)))->outputs.front();
+    Editor::Draft draft =
+        editor_.Check(block, FindOp(type), std::move(inputs), std::move(attrs), origin_);
+    return editor_.Insert(std::move(draft), ops, position).front();
   }
 
   // At the end of the block that holds `place`.
   Var Append(const Place& place, std::string_view type, Vars inputs, Attrs attrs = {}) {
-    return Insert(*place.ops, place.ops->end(), BlockOf(*place.op), type, std::move(inputs),
+    return Insert(*place.ops, place.ops->size(), BlockOf(*place.op), type, std::move(inputs),
                   std::move(attrs));
   }
 
@@ -79,51 +70,35 @@ class Measurer {
     return Append(place, "sequence_pool", {amax}, {{"kind", "max"}, {"level", int64_t{0}}});
   }
 
-  // One number for each row is little to stack, and the engine takes it after the steps.
-  Var LeaveLoop(Op& loop, Var amax) {
-    const int block = BlockOf(loop);
-    const Var stacked = LoopBuilder::StackLater(program_, loop, amax);
-    program_.vars[stacked].block = block;
-    return stacked;
-  }
-
   // Zeros with the rows of the predicate, ahead of the `while` or the `cond`.
   Var ZerosBefore(const Place& place) {
     if (zero_ == kNoVar) {
-      zero_ = Insert(program_.ops, program_.ops.begin(), kRootBlock, "constant", {},
+      zero_ = Insert(program_.ops, 0, kRootBlock, "constant", {},
                      {{"dtype", "float32"}, {"shape", Shape{}}, {"data", std::string(4, '\0')}});
     }
     const Var predicate = place.op->control->predicate;
     if (!program_.Type(predicate).has_rows()) return zero_;
     const auto before = std::ranges::find(*place.ops, place.op, &Ops::value_type::get);
-    return Insert(*place.ops, before, BlockOf(*place.op), "broadcast_rows", {zero_, predicate});
+    return Insert(*place.ops, before - place.ops->begin(), BlockOf(*place.op), "broadcast_rows",
+                  {zero_, predicate});
   }
 
   // A `while` carries the largest so far, and the other branch of a `cond` gives 0.
   Var LeaveControl(const Place& outer, const Place& inner, Var amax) {
     Op& op = *outer.op;
-    Control& control = *op.control;
+    const bool is_while = op.control->is_while();
     const Var zeros = ZerosBefore(outer);
     const VarType& type = program_.Type(zeros);
-    Var start = zeros;
-    if (control.is_while()) {
-      start = NewVar("carried", type, BlockOf(*inner.op), nullptr);
-      control.initial.push_back(zeros);
-      control.blocks[0].arguments.push_back(start);
-    }
+    const Var start = is_while ? editor_.AddArgument("carried", type, BlockOf(*inner.op)) : zeros;
     amax = type.has_rows() ? OfEachSample(inner, amax) : OfBatch(inner, amax);
     amax = Append(inner, "maximum", {start, amax});
-    for (Control::Block& block : control.blocks) {
-      block.results.insert(block.results.begin() + std::ssize(op.outputs),
-                           &block.ops == inner.ops ? amax : zeros);
-    }
-    op.inputs = Captures(control);
-    op.inputs.push_back(control.predicate);
-    op.inputs.insert(op.inputs.end(), control.initial.begin(), control.initial.end());
-    return op.outputs.emplace_back(NewVar(op.type(), type, BlockOf(op), &op));
+    if (is_while) return editor_.AddWhileOutput(op, zeros, start, amax);
+    const bool if_true = inner.ops == &op.control->blocks.front().ops;
+    return editor_.AddCondOutput(op, if_true ? amax : zeros, if_true ? zeros : amax);
   }
 
   Program& program_;
+  Editor editor_;
   Origin origin_;
   Var zero_ = kNoVar;
 };

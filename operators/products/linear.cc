@@ -96,7 +96,7 @@ void OuterSumGradient(const GradContext& g) {
 }
 
 const auto kLinear = DefineOp("linear")
-                         .RowWise()
+                         .Product({ProductKind::Form::kLinear})
                          .Input("x", kFloats)
                          .Input("weights", kSameDType | kRowlessOnly)
                          .Input("addend", kSameDType | kOptional)
@@ -109,7 +109,7 @@ const auto kLinear = DefineOp("linear")
                          .RowKernelOn(DeviceKind::kCpu, MakeLinear);
 
 const auto kOuterSum = DefineOp("outer_sum")
-                           .RowSum()
+                           .Product({ProductKind::Form::kOuterSum})
                            .Input("x", kFloats)
                            .Input("y", kSameDType)
                            .Infer(InferOuterSum)

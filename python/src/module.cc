@@ -1,11 +1,13 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
 #include <cstring>
 #include <new>
 #include <stdexcept>
 
+#include "engine/pipeline.h"
 #include "platform/cpu_features.h"
 #include "platform/error.h"
 #include "platform/flags.h"
@@ -71,6 +73,10 @@ void BindFlags(nb::module_& module) {
   });
   module.def("set_flags", SetFlags);
   module.def("set_flags_from_environment", SetFlagsFromEnvironment);
+
+  // For tests.
+  module.def("verify_passes", VerifyPasses);
+  module.def("disable_passes", DisablePasses);
 }
 
 }  // namespace
