@@ -19,7 +19,7 @@ RunContext ContextFor(const Plan& plan, const Settings& settings, Watcher* watch
   const bool on_cpu = device.kind() == DeviceKind::kCpu;
   const int threads = on_cpu && !plan.settings().check_nan_inf ? settings.threads : 1;
   const int parts = on_cpu && settings.cpu_deterministic ? kDeterministicParts : threads;
-  return {device, parts, threads, watcher};
+  return {device, parts, threads, watcher, IsaOf(plan.settings().simd)};
 }
 
 }  // namespace

@@ -55,7 +55,8 @@ class SequencePlan {
     const int64_t cost = row_cost_ * (1 + model.rows() / std::max<int64_t>(sequences, 1));
     args.context.ParallelFor(sequences, cost, [&](int64_t begin, int64_t end) {
       const auto offsets = std::span(model.lod()[level_]).subspan(begin, end - begin + 1);
-      RunSequences({args.context.device, 1, args.context.run_threads}, places, begin, offsets);
+      RunSequences({args.context.device, 1, args.context.run_threads, nullptr, args.context.isa},
+                   places, begin, offsets);
     });
   }
 

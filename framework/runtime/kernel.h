@@ -11,6 +11,7 @@
 #include "framework/tensor/value.h"
 #include "platform/flags.h"
 #include "platform/thread_pool.h"
+#include "platform/vector_isa.h"
 
 namespace lodrt {
 
@@ -24,6 +25,7 @@ struct RunContext {
   int threads;                 // That this piece of work may use.
   int run_threads;             // That the whole run may use.
   Watcher* watcher = nullptr;  // Null unless the run is being debugged or profiled.
+  VectorIsa isa = VectorIsa::kBaseline;
 
   int ThreadsFor(int64_t count, int64_t cost_each) const {
     if (threads == 1) return 1;
@@ -35,7 +37,7 @@ struct RunContext {
 
   // The context of one of `parts` tasks that run side by side.
   RunContext Share(int parts) const {
-    return {device, (threads + parts - 1) / parts, run_threads, watcher};
+    return {device, (threads + parts - 1) / parts, run_threads, watcher, isa};
   }
 
   // Calls body(begin, end) on disjoint ranges that cover [0, count).

@@ -64,11 +64,17 @@ void RunItems(const Kernel kernel, int64_t begin, int64_t end, HostLanes lanes,
 }
 
 #ifdef __x86_64__
-// All that it calls is inlined, and so compiled for AVX2 too.
+// All that these call is inlined, and so compiled for the same instructions.
 template <typename Kernel>
 [[gnu::target("avx2"), gnu::flatten]] void RunItemsWithAvx2(const Kernel& kernel, int64_t begin,
                                                             int64_t end, HostLanes lanes,
                                                             int64_t scratch_bytes) {
+  RunItems(kernel, begin, end, lanes, scratch_bytes);
+}
+
+template <typename Kernel>
+[[gnu::target("avx512f,avx512vl,avx512dq,avx512bw"), gnu::flatten]] void RunItemsWithAvx512(
+    const Kernel& kernel, int64_t begin, int64_t end, HostLanes lanes, int64_t scratch_bytes) {
   RunItems(kernel, begin, end, lanes, scratch_bytes);
 }
 #endif
@@ -85,8 +91,14 @@ void ForRows(const RunContext& context, const Extent& extent, const Kernel& kern
   const auto run = [&](int64_t begin, int64_t end, HostLanes lanes) {
 #ifdef __x86_64__
     if constexpr (VectorizedKernel<Kernel>) {
-      if (__builtin_cpu_supports("avx2"))
-        return RunItemsWithAvx2(kernel, begin, end, lanes, extent.scratch_bytes);
+      switch (context.isa) {
+        case VectorIsa::kAvx512:
+          return RunItemsWithAvx512(kernel, begin, end, lanes, extent.scratch_bytes);
+        case VectorIsa::kAvx2:
+          return RunItemsWithAvx2(kernel, begin, end, lanes, extent.scratch_bytes);
+        case VectorIsa::kBaseline:
+          break;
+      }
     }
 #endif
     RunItems(kernel, begin, end, lanes, extent.scratch_bytes);

@@ -18,8 +18,9 @@
 // On the CPU a lane is a thread and a team has one lane. On a GPU a team is a block.
 //
 // The core is built for any x86-64. A kernel marked by `kVectorizes`, whose loops are plain enough
-// for the compiler's vectorizer, is built for AVX2 as well. Both builds give the same bits, since
-// the compiler may neither reorder nor fuse floating-point operations.
+// for the compiler's vectorizer, is built for each VectorIsa, and the flag `simd` chooses among
+// them as it does for the tuned kernels. All give the same bits, since the compiler may neither
+// reorder nor fuse floating-point operations.
 
 #ifdef __CUDACC__
 #define LODRT_PORTABLE __host__ __device__ __forceinline__

@@ -6,7 +6,6 @@
 
 #include "framework/ir/op_registry.h"
 #include "operators/expr.h"
-#include "operators/primitives/fold_rows.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/reduction/sum_rows_kernels.h"
 
@@ -14,15 +13,6 @@ namespace lodrt {
 namespace {
 
 RowKernel MakeSum(const KernelSpec& spec) {
-  // A loop's chunk, whose sum is the gradient of a bias.
-  const bool in_step = !spec.program.IsShared(spec.op.outputs[0]);
-  if (in_step && spec.settings.optimize && spec.device.kind() == DeviceKind::kCpu &&
-      spec.Out().dtype == DType::kFloat32 && spec.In(0).depth == 0) {
-    return [width = spec.Out().width(),
-            add = RowFoldsFor(spec.settings.simd).add](const RowArgs& args) {
-      add(args.out[0].Row<float>(0), args.in[0].Row<float>(0), nullptr, args.rows, width);
-    };
-  }
   return VisitNumber(spec.Out().dtype, [&]<typename T>() -> RowKernel {
     return [width = spec.Out().width()](const RowArgs& args) {
       SegmentedReduce(args.context, std::array<int64_t, 2>{0, args.rows}, width,
