@@ -1,7 +1,6 @@
 #include "api/function.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "engine/executor/plan_run.h"
@@ -151,9 +150,6 @@ Function::Function(const Program& source, const Vars& arguments, const Joined& j
   kept.insert(kept.end(), outputs_.begin(), outputs_.end());
   forward_ = {program, forward, kept, device, plan_.settings()};
   backward_ = {program, backward, gradients_, device, plan_.settings()};
-
-  const std::set<Var> sources = Needs(OpsOf(plan_.derived()), {});
-  derived_from_.assign(sources.begin(), sources.end());
 }
 
 template <typename Work>
@@ -171,29 +167,16 @@ auto Function::Call(const Host& host, const Work& work) const {
   });
 }
 
-// The caller may change a weight in ways that no counter sees, so its bytes are compared with a
-// copy. None is made after a backward call, when an update is likely, or on a GPU, which packs
-// nothing.
-std::shared_ptr<const Function::Derived> Function::Derive(const PlanRun& run, const Frame& frame) {
-  const Device& device = plan_.device();
-  const bool keeps = !expects_update_.exchange(false) && device.kind() == DeviceKind::kCpu;
-  const std::lock_guard lock(derived_mutex_);
-  const auto is_same = [&](const LoDTensor& copy, Var var) {
-    return copy.bytes() == 0 ||
-           std::memcmp(copy.data(), frame.Tensor(var).data(), copy.bytes()) == 0;
+// No snapshot is taken after a backward call, when an update is likely, or on a GPU, which packs
+// nothing. Values that are kept come from the snapshot, as the caller's memory is only borrowed.
+DerivedCache::Values Function::Derive(const PlanRun& run, Frame& frame) {
+  const bool keeps = !expects_update_.exchange(false) && plan_.device().kind() == DeviceKind::kCpu;
+  const auto snapshot = snapshots_.Match(frame, plan_.derived_from(), keeps);
+  const auto find_state = [&](Var var) -> const Value& {
+    return snapshot ? snapshot->copies.at(var) : frame.Get(var);
   };
-  if (derived_ && std::ranges::equal(derived_->sources, derived_from_, is_same)) return derived_;
-  derived_.reset();  // So that the new values can take its memory.
-
-  auto derived = std::make_shared<Derived>();
-  Frame states(plan_.program().vars.size());
-  for (const Var var : derived_from_) {
-    derived->sources.push_back(keeps ? device.Clone(frame.Tensor(var)) : frame.Tensor(var));
-    states.Set(var, derived->sources.back());
-  }
-  derived->values = run.Derive(states);
-  if (keeps) derived_ = derived;
-  return derived;
+  return derived_.Provide(run, snapshot ? std::optional(snapshot->version) : std::nullopt,
+                          find_state, frame);
 }
 
 Function::Results Function::Forward(const std::vector<Tensor>& arguments, const Host& host) {
@@ -210,9 +193,7 @@ Function::Results Function::Forward(const std::vector<Tensor>& arguments, const 
       CheckType(plan_.program(), arguments_[i], frame.Tensor(arguments_[i]));
     }
     if (plan_.settings().check_nan_inf) CheckGivenValues(plan_.device(), plan_.program(), frame);
-    const auto derived = Derive(run, frame);
-    for (size_t i = 0; i < derived->values.size(); ++i)
-      frame.Refer(plan_.derived_vars()[i], derived->values[i]);
+    const DerivedCache::Values derived = Derive(run, frame);
 
     forward_.Run(run.context(), frame);
     for (const Var var : saved_) saved.values.emplace_back(var, frame.Get(var));

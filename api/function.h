@@ -2,18 +2,17 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "api/layout.h"
+#include "api/weight_snapshots.h"
+#include "engine/executor/derived_cache.h"
 #include "engine/executor/plan.h"
 #include "platform/thread_pool.h"
 
 namespace lodrt {
-
-class PlanRun;
 
 // Part of a program as another framework calls it: that one owns the weights, and asks for the
 // gradients later, if at all. Both directions are one plan, so the passes see them together, and
@@ -68,12 +67,6 @@ class Function {
                                                  const Host& host);
 
  private:
-  // Values that depend on state alone, such as packed weights, with copies of that state.
-  struct Derived {
-    std::vector<LoDTensor> sources;
-    std::vector<Value> values;
-  };
-
   // The two directions in one graph, whose results are the outputs and then the gradients on
   // these variables of the source.
   struct Joined {
@@ -89,7 +82,7 @@ class Function {
 
   template <typename Work>
   auto Call(const Host& host, const Work& work) const;
-  std::shared_ptr<const Derived> Derive(const PlanRun& run, const Frame& frame);
+  DerivedCache::Values Derive(const PlanRun& run, Frame& frame);
 
   const Plan plan_;
   const std::vector<size_t> seeded_;
@@ -98,12 +91,11 @@ class Function {
   Vars saved_;
   Vars gradients_;
   std::vector<size_t> differentiated_;  // The argument of each of those.
-  Vars derived_from_;
   CompiledBlock forward_;
   CompiledBlock backward_;
 
-  std::mutex derived_mutex_;
-  std::shared_ptr<const Derived> derived_;
+  WeightSnapshots snapshots_;
+  DerivedCache derived_;
   std::atomic<bool> expects_update_ = false;
 };
 

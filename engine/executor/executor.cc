@@ -72,26 +72,6 @@ void Executor::Bind(BoundPlan& bound) {
   bound.is_bound_ = true;
 }
 
-std::shared_ptr<const BoundPlan::Derived> Executor::Derive(BoundPlan& bound,
-                                                           const PlanRun& run) const {
-  const std::lock_guard lock(bound.derived_mutex_);
-  if (bound.derived_ && std::ranges::equal(bound.derived_->versions, bound.states_, {}, {},
-                                           &StateStore::Entry::version)) {
-    return bound.derived_;
-  }
-  bound.derived_.reset();  // So that the new values can take its memory.
-
-  const Plan& plan = bound.plan();
-  auto derived = std::make_shared<BoundPlan::Derived>();
-  Frame frame(plan.program().vars.size());
-  for (size_t i = 0; i < bound.states_.size(); ++i) {
-    frame.Refer(plan.program().states[i].var, bound.states_[i]->value);
-    derived->versions.push_back(bound.states_[i]->version);
-  }
-  derived->values = run.Derive(frame);
-  return bound.derived_ = std::move(derived);
-}
-
 std::vector<Value> Executor::Run(BoundPlan& bound, std::vector<LoDTensor> feeds) {
   return Guarded(device_, [&] {
     CheckFeeds(bound.inputs(), feeds);
@@ -114,17 +94,17 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   const RunContext& context = run.context();
   const bool checks = plan.settings().check_nan_inf;
   Frame frame(program.vars.size());
+  uint64_t version = 0;  // Each entry's only rises, so their sum changes whenever one does.
   for (size_t i = 0; i < bound.states_.size(); ++i) {
     frame.Refer(program.states[i].var, bound.states_[i]->value);
+    version += bound.states_[i]->version;
   }
   for (size_t i = 0; i < feeds.size(); ++i) {
     frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
   }
   if (checks) CheckGivenValues(device_, program, frame);
-  const auto derived = Derive(bound, run);
-  for (size_t i = 0; i < derived->values.size(); ++i) {
-    frame.Refer(plan.derived_vars()[i], derived->values[i]);
-  }
+  const DerivedCache::Values derived = bound.derived_.Provide(
+      run, version, [&](Var var) -> const Value& { return frame.Get(var); }, frame);
 
   std::vector<Value> results = plan.RunMain(context, frame);
   RaiseDeviceFault(device_);

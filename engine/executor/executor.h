@@ -8,14 +8,13 @@
 #include <tuple>
 #include <vector>
 
+#include "engine/executor/derived_cache.h"
 #include "engine/executor/plan.h"
 #include "framework/ir/program.h"
 #include "framework/runtime/state_store.h"
 #include "framework/tensor/value.h"
 
 namespace lodrt {
-
-class PlanRun;
 
 // A plan, bound to the state of one executor. It needs its source program no longer.
 class BoundPlan {
@@ -36,12 +35,6 @@ class BoundPlan {
   virtual bool BeginBatch(bool has_samples) { return has_samples; }
   virtual void EndBatch() {}
 
-  // Values that depend on state alone, such as packed weights, with the versions they came from.
-  struct Derived {
-    std::vector<uint64_t> versions;
-    std::vector<Value> values;
-  };
-
   const std::unique_ptr<const Plan> plan_;
   std::vector<StateSpec> declared_;  // All state of the source program.
 
@@ -51,8 +44,7 @@ class BoundPlan {
   std::vector<StateStore::Entry*> states_;
   std::vector<StateStore::Entry*> updated_;
 
-  std::mutex derived_mutex_;
-  std::shared_ptr<const Derived> derived_;
+  DerivedCache derived_;
 };
 
 // Runs programs on one device, and owns their parameters. Threads may share an executor: runs
@@ -87,7 +79,6 @@ class Executor {
 
   void Bind(BoundPlan& bound);
   std::vector<Value> RunBound(BoundPlan& bound, std::vector<LoDTensor> feeds);
-  std::shared_ptr<const BoundPlan::Derived> Derive(BoundPlan& bound, const PlanRun& run) const;
 
   const Device& device_;
   StateStore state_;

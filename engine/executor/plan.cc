@@ -67,6 +67,9 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
   for (const Op* op : derived) {
     std::ranges::copy_if(op->outputs, std::back_inserter(derived_vars_),
                          [&](Var var) { return read_later.contains(var); });
+    for (const Var var : op->inputs) {
+      if (program().vars[var].producer == nullptr) derived_from_.insert(var);
+    }
   }
   derived_ = {program(), derived, derived_vars_, device, settings_};
   main_ = {program(), main, kept, device, settings_};

@@ -31,9 +31,10 @@ class Plan {
   const Vars& results() const { return graph_.results; }
 
   // Work on state alone, such as packing weights. The values of derived_vars() stay good until
-  // that state changes.
+  // the state in derived_from() changes.
   void RunDerived(const RunContext& context, Frame& frame) const;
   const Vars& derived_vars() const { return derived_vars_; }
+  const std::set<Var>& derived_from() const { return derived_from_; }
 
   // Returns the fetches, and leaves only what the updates need in the frame.
   std::vector<Value> RunMain(const RunContext& context, Frame& frame) const;
@@ -56,6 +57,7 @@ class Plan {
   CompiledBlock main_;
   std::vector<CompiledOp> updates_;
   Vars derived_vars_;
+  std::set<Var> derived_from_;
   std::set<Var> updated_state_;
   Vars dead_after_fetch_;
 };

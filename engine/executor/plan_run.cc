@@ -30,14 +30,6 @@ PlanRun::PlanRun(const Plan& plan, const Settings& settings)
       watcher_(WatcherFor(plan, settings)),
       context_(ContextFor(plan, settings, watcher_.get())) {}
 
-std::vector<Value> PlanRun::Derive(Frame& states) const {
-  plan_.RunDerived(context_, states);
-  if (!plan_.derived_vars().empty()) RaiseDeviceFault(plan_.device());
-  std::vector<Value> values;
-  for (const Var var : plan_.derived_vars()) values.push_back(states.Get(var));
-  return values;
-}
-
 void PlanRun::Finish() const {
   if (watcher_) watcher_->Finish();
 }

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "engine/executor/plan.h"
 #include "framework/debug/bad_values.h"
@@ -16,10 +15,8 @@ class PlanRun {
  public:
   PlanRun(const Plan& plan, const Settings& settings);
 
+  const Plan& plan() const { return plan_; }
   const RunContext& context() const { return context_; }
-
-  // The values of the plan's derived_vars(), from a frame that holds the state that they read.
-  std::vector<Value> Derive(Frame& states) const;
 
   // Reports a run that has succeeded.
   void Finish() const;
