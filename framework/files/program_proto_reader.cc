@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <limits>
 
 #include "framework/files/capped_arena.h"
@@ -50,6 +52,12 @@ DType FromProto(proto::DType dtype) {
 template <typename Message>
 VarType ReadType(const Message& message, int depth) {
   return {FromProto(message.dtype()), Shape(message.shape().begin(), message.shape().end()), depth};
+}
+
+// Files spell "none" as +0, and a coefficient of 0 as -0.
+std::optional<double> ReadDecay(double stored) {
+  if (stored != 0) return stored;
+  return std::signbit(stored) ? std::optional(0.0) : std::nullopt;
 }
 
 Initializer ReadInitializer(const proto::Initializer& in) {
@@ -148,8 +156,8 @@ class Reader {
                                     .trainable = in.trainable(),
                                     .need_clip = in.need_clip(),
                                     .learning_rate = in.learning_rate(),
-                                    .l1_decay = in.l1_decay(),
-                                    .l2_decay = in.l2_decay()});
+                                    .l1_decay = ReadDecay(in.l1_decay()),
+                                    .l2_decay = ReadDecay(in.l2_decay())});
     Define(var, in.variable());
   }
 

@@ -10,6 +10,12 @@
 namespace lodrt {
 namespace {
 
+// Released readers take +0 for "none", and -0 for a coefficient of 0.
+double StoredDecay(std::optional<double> decay) {
+  if (!decay) return 0;
+  return *decay == 0 ? -0.0 : *decay;
+}
+
 proto::DType ToProto(DType dtype) {
   switch (dtype) {
     case DType::kFloat32:
@@ -129,8 +135,8 @@ class Writer {
     out->set_trainable(state.trainable);
     out->set_need_clip(state.need_clip);
     out->set_learning_rate(state.learning_rate);
-    out->set_l1_decay(state.l1_decay);
-    out->set_l2_decay(state.l2_decay);
+    out->set_l1_decay(StoredDecay(state.l1_decay));
+    out->set_l2_decay(StoredDecay(state.l2_decay));
   }
 
   void WriteOperator(const Op& op, proto::Operator* out) {

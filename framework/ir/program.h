@@ -235,8 +235,10 @@ struct StateSpec {
   bool trainable = true;
   bool need_clip = true;
   double learning_rate = 1;  // A factor on the optimizer's own.
-  double l1_decay = 0;
-  double l2_decay = 0;
+
+  // The coefficients of its own regularizer. With neither, it takes the optimizer's weight decay.
+  std::optional<double> l1_decay = std::nullopt;
+  std::optional<double> l2_decay = std::nullopt;
 
   Var var = kNoVar;  // The builder sets it.
 };

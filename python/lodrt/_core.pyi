@@ -79,8 +79,8 @@ class StateSpec:
     trainable: bool
     need_clip: bool
     learning_rate: float
-    l1_decay: float
-    l2_decay: float
+    l1_decay: float | None
+    l2_decay: float | None
     def __init__(self, name: str, dtype: str, shape: Sequence[int], is_parameter: bool) -> None: ...
     def start_from(self, draw: Draw, first: float, second: float, /) -> None: ...
     def start_at(self, values: bytes, /) -> None: ...

@@ -1,7 +1,6 @@
 """Parameters, and the attributes that tell optimizers how to treat them."""
 
 import dataclasses
-import math
 
 import numpy as np
 import numpy.typing as npt
@@ -14,9 +13,6 @@ from lodrt._errors import InvalidValueError
 from lodrt._ownership import Owner
 from lodrt._variable import Variable
 from lodrt.initializers import Initializer
-
-# A program holds only coefficients, so the sign tells a regularizer of 0 from none at all.
-_CHOSEN_ZERO = -0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,11 +114,11 @@ def parameter_spec(
     spec.need_clip = bool(attr.need_clip)
     spec.learning_rate = float(attr.learning_rate)
     if isinstance(attr.regularizer, L1Decay):
-        spec.l1_decay = float(attr.regularizer.coefficient) or _CHOSEN_ZERO
+        spec.l1_decay = float(attr.regularizer.coefficient)
     if isinstance(attr.regularizer, L2Decay):
-        spec.l2_decay = float(attr.regularizer.coefficient) or _CHOSEN_ZERO
+        spec.l2_decay = float(attr.regularizer.coefficient)
     return spec
 
 
 def has_regularizer(spec: _core.StateSpec) -> bool:
-    return any(decay or math.copysign(1, decay) < 0 for decay in (spec.l1_decay, spec.l2_decay))
+    return spec.l1_decay is not None or spec.l2_decay is not None

@@ -98,7 +98,8 @@ class Optimizer(abc.ABC):
                 parameter = Variable(program, spec.number)
                 gradient, scale = clipped.get(spec, (gradient, one))
                 decay = 0.0 if has_regularizer(spec) else self._weight_decay
-                l1, l2 = spec.l1_decay, spec.l2_decay + (0 if self._decays_in_rule else decay)
+                l1 = spec.l1_decay or 0.0
+                l2 = (spec.l2_decay or 0.0) + (0 if self._decays_in_rule else decay)
                 if l1 or l2:
                     gradient, scale = _regularized(parameter, gradient, scale, l1, l2), one
                 own_rate = rate if spec.learning_rate == 1 else rate * spec.learning_rate

@@ -21,6 +21,14 @@ TEST(ProgramProto, KeepsATrainingProgramAndItsBytes) {
   EXPECT_EQ(parsed.program.vars[parsed.outputs[0].var].symbols->Find("NOUN"), 1);
 }
 
+TEST(ProgramProto, TellsADecayOfZeroFromNone) {
+  Program program;
+  Builder(program).AddState({.name = "w", .type = {}, .l2_decay = 0});
+  const StateSpec spec = ParseProgram(SerializeProgram(program)).program.states.at(0);
+  EXPECT_EQ(spec.l1_decay, std::nullopt);
+  EXPECT_EQ(spec.l2_decay, 0.0);
+}
+
 TEST(ProgramProto, KeepsStartingValuesAndOptimizerSettings) {
   Program program;
   const auto values = std::make_shared<const std::string>("\x01\x00\xff\x7f", 4);
