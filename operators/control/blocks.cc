@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "framework/debug/bad_values.h"
 #include "framework/ir/op_registry.h"
@@ -42,6 +43,38 @@ Value Detached(const Device& device, const Value& value) {
   return tensor != nullptr && !tensor->has_rows() ? device.Clone(*tensor) : value;
 }
 
+// A block runs in the frame around it, since its variables have numbers of their own. While this
+// lives, what the block reads from outside can stand for some of the samples.
+class CaptureScope {
+ public:
+  CaptureScope(Frame& frame, const Vars& captures) : frame_(frame), captures_(captures) {}
+
+  CaptureScope(const CaptureScope&) = delete;
+  CaptureScope& operator=(const CaptureScope&) = delete;
+
+  ~CaptureScope() {
+    for (size_t i = 0; i < whole_.size(); ++i) frame_.Refer(captures_[i], *whole_[i]);
+  }
+
+  // `samples` count among those that the last call left.
+  void KeepOnly(const RunContext& context, const Indices& samples) {
+    if (whole_.empty()) {
+      for (const Var var : captures_) whole_.push_back(&frame_.Get(var));
+      narrowed_.resize(captures_.size());
+    }
+    for (size_t i = 0; i < captures_.size(); ++i) {
+      narrowed_[i] = Narrow(context, frame_.Get(captures_[i]), samples);
+      frame_.Refer(captures_[i], narrowed_[i]);
+    }
+  }
+
+ private:
+  Frame& frame_;
+  const Vars& captures_;
+  std::vector<const Value*> whole_;
+  std::vector<Value> narrowed_;
+};
+
 class ControlPlan {
  public:
   explicit ControlPlan(const KernelSpec& spec)
@@ -54,19 +87,25 @@ class ControlPlan {
       Vars kept = captures_;
       kept.insert(kept.end(), block.results.begin(), block.results.end());
       blocks_.emplace_back(spec.program, ops, kept, spec.device, spec.settings);
+
+      std::set<Var> own(block.results.begin(), block.results.end());
+      own.insert(block.arguments.begin(), block.arguments.end());
+      for (const Var var : captures_) own.erase(var);
+      leftovers_.emplace_back(own.begin(), own.end());
     }
   }
 
   void RunCond(const KernelArgs& args) const {
     const Device& device = args.context.device;
     const Vars& outputs = args.op.outputs;
-    Frame frame = Enter(args);
+    if (per_sample_) args.CheckSamples();
     const auto sides = Partition(device, args.frame.Get(control_.predicate));
     std::vector<std::vector<Piece>> pieces(outputs.size());
     for (size_t side = 0; side < sides.size(); ++side) {
       if (sides[side].empty()) continue;
-      if (per_sample_) NarrowCaptures(args.context, args.frame, sides[side], frame);
-      const std::vector<Value> results = RunBlock(args, side, frame, sides[side]);
+      CaptureScope captures(args.frame, captures_);
+      if (per_sample_) captures.KeepOnly(args.context, sides[side]);
+      const std::vector<Value> results = RunBlock(args, side, sides[side]);
       for (size_t i = 0; i < outputs.size(); ++i) {
         per_sample_ ? pieces[i].push_back({std::get<LoDTensor>(results[i]), sides[side]})
                     : args.Set(Detached(device, results[i]), i);
@@ -78,10 +117,12 @@ class ControlPlan {
   void RunWhile(const KernelArgs& args) const {
     const RunContext& context = args.context;
     const Vars& arguments = control_.blocks[0].arguments;
-    Frame frame = Enter(args);
+    if (per_sample_) args.CheckSamples();
+    Frame& frame = args.frame;
+    CaptureScope captures(frame, captures_);
     std::vector<Value> carried;  // And then the predicate.
-    for (const Var var : control_.initial) carried.push_back(args.frame.Get(var));
-    carried.push_back(args.frame.Get(control_.predicate));
+    for (const Var var : control_.initial) carried.push_back(frame.Get(var));
+    carried.push_back(frame.Get(control_.predicate));
     Indices live(std::get<LoDTensor>(carried.back()).rows());
     std::iota(live.begin(), live.end(), 0);
 
@@ -94,7 +135,7 @@ class ControlPlan {
               {std::get<LoDTensor>(Narrow(context, carried[i], ended)), Pick(live, ended)});
           carried[i] = Narrow(context, carried[i], going);
         }
-        NarrowCaptures(context, frame, going, frame);
+        captures.KeepOnly(context, going);
         live = Pick(live, going);
       }
       if (going.empty()) break;
@@ -107,7 +148,7 @@ class ControlPlan {
       }
       for (size_t i = 0; i < arguments.size(); ++i) frame.Set(arguments[i], std::move(carried[i]));
       try {
-        carried = RunBlock(args, 0, frame, live);
+        carried = RunBlock(args, 0, live);
       } catch (BadValue& bad) {
         bad.LeaveWhile(iteration);
         throw;
@@ -123,20 +164,8 @@ class ControlPlan {
     return places;
   }
 
-  Frame Enter(const KernelArgs& args) const {
-    if (per_sample_) args.CheckSamples();
-    Frame frame(args.program.vars.size());
-    for (const Var var : captures_) frame.Refer(var, args.frame.Get(var));
-    return frame;
-  }
-
-  void NarrowCaptures(const RunContext& context, const Frame& from, const Indices& samples,
-                      Frame& to) const {
-    for (const Var var : captures_) to.Set(var, Narrow(context, from.Get(var), samples));
-  }
-
-  std::vector<Value> RunBlock(const KernelArgs& args, size_t i, Frame& frame,
-                              const Indices& samples) const {
+  std::vector<Value> RunBlock(const KernelArgs& args, size_t i, const Indices& samples) const {
+    Frame& frame = args.frame;
     try {
       blocks_[i].Run(args.context, frame);
     } catch (BadValue& bad) {
@@ -150,6 +179,7 @@ class ControlPlan {
                         frame.Tensor(var).NumEntries(0) == std::ssize(samples),
                     "\"{}\" does not have one entry for each sample.", args.program.Name(var));
     }
+    for (const Var var : leftovers_[i]) frame.Release(var);
     return results;
   }
 
@@ -171,6 +201,7 @@ class ControlPlan {
   const Vars captures_;
   const bool per_sample_;
   std::vector<CompiledBlock> blocks_;
+  std::vector<Vars> leftovers_;  // What each block may leave in the frame.
 };
 
 Kernel MakeKernel(const KernelSpec& spec) {
