@@ -11,21 +11,6 @@
 
 namespace lodrt {
 
-namespace {
-
-std::string WhyNotServable(const ModelFile& file) {
-  try {
-    CheckServable(file.program, file.outputs);
-    return {};
-  } catch (const Error& error) {
-    // The rest is advice for the author of a program.
-    const std::string_view message = error.what();
-    return std::string(message.substr(0, message.rfind(". ")));
-  }
-}
-
-}  // namespace
-
 Model::Model(const std::string& path, std::string_view device, const std::string& parameters)
     : executor_(device, /*seed=*/0), files_{path} {
   ModelFile file;
@@ -33,7 +18,8 @@ Model::Model(const std::string& path, std::string_view device, const std::string
     fluid::InferenceModel translated = fluid::ReadInferenceModel(path, parameters);
     file = std::move(translated.content);
     files_ = std::move(translated.files);
-    batch_dependence_ = WhyNotServable(file);
+    if (const auto problem = FindServingProblem(file.program, file.outputs))
+      batch_dependence_ = problem->reason;
   } else {
     file = ReadModel(path);
   }

@@ -136,6 +136,30 @@ class MixingSearch {
   std::set<Need> seen_;
 };
 
+ServingProblem MixingProblem(const Program& program, const std::string& output, const Op& op) {
+  const auto problem = [&](const char* action, const char* advice) {
+    return ServingProblem{fmt::format("The output {} mixes samples: the operator {} {}",
+                                      Quote(output), Describe(op), action),
+                          advice};
+  };
+  if (op.def->batch_role == BatchRole::kArranges) {
+    return problem("leaves them in rank order",
+                   "Put them back with array_to_lod_tensor or restore_order");
+  }
+  if (op.def->batch_role == BatchRole::kRestores) {
+    return problem(
+        "puts back rows that are not all in the order of its rank table",
+        "Pass each through reorder_by_rank or lod_tensor_to_array, with that very table");
+  }
+  if (!op.control && program.Type(op.outputs.front()).has_rows()) {
+    return problem("regroups the whole batch, so a result would depend on its neighbours",
+                   "Work within each sample, at a level other than 0");
+  }
+  return problem("reduces over the whole batch, so a result would depend on its neighbours",
+                 "Save the values before that reduction, or reduce within a sample with an axis or "
+                 "sequence_pool");
+}
+
 }  // namespace
 
 bool MixesSamples(const Program& program, const Vars& vars) {
@@ -143,43 +167,31 @@ bool MixesSamples(const Program& program, const Vars& vars) {
   return std::ranges::any_of(vars, [&](Var var) { return search.Find(var) != nullptr; });
 }
 
-void CheckServable(const Program& program, const NamedOutputs& outputs) {
-  LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");
+std::optional<ServingProblem> FindServingProblem(const Program& program,
+                                                 const NamedOutputs& outputs) {
   MixingSearch search(program);
   for (const auto& [name, var, is_state] : outputs) {
     const VarKind kind = program.Type(var).kind;
-    LODRT_REQUIRE(kind != VarKind::kArray,
-                  "The output {} is a tensor array. Join it with array_to_lod_tensor.",
-                  Quote(name));
-    LODRT_REQUIRE(
-        kind == VarKind::kTensor || kind == VarKind::kRankTable,
-        "The output {} is {}, made by the operator {}. A model only predicts, so leave it out.",
-        Quote(name), kind == VarKind::kUpdate ? "an update" : "a sparse gradient",
-        Describe(*program.vars[var].producer));
-    const Op* op = search.Find(var);
-    if (op == nullptr) continue;
-    LODRT_REQUIRE(
-        op->def->batch_role != BatchRole::kArranges,
-        "The output {} mixes samples: the operator {} leaves them in rank order. Put them "
-        "back with array_to_lod_tensor or restore_order.",
-        Quote(name), Describe(*op));
-    LODRT_REQUIRE(
-        op->def->batch_role != BatchRole::kRestores,
-        "The output {} mixes samples: the operator {} puts back rows that are not all in the order "
-        "of its rank table. Pass each through reorder_by_rank or lod_tensor_to_array, with that "
-        "very table.",
-        Quote(name), Describe(*op));
-    LODRT_REQUIRE(
-        op->control || !program.Type(op->outputs.front()).has_rows(),
-        "The output {} mixes samples: the operator {} regroups the whole batch, so a result would "
-        "depend on its neighbours. Work within each sample, at a level other than 0.",
-        Quote(name), Describe(*op));
-    Fail(ErrorKind::kValue,
-         "The output {} mixes samples: the operator {} reduces over the whole batch, so a result "
-         "would depend on its neighbours. Save the values before that reduction, or reduce within "
-         "a sample with an axis or sequence_pool.",
-         Quote(name), Describe(*op));
+    if (kind == VarKind::kArray) {
+      return ServingProblem{fmt::format("The output {} is a tensor array", Quote(name)),
+                            "Join it with array_to_lod_tensor"};
+    }
+    if (kind != VarKind::kTensor && kind != VarKind::kRankTable) {
+      return ServingProblem{
+          fmt::format("The output {} is {}, made by the operator {}", Quote(name),
+                      kind == VarKind::kUpdate ? "an update" : "a sparse gradient",
+                      Describe(*program.vars[var].producer)),
+          "A model only predicts, so leave it out"};
+    }
+    if (const Op* op = search.Find(var)) return MixingProblem(program, name, *op);
   }
+  return std::nullopt;
+}
+
+void CheckServable(const Program& program, const NamedOutputs& outputs) {
+  LODRT_REQUIRE(!outputs.empty(), "A model needs at least one output.");
+  if (const std::optional<ServingProblem> problem = FindServingProblem(program, outputs))
+    Fail(ErrorKind::kValue, "{}. {}.", problem->reason, problem->advice);
 }
 
 }  // namespace lodrt
