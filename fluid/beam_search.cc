@@ -198,6 +198,7 @@ const auto kStep = DefineOp("fluid_beam_search")
 // number.
 const auto kDecode = DefineOp("fluid_beam_decode")
                          .Role(BatchRole::kRestores)
+                         .SkipsSampleCheck()
                          .Input("ids", kArrayOnly)
                          .Input("scores", kArrayOnly)
                          .Attr("end_id", AttrKind::kInt)

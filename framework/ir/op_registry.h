@@ -109,8 +109,11 @@ struct OpDef {
   // For a general operator whose result for one sample may depend on another.
   bool (*mixes_samples)(const Op&) = nullptr;
 
-  // With either of the other roles, its inputs may have different numbers of samples.
   BatchRole batch_role = BatchRole::kKeeps;
+
+  // Before a kernel runs, its inputs are checked to have equally many samples. This is for an
+  // operator whose inputs may differ in that, or whose kernel checks for itself.
+  bool (*skips_sample_check)(const Op&) = nullptr;
 
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
@@ -139,6 +142,9 @@ class DefineOp {
   DefineOp& Recomputed() { return Set(def_->recomputed, true); }
   DefineOp& TrainingOnly() { return Set(def_->training_only, true); }
   DefineOp& MixesSamples(bool (*rule)(const Op&)) { return Set(def_->mixes_samples, rule); }
+  DefineOp& SkipsSampleCheck(bool (*rule)(const Op&) = Always) {
+    return Set(def_->skips_sample_check, rule);
+  }
   DefineOp& Role(BatchRole role) { return Set(def_->batch_role, role); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
@@ -167,6 +173,8 @@ class DefineOp {
   }
 
  private:
+  static bool Always(const Op& /*op*/) { return true; }
+
   template <typename T>
   DefineOp& Set(T& field, T value) {
     field = std::move(value);

@@ -84,11 +84,7 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
   if (!row_kernel_ && !kernel_)
     Fail(ErrorKind::kRuntime, "{} has no kernel for this device.", def.type);
 
-  // The others check for themselves.
-  pairs_samples_ = def.batch_role == BatchRole::kKeeps && !op_->control &&
-                   def.op_class != OpClass::kUpdate &&
-                   (def.mixes_samples == nullptr || !def.mixes_samples(*op_));
-
+  pairs_samples_ = def.skips_sample_check == nullptr || !def.skips_sample_check(*op_);
   row_cost_ = RowCost(spec);
 }
 

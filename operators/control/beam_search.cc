@@ -246,6 +246,7 @@ const auto kStep = DefineOp("beam_step")
 
 const auto kResults = DefineOp("beam_results")
                           .Role(BatchRole::kRestores)
+                          .SkipsSampleCheck()
                           .Input("beams", kArrayOnly)
                           .Input("start")
                           .Attr("n_best", AttrKind::kInt)

@@ -210,8 +210,8 @@ Kernel MakeKernel(const KernelSpec& spec) {
   };
 }
 
-const auto kWhile = DefineOp("while").PlannedKernel(MakeKernel);
-const auto kCond = DefineOp("cond").PlannedKernel(MakeKernel);
+const auto kWhile = DefineOp("while").SkipsSampleCheck().PlannedKernel(MakeKernel);
+const auto kCond = DefineOp("cond").SkipsSampleCheck().PlannedKernel(MakeKernel);
 
 }  // namespace
 }  // namespace lodrt

@@ -140,6 +140,7 @@ void Unshrink(const KernelArgs& args) {
 DefineOp Permutation(const char* type, const char* inverse, int direction) {
   return DefineOp(type)
       .Role(direction < 0 ? BatchRole::kArranges : BatchRole::kRestores)
+      .SkipsSampleCheck()
       .Input("x", kRowsOnly)
       .Input("table", kRankTableOnly)
       .Infer([direction](InferContext& ctx) { ctx.Output(Shifted(ctx, direction, 0)); })
@@ -160,6 +161,7 @@ const auto kMaxLength =
 const auto kToArray =
     DefineOp("lod_tensor_to_array")
         .Role(BatchRole::kArranges)
+        .SkipsSampleCheck()
         .Input("x", kRowsOnly)
         .Input("table", kRankTableOnly)
         .Infer([](InferContext& ctx) { ctx.Output(Shifted(ctx, -1, 1).AsArray()); })
@@ -167,6 +169,7 @@ const auto kToArray =
 
 const auto kFromArray = DefineOp("array_to_lod_tensor")
                             .Role(BatchRole::kRestores)
+                            .SkipsSampleCheck()
                             .Input("array", kArrayOnly)
                             .Input("table", kRankTableOnly)
                             .Infer([](InferContext& ctx) { ctx.Output(Shifted(ctx, 1, 1)); })
@@ -174,6 +177,7 @@ const auto kFromArray = DefineOp("array_to_lod_tensor")
 
 const auto kShrink = DefineOp("shrink_memory")
                          .Role(BatchRole::kArranges)
+                         .SkipsSampleCheck()
                          .Input("x", kRowsOnly)
                          .Input("step", kIndex)
                          .Input("table", kRankTableOnly)
@@ -185,6 +189,7 @@ const auto kShrink = DefineOp("shrink_memory")
 
 const auto kUnshrink = DefineOp("unshrink_memory")
                            .Role(BatchRole::kArranges)
+                           .SkipsSampleCheck()
                            .Input("x", kRowsOnly)
                            .Input("like", kRowsOnly)
                            .Infer(InferUnshrink)

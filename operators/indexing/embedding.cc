@@ -129,6 +129,7 @@ const auto kSparse = DefineOp("sparse_rows")
                          .Input("ids_and_rows", kRepeated)
                          .Attr("shape", AttrKind::kInts)
                          .MixesSamples([](const Op&) { return true; })
+                         .SkipsSampleCheck()
                          .Infer(InferSparse)
                          .Kernel(SumRowsById);
 

@@ -161,6 +161,7 @@ const auto kAdamW = DefineAdam("adamw").Attr("weight_decay", AttrKind::kFloat);
 const auto kGroup = DefineOp("group")
                         .Update()
                         .Input("updates", kUpdateOnly | kRepeated)
+                        .SkipsSampleCheck()
                         .Infer([](InferContext& ctx) { ctx.Output({.kind = VarKind::kUpdate}); })
                         .Kernel([](const KernelArgs&) {});
 

@@ -118,17 +118,20 @@ void Gradient(const GradContext& g) {
   g.Add(0, [&] { return Grad(g).Apply("lod_reset", {In(g)}, {{"across_samples", mixes}}); });
 }
 
+bool GroupsSamples(const Op& op) { return op.Int("level") == 0 && op.inputs.size() > 1; }
+bool IsAcrossSamples(const Op& op) { return op.Int("across_samples") != 0; }
+
 DefineOp Define(const char* type) {
   return DefineOp(type).Recomputed().Input("x", kRowsOnly).Gradient(Gradient);
 }
 
-const auto kAdd =
-    Define("lod_add_level")
-        .Input("lengths", kIntegers | kOptional)
-        .Attr("level", AttrKind::kInt)
-        .MixesSamples([](const Op& op) { return op.Int("level") == 0 && op.inputs.size() > 1; })
-        .Infer(InferAdd)
-        .Kernel(Add);
+const auto kAdd = Define("lod_add_level")
+                      .Input("lengths", kIntegers | kOptional)
+                      .Attr("level", AttrKind::kInt)
+                      .MixesSamples(GroupsSamples)
+                      .SkipsSampleCheck(GroupsSamples)
+                      .Infer(InferAdd)
+                      .Kernel(Add);
 
 const auto kDrop = Define("lod_drop_level")
                        .Attr("level", AttrKind::kInt)
@@ -140,7 +143,8 @@ const auto kReset =
     Define("lod_reset")
         .Input("like", kRowsOnly)
         .Attr("across_samples", AttrKind::kInt)
-        .MixesSamples([](const Op& op) { return op.Int("across_samples") != 0; })
+        .MixesSamples(IsAcrossSamples)
+        .SkipsSampleCheck(IsAcrossSamples)
         .Infer([](InferContext& ctx) { ctx.Output(ctx.In(0).WithDepth(ctx.In(1).depth)); })
         .Kernel(Reset);
 

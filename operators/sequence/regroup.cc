@@ -14,6 +14,8 @@
 namespace lodrt {
 namespace {
 
+bool OfWholeBatch(const Op& op) { return op.Int("level") == 0; }
+
 struct Regrouping {
   Indices order;  // The source of each row.
   LoD lod;
@@ -73,7 +75,8 @@ DefineOp Define(const char* type, const char* inverse) {
       .Input("x")
       .Input("index", kIntegers)
       .Attr("level", AttrKind::kInt)
-      .MixesSamples([](const Op& op) { return op.Int("level") == 0; })
+      .MixesSamples(OfWholeBatch)
+      .SkipsSampleCheck(OfWholeBatch)
       .Infer(Infer<kGroups>)
       .Gradient([inverse](const GradContext& g) {
         g.Add(0, [&] { return Grad(g).Apply(inverse, {In(g, 1)}, g.op().attrs); });
