@@ -12,6 +12,10 @@ pytest.register_assert_rewrite("tests.support.harness")
 from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
 
 
+def pytest_configure():
+    lr._core.verify_passes(True)
+
+
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
 

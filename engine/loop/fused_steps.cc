@@ -9,7 +9,7 @@ namespace {
 class InterpretedSteps final : public FusedSteps {
  public:
   static std::unique_ptr<const FusedSteps> Fuse(std::span<const KernelSpec> step) {
-    if (step.size() != 1 || step[0].op.type() != "row_program") return nullptr;
+    if (step.size() != 1 || !step[0].op.Is("row_program")) return nullptr;
     return std::make_unique<InterpretedSteps>(RowProgramOf(step[0].op), step[0].settings.simd);
   }
 

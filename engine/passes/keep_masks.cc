@@ -5,22 +5,21 @@
 
 #include <map>
 
+#include "engine/passes/passes.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 #include "operators/expr.h"
 
 namespace lodrt {
 namespace {
 
-class KeepMasks final : public Rewriter {
+class MaskKeeper final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    const bool casts = op.type() == "cast";
-    if (!casts && op.type() != "reshape" && op.type() != "broadcast_to" && op.type() != "split")
-      return false;
+    const bool casts = op.Is("cast");
+    if (!casts && !op.Is("reshape") && !op.Is("broadcast_to") && !op.Is("split")) return false;
     const Var in = op.inputs[0];
     const Var out = op.outputs[0];
     if (!IsBool(in)) {
@@ -55,9 +54,8 @@ class KeepMasks final : public Rewriter {
   std::map<Var, Var> twins_;  // From old bools to new numbers.
 };
 
-const bool kRegistered = RegisterPass(PassId::kKeepMasksAsNumbers, [](Graph& graph, const Device&) {
-  graph = KeepMasks(graph).Run();
-});
-
 }  // namespace
+
+void KeepMasks(Graph& graph) { graph = MaskKeeper(graph).Run(); }
+
 }  // namespace lodrt

@@ -2,19 +2,19 @@
 // The gradient of every sum along an axis starts with such a copy.
 //   broadcast_to(g) * x  ->  g * x
 
+#include "engine/passes/passes.h"
 #include "framework/ir/rewriter.h"
-#include "framework/passes/pass.h"
 
 namespace lodrt {
 namespace {
 
-class SkipBroadcasts final : public Rewriter {
+class BroadcastSkipper final : public Rewriter {
  public:
   using Rewriter::Rewriter;
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (op.type() != "mul" && op.type() != "add" && op.type() != "sub") return false;
+    if (!op.Is("mul") && !op.Is("add") && !op.Is("sub")) return false;
     for (size_t i = 0; i < 2; ++i) {
       const Op* spread = ProducedBy(op.inputs[i], "broadcast_to");
       const Shape& shape = old().Type(op.outputs[0]).shape;
@@ -30,9 +30,8 @@ class SkipBroadcasts final : public Rewriter {
   }
 };
 
-const bool kRegistered = RegisterPass(PassId::kSkipBroadcasts, [](Graph& graph, const Device&) {
-  graph = SkipBroadcasts(graph).Run();
-});
-
 }  // namespace
+
+void SkipBroadcasts(Graph& graph) { graph = BroadcastSkipper(graph).Run(); }
+
 }  // namespace lodrt

@@ -1,5 +1,5 @@
 // Products around an embedding or a gather, which the CPU takes once for each distinct id among
-// their rows, and the pass that emits them.
+// their rows. passes/share_products_by_id.cc emits them.
 //
 // linear_by_id:        packed_linear of an x that is a function of the id. Its bits are the same.
 // outer_sum_by_id:     outer_sum(concat(parts), y). For the parts that are functions of the id, it
@@ -10,72 +10,16 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
 
-#include "engine/passes/product_rewriter.h"
 #include "framework/ir/op_registry.h"
+#include "framework/ir/product.h"
+#include "framework/runtime/kernel.h"
 #include "operators/primitives/fold_rows.h"
 #include "operators/primitives/ids.h"
 
 namespace lodrt {
 namespace {
-
-class ShareProductsById final : public ProductRewriter {
- public:
-  using ProductRewriter::ProductRewriter;
-
- private:
-  bool Visit(const Op& op, Builder& builder) override {
-    const bool linear = op.type() == "packed_linear";
-    if (!linear && op.type() != "outer_sum") return false;
-    const VarType& x = old().Type(op.inputs[0]);
-    if (x.dtype != DType::kFloat32 || x.shape.size() != 1 || !x.has_rows()) return false;
-    return linear ? ShareLinear(op, builder) : ShareOuterSum(op, builder);
-  }
-
-  Var KeyBeside(const Op& op, Var key, Builder& builder) const {
-    return IdsBeside(op, key, builder, [&](Var ids) {
-      return this->ids().IsPosition(key) ? builder.Emit("batch_positions", {ids}) : ids;
-    });
-  }
-
-  bool ShareLinear(const Op& op, Builder& builder) {
-    const Var out = op.outputs[0];
-    const bool keyed = ids().KeyOf(out) != kNoVar &&
-                       (op.inputs.size() == 2 || !old().Type(op.inputs[2]).has_rows());
-    if (!keyed && op.inputs.size() > 2) return false;
-    const Var rows = keyed ? KeyBeside(op, ids().KeyOf(out), builder)
-                           : IdsBeside(op, ids().SummedBy(out), builder);
-    if (rows == kNoVar) return false;
-    Vars inputs = Map(op.inputs);
-    inputs.insert(inputs.begin(), rows);
-    Bind(out, builder.Emit(keyed ? "linear_by_id" : "summed_linear_by_id", inputs, op.attrs));
-    return true;
-  }
-
-  bool ShareOuterSum(const Op& op, Builder& builder) {
-    const Vars parts = Parts(op.inputs[0]);
-    const auto keyed =
-        std::ranges::find_if(parts, [&](Var var) { return ids().KeyOf(var) != kNoVar; });
-    const auto has_rows = [&](Var var) { return old().Type(var).has_rows(); };
-    if (keyed == parts.end() || !std::ranges::all_of(parts, has_rows)) return false;
-    const Var key = ids().KeyOf(*keyed);
-    Vars inputs = {KeyBeside(op, key, builder), Map(op.inputs[1])};
-    if (inputs[0] == kNoVar) return false;
-    const auto has_key = [&](Var var) { return ids().KeyOf(var) == key; };
-    std::vector<int64_t> by_id;
-    for (const Vars& run : Runs(parts, has_key)) {
-      inputs.push_back(Concat(builder, Map(run)));
-      by_id.push_back(has_key(run[0]) ? 1 : 0);
-    }
-    Bind(op.outputs[0], builder.Emit("outer_sum_by_id", inputs, {{"by_id", by_id}}));
-    return true;
-  }
-};
-
-const bool kRegistered =
-    RegisterPass(PassId::kShareProductsById, [](Graph& graph, const Device& device) {
-      if (device.kind() == DeviceKind::kCpu) graph = ShareProductsById(graph).Run();
-    });
 
 // The distinct ids of some rows, numbered as they first occur. So no row's slot is above the row.
 class Distinct {
@@ -139,19 +83,11 @@ void ForPieces(const RowArgs& args, DType dtype, const auto& body) {
 
 View From(View view, int64_t row) { return {view.data + row * view.stride * 4, view.stride}; }
 
-// The ordinary kernel of an operator, on some of the variables of `spec`.
-class Product {
+// The kernel of a product that shares nothing, on some of the variables of `spec`.
+class UnsharedKernel {
  public:
-  Product(const KernelSpec& spec, std::string_view type, Vars inputs)
-      : op_{&FindOp(type),
-            std::move(inputs),
-            spec.op.outputs,
-            spec.op.attrs,
-            spec.op.origin,
-            {},
-            {},
-            Stage::kStep,
-            {}},
+  UnsharedKernel(const KernelSpec& spec, Vars inputs)
+      : op_(Unshared(spec.op, std::move(inputs))),
         compiled_({spec.program, op_, spec.device, spec.settings}) {}
 
   void Run(const RunContext& context, std::span<const View> in, View out, int64_t rows) const {
@@ -159,6 +95,18 @@ class Product {
   }
 
  private:
+  static Op Unshared(const Op& shared, Vars inputs) {
+    ProductKind kind = *shared.def->product;
+    kind.sharing = Product::Sharing::kNone;
+    Op op;
+    op.def = &FindProductOp(kind);
+    op.inputs = std::move(inputs);
+    op.outputs = shared.outputs;
+    op.attrs = shared.attrs;
+    op.origin = shared.origin;
+    return op;
+  }
+
   const Op op_;
   const CompiledOp compiled_;
 };
@@ -167,7 +115,7 @@ template <bool kSums>
 RowKernel MakeLinear(const KernelSpec& spec) {
   const Vars inputs(spec.op.inputs.begin() + 1, spec.op.inputs.end());
   return
-      [product = std::make_shared<const Product>(spec, "packed_linear", inputs),
+      [product = std::make_shared<const UnsharedKernel>(spec, inputs),
        add = RowFoldsFor(spec.settings.simd).add, dtype = spec.In(0).dtype](const RowArgs& args) {
         ForPieces(args, dtype, [&](Distinct& distinct, int64_t first, int64_t rows) {
           const View out = From(args.out[0], first);
@@ -188,9 +136,9 @@ RowKernel MakeLinear(const KernelSpec& spec) {
 }
 
 RowKernel MakeOuterSum(const KernelSpec& spec) {
-  auto products = std::make_shared<std::deque<Product>>();
+  auto products = std::make_shared<std::deque<UnsharedKernel>>();
   for (size_t i = 2; i < spec.op.inputs.size(); ++i)
-    products->emplace_back(spec, "outer_sum", Vars{spec.op.inputs[i], spec.op.inputs[1]});
+    products->emplace_back(spec, Vars{spec.op.inputs[i], spec.op.inputs[1]});
   return [products, &by_id = spec.op.Ints("by_id"), add = RowFoldsFor(spec.settings.simd).add,
           dtype = spec.In(0).dtype](const RowArgs& args) {
     ForPieces(args, dtype, [&](Distinct& distinct, int64_t first, int64_t rows) {
@@ -217,10 +165,10 @@ void InferOuterSum(InferContext& ctx) {
   ctx.Output(DType::kFloat32, {width, ctx.In(1).width()});
 }
 
-DefineOp DefineLinear(const char* type) {
+DefineOp DefineLinear(const char* type, Product::Sharing sharing) {
   return DefineOp(type)
       .Internal()
-      .RowWise()
+      .Product({Product::Form::kLinear, Product::Format::kPacked, sharing})
       .Input("ids", kIntegers)
       .Input("x")
       .Input("packed")
@@ -249,19 +197,22 @@ const auto kPositions = DefineOp("batch_positions")
                             })
                             .Kernel(NumberPositions);
 
-const auto kLinear = DefineLinear("linear_by_id").RowKernel(MakeLinear<false>);
-const auto kSummedLinear = DefineLinear("summed_linear_by_id").RowKernel(MakeLinear<true>);
+const auto kLinear =
+    DefineLinear("linear_by_id", Product::Sharing::kById).RowKernel(MakeLinear<false>);
+const auto kSummedLinear =
+    DefineLinear("summed_linear_by_id", Product::Sharing::kSummedById).RowKernel(MakeLinear<true>);
 
-const auto kOuterSum = DefineOp("outer_sum_by_id")
-                           .Internal()
-                           .RowSum()
-                           .Input("ids", kIntegers)
-                           .Input("y")
-                           .Input("parts", kRepeated)
-                           .Attr("by_id", AttrKind::kInts)
-                           .Infer(InferOuterSum)
-                           .RowCost([](const KernelSpec& spec) { return spec.Out().width(); })
-                           .RowKernel(MakeOuterSum);
+const auto kOuterSum =
+    DefineOp("outer_sum_by_id")
+        .Internal()
+        .Product({Product::Form::kOuterSum, Product::Format::kPlain, Product::Sharing::kById})
+        .Input("ids", kIntegers)
+        .Input("y")
+        .Input("parts", kRepeated)
+        .Attr("by_id", AttrKind::kInts)
+        .Infer(InferOuterSum)
+        .RowCost([](const KernelSpec& spec) { return spec.Out().width(); })
+        .RowKernel(MakeOuterSum);
 
 }  // namespace
 }  // namespace lodrt

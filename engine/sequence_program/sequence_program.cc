@@ -45,7 +45,7 @@ class SequencePlan {
                     "\"{}\" and \"{}\" have different LoDs, {}. Their rows pair up only if every "
                     "sequence has the same length in both.",
                     args.InputName(0), args.InputName(i), wanted.DescribeDifference(in.lod()));
-      place(sequence_.arguments[i], in);
+      if (sequence_.arguments[i] != kNoVar) place(sequence_.arguments[i], in);
     }
     for (size_t i = 0; i < args.op.outputs.size(); ++i) {
       const Var var = sequence_.graph.results[i];
@@ -55,7 +55,8 @@ class SequencePlan {
     const int64_t cost = row_cost_ * (1 + model.rows() / std::max<int64_t>(sequences, 1));
     args.context.ParallelFor(sequences, cost, [&](int64_t begin, int64_t end) {
       const auto offsets = std::span(model.lod()[level_]).subspan(begin, end - begin + 1);
-      RunSequences({args.context.device, 1, args.context.run_threads}, places, begin, offsets);
+      RunSequences({args.context.device, 1, args.context.run_threads, nullptr, args.context.isa},
+                   places, begin, offsets);
     });
   }
 
@@ -141,10 +142,7 @@ RowKernel MakeFold(const KernelSpec& spec) {
   };
 }
 
-const auto kProgram = DefineOp("sequence_program")
-                          .Parts([](const Op& op) { return SequenceProgramOf(op).sources; })
-                          .Internal()
-                          .PlannedKernel(MakeSequenceKernel);
+const auto kProgram = DefineOp("sequence_program").Internal().PlannedKernel(MakeSequenceKernel);
 
 const auto kFold = DefineOp("fold_rows")
                        .Internal()

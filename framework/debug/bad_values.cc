@@ -6,7 +6,7 @@
 #include <cmath>
 #include <optional>
 
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
 #include "framework/text.h"
 #include "platform/error.h"
@@ -59,7 +59,7 @@ std::optional<int64_t> FindBad(const LoDTensor& host, const auto& allowed) {
 
 // The special values that the program's author wrote into an operator, or into its blocks.
 unsigned AskedFor(const Op& op) {
-  unsigned asked = op.type() == "constant" ? kNan | kInf : 0;
+  unsigned asked = op.Is("constant") ? kNan | kInf : 0;
   for (const auto& [name, attr] : op.attrs) {
     if (const auto* number = std::get_if<double>(&attr)) asked |= Excuses(*number);
   }
@@ -194,16 +194,16 @@ void BadValue::Raise() const {
   Fail(ErrorKind::kValue, "check_nan_inf: {}{}{}{}", before_, place, iterations_, after_);
 }
 
-void CheckGivenValues(const Plan& plan, const Frame& frame) {
-  for (const InputSpec& input : plan.program().inputs)
-    CheckGiven(plan.device(), frame.Get(input.var), "the feed " + Quote(input.source) + " holds");
-  for (const StateSpec& state : plan.program().states)
-    CheckGiven(plan.device(), frame.Get(state.var), "the state " + Quote(state.name) + " holds");
+void CheckGivenValues(const Device& device, const Program& program, const Frame& frame) {
+  for (const InputSpec& input : program.inputs)
+    CheckGiven(device, frame.Get(input.var), "the feed " + Quote(input.source) + " holds");
+  for (const StateSpec& state : program.states)
+    CheckGiven(device, frame.Get(state.var), "the state " + Quote(state.name) + " holds");
 }
 
 void CheckMadeValues(const Device& device, const Program& program, const Op& op,
                      std::span<const Value> in, std::span<const Value> out) {
-  if (op.type() == "fp8_cast") CheckFp8Cast(device, program, op, in[0]);
+  if (op.Is("fp8_cast")) CheckFp8Cast(device, program, op, in[0]);
   std::optional<Allowance> allowance;  // Most operators never need it.
   const auto allowed = [&](int64_t row) {
     if (!allowance) allowance.emplace(device, op, in);
@@ -232,14 +232,14 @@ void CheckMadeValues(const Device& device, const Program& program, const Op& op,
   }
 }
 
-void RehearseUpdates(const Plan& plan, const Frame& frame) {
-  const Program& program = plan.program();
-  const Device& device = plan.device();
+void RehearseUpdates(const Device& device, const Program& program,
+                     std::span<const CompiledOp> updates, const std::set<Var>& updated_state,
+                     const Frame& frame) {
   Frame copies(program.vars.size());
-  for (const CompiledOp& update : plan.updates()) {
+  for (const CompiledOp& update : updates) {
     const Op& op = update.op();
     for (const Var var : op.inputs) {
-      if (plan.updated_state().contains(var)) {
+      if (updated_state.contains(var)) {
         copies.Set(var, device.Clone(frame.Tensor(var)));
       } else if (program.Type(var).kind != VarKind::kUpdate) {
         copies.Refer(var, frame.Get(var));
@@ -247,7 +247,7 @@ void RehearseUpdates(const Plan& plan, const Frame& frame) {
     }
     update.Run({device, 1, 1}, copies);
     for (const Var var : op.inputs) {
-      if (!plan.updated_state().contains(var)) continue;
+      if (!updated_state.contains(var)) continue;
       for (const LoDTensor& host : FloatsOf(device, copies.Get(var))) {
         const LoDTensor before = device.ToHost(frame.Tensor(var));
         for (int64_t i = 0; i < host.size(); ++i) {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <limits>
 
 #include "framework/files/capped_arena.h"
@@ -31,10 +33,31 @@ const std::string& Text(const std::string& text) {
   return text;
 }
 
+DType FromProto(proto::DType dtype) {
+  switch (dtype) {
+    case proto::FLOAT32:
+      return DType::kFloat32;
+    case proto::FLOAT64:
+      return DType::kFloat64;
+    case proto::INT32:
+      return DType::kInt32;
+    case proto::INT64:
+      return DType::kInt64;
+    case proto::BOOL:
+      break;
+  }
+  return DType::kBool;
+}
+
 template <typename Message>
 VarType ReadType(const Message& message, int depth) {
-  return {static_cast<DType>(message.dtype()),
-          Shape(message.shape().begin(), message.shape().end()), depth};
+  return {FromProto(message.dtype()), Shape(message.shape().begin(), message.shape().end()), depth};
+}
+
+// Files spell "none" as +0, and a coefficient of 0 as -0.
+std::optional<double> ReadDecay(double stored) {
+  if (stored != 0) return stored;
+  return std::signbit(stored) ? std::optional(0.0) : std::nullopt;
 }
 
 Initializer ReadInitializer(const proto::Initializer& in) {
@@ -104,7 +127,7 @@ class Reader {
                   Quote(in.name()), program_.Name(var));
     is_defined_[var] = true;
     vars_.push_back(var);
-    program_.vars[var].name = Text(Known(in).name());
+    root_.editor().Rename(var, Text(Known(in).name()));
     if (in.has_vocabulary()) root_.SetSymbols(var, FindVocabulary(in.vocabulary()));
   }
 
@@ -133,8 +156,8 @@ class Reader {
                                     .trainable = in.trainable(),
                                     .need_clip = in.need_clip(),
                                     .learning_rate = in.learning_rate(),
-                                    .l1_decay = in.l1_decay(),
-                                    .l2_decay = in.l2_decay()});
+                                    .l1_decay = ReadDecay(in.l1_decay()),
+                                    .l2_decay = ReadDecay(in.l2_decay())});
     Define(var, in.variable());
   }
 
@@ -174,12 +197,26 @@ class Reader {
     DefineAll(type, control.Finish(), in.outputs());
   }
 
+  // A file does not say whose gradient a loop is. It is that of the loop whose saved values it
+  // reads, and those come after the gradients among its step inputs.
+  const Loop* FindForward(const proto::Loop& gradient) const {
+    for (int i = gradient.step_inputs_size(); i-- > 0;) {
+      const Op* op = program_.vars[Find(gradient.step_inputs(i).outer())].producer;
+      if (op != nullptr && op->loop && op->loop->table == Find(gradient.table()) &&
+          op->loop->reverse != gradient.reverse())
+        return op->loop.get();
+    }
+    return nullptr;
+  }
+
   void ReadLoop(Builder& parent, const proto::Loop& in) {
     LoopBuilder step(parent, 0, in.reverse());
     step.UseTable(Find(in.table()));
     for (const auto& argument : in.step_inputs()) {
       Define(step.StepInput(Find(Known(argument).outer())), argument.inner());
     }
+    if (const Loop* forward = step.origin().is_gradient ? FindForward(in) : nullptr)
+      step.SetGradientOf(*forward);
     for (const auto& argument : in.static_inputs()) {
       Define(step.StaticInput(Find(Known(argument).outer())), argument.inner());
     }

@@ -27,17 +27,18 @@ Graph Rewriter::Run() {
 
 const Op* Rewriter::ProducedBy(Var var, std::string_view type) const {
   const Op* producer = old_.vars[var].producer;
-  return producer != nullptr && producer->type() == type ? producer : nullptr;
+  return producer != nullptr && producer->Is(type) ? producer : nullptr;
 }
 
 void Rewriter::KeepLabels(Program& program) const {
+  Editor editor(program);
   // Backwards, so that where two variables became one, the earlier one's name stays.
   for (auto var = static_cast<Var>(old_.vars.size()); var-- > 0;) {
     if (Map(var) == kNoVar) continue;
-    VarInfo& info = program.vars[Map(var)];
+    const VarInfo& info = program.vars[Map(var)];
     if (info.producer == nullptr && info.block == kRootBlock) continue;
-    info.name = old_.Name(var);
-    if (old_.vars[var].symbols) info.symbols = old_.vars[var].symbols;
+    editor.Rename(Map(var), old_.Name(var));
+    if (old_.vars[var].symbols) editor.SetSymbols(Map(var), old_.vars[var].symbols);
   }
 }
 

@@ -5,11 +5,13 @@
 #include <span>
 #include <vector>
 
+#include "framework/ir/kernel_types.h"
 #include "framework/ir/program.h"
 #include "framework/runtime/device.h"
 #include "framework/tensor/value.h"
 #include "platform/flags.h"
 #include "platform/thread_pool.h"
+#include "platform/vector_isa.h"
 
 namespace lodrt {
 
@@ -23,6 +25,7 @@ struct RunContext {
   int threads;                 // That this piece of work may use.
   int run_threads;             // That the whole run may use.
   Watcher* watcher = nullptr;  // Null unless the run is being debugged or profiled.
+  VectorIsa isa = VectorIsa::kBaseline;
 
   int ThreadsFor(int64_t count, int64_t cost_each) const {
     if (threads == 1) return 1;
@@ -34,7 +37,7 @@ struct RunContext {
 
   // The context of one of `parts` tasks that run side by side.
   RunContext Share(int parts) const {
-    return {device, (threads + parts - 1) / parts, run_threads, watcher};
+    return {device, (threads + parts - 1) / parts, run_threads, watcher, isa};
   }
 
   // Calls body(begin, end) on disjoint ranges that cover [0, count).
@@ -97,9 +100,6 @@ struct KernelArgs {
   const LoDTensor& Allocate(int64_t rows, LoD lod = {}, size_t i = 0) const;
 };
 
-using Kernel = std::function<void(const KernelArgs&)>;
-using KernelFactory = std::function<Kernel(const KernelSpec&)>;
-
 // Dense rows in device memory. A rowless tensor has stride 0, so it reads as the same row.
 struct View {
   std::byte* data;
@@ -123,9 +123,6 @@ struct RowArgs {
   std::span<const View> out;
   int64_t rows;
 };
-
-using RowKernel = std::function<void(const RowArgs&)>;
-using RowKernelFactory = std::function<RowKernel(const KernelSpec&)>;
 
 // Waits for the device, and throws if a kernel has met bad data since the run began.
 void RaiseDeviceFault(const Device& device);

@@ -15,6 +15,7 @@
 
 #include "engine/loop/fused_steps.h"
 #include "engine/row_program/cuda/row_source.h"
+#include "framework/ir/op_registry.h"
 #include "operators/primitives/cuda/jit.h"
 #include "operators/primitives/cuda/launchers.h"
 #include "operators/primitives/move.h"
@@ -67,7 +68,7 @@ struct ProductLayout {
 
 // A float32 product of one vector for each row, onto no sum.
 bool IsPlainProduct(const KernelSpec& spec) {
-  return spec.op.type() == "linear" && spec.op.inputs.size() == 2 &&
+  return spec.op.def->product == ProductKind{} && spec.op.inputs.size() == 2 &&
          spec.Out().dtype == DType::kFloat32 && spec.In(0).has_rows() &&
          spec.In(0).shape.size() == 1 && spec.In(0).width() > 0 && spec.Out().width() > 0;
 }
@@ -110,7 +111,7 @@ std::optional<Source> WriteSource(std::span<const KernelSpec> step, int64_t bloc
       source.shared_floats =
           std::max(source.shared_floats, layout.tile_rows * layout.floats_per_row);
     } else {
-      if (op.type() != "row_program" || !step[i].Out().has_rows()) return std::nullopt;
+      if (!op.Is("row_program") || !step[i].Out().has_rows()) return std::nullopt;
       const auto program = WriteRowSource(RowProgramOf(op), fmt::format("Program{}", i));
       if (!program) return std::nullopt;
       programs += program->text;

@@ -1,13 +1,12 @@
-#include "framework/runtime/plan.h"
+#include "engine/executor/plan.h"
 
 #include <glog/logging.h>
 
 #include <algorithm>
 #include <set>
 
+#include "engine/pipeline.h"
 #include "framework/ir/op_registry.h"
-#include "framework/ir/prune.h"
-#include "framework/passes/pass.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -27,7 +26,12 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
            const Settings& settings, const std::function<void(Graph&)>& rewrite)
     : device_(device),
       settings_(settings),
-      graph_(RunPasses(Prune(source, fetches, training), device, settings, rewrite)) {
+      graph_(RunPipeline(source, fetches,
+                         {.training = training,
+                          .optimize = settings.optimize,
+                          .device = device.kind(),
+                          .has_fp8_units = device.has_fp8_units(),
+                          .rewrite = rewrite})) {
   VLOG(1) << "Planned:\n" << program().ToString();
 
   std::set<Var> from_feeds;
@@ -64,6 +68,9 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
   for (const Op* op : derived) {
     std::ranges::copy_if(op->outputs, std::back_inserter(derived_vars_),
                          [&](Var var) { return read_later.contains(var); });
+    for (const Var var : op->inputs) {
+      if (program().vars[var].producer == nullptr) derived_from_.insert(var);
+    }
   }
   derived_ = {program(), derived, derived_vars_, device, settings_};
   main_ = {program(), main, kept, device, settings_};

@@ -1,4 +1,4 @@
-#include "framework/debug/op_names.h"
+#include "framework/ir/op_names.h"
 
 #include <fmt/format.h>
 
@@ -6,6 +6,7 @@
 
 #include "framework/ir/op_registry.h"
 #include "framework/text.h"
+#include "platform/flags.h"
 
 namespace lodrt {
 namespace {
@@ -30,7 +31,7 @@ std::string BuiltAt(const Origin& origin) {
 }
 
 std::string TypeWithParts(const Op& op) {
-  if (op.def->parts == nullptr) return op.type();
+  if (!op.fused) return op.type();
   return op.type() + "{" + ListParts(op, [](const Origin& part) { return part.type; }) + "}";
 }
 

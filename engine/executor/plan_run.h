@@ -2,11 +2,10 @@
 
 #include <memory>
 #include <mutex>
-#include <vector>
 
+#include "engine/executor/plan.h"
 #include "framework/debug/bad_values.h"
-#include "framework/debug/watcher.h"
-#include "framework/runtime/plan.h"
+#include "framework/debug/debug_watcher.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -16,10 +15,8 @@ class PlanRun {
  public:
   PlanRun(const Plan& plan, const Settings& settings);
 
+  const Plan& plan() const { return plan_; }
   const RunContext& context() const { return context_; }
-
-  // The values of the plan's derived_vars(), from a frame that holds the state that they read.
-  std::vector<Value> Derive(Frame& states) const;
 
   // Reports a run that has succeeded.
   void Finish() const;
@@ -27,7 +24,7 @@ class PlanRun {
  private:
   const Plan& plan_;
   const std::unique_lock<std::mutex> device_lock_;
-  const std::unique_ptr<Watcher> watcher_;
+  const std::unique_ptr<DebugWatcher> watcher_;
   const RunContext context_;
 };
 
