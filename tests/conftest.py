@@ -12,10 +12,6 @@ pytest.register_assert_rewrite("tests.support.harness")
 from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
 
 
-def pytest_configure():
-    lr._core.verify_passes(True)
-
-
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
 
@@ -29,6 +25,12 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "every_target" in metafunc.fixturenames:
         metafunc.parametrize("every_target", SIMD_TARGETS, indirect=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_passes():
+    """Every plan that a test makes is verified after each pass."""
+    lr._core.verify_passes(True)
 
 
 @pytest.fixture

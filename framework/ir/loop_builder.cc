@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "framework/ir/limits.h"
-#include "framework/ir/op_registry.h"
+#include "framework/tensor/rank_table.h"
 #include "platform/error.h"
 
 namespace lodrt {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "framework/ir/op_registry.h"
+#include "framework/runtime/kernel.h"
 
 // What all operators that only move rows share. Such an operator says, on the host, where each
 // piece of its result comes from. The moves on either device, and the gradient, follow from that.
