@@ -1,5 +1,4 @@
 #include <cmath>
-
 #include <limits>
 
 #include "framework/files/capped_arena.h"

@@ -20,6 +20,10 @@ def cell(x, state):
     return y, (y, h)
 
 
+def plan_of(loss):
+    return loss.model.executor.explain(loss.model.program, loss.gradients, form="program")
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
@@ -34,5 +38,18 @@ def test_the_gradients_are_the_plain_ones(rng, lengths, reverse, threads):
     with using(PLAIN):
         want = loss.run(loss.gradients)
     with using({"num_threads": threads}):
+        assert "reads the tapes" in plan_of(loss)
         for got, one in zip(loss.run(loss.gradients), want, strict=True):
             assert_same(got, one, 1e-4, floor=sum(lengths) ** 0.5)
+
+
+def test_a_test_can_turn_the_tapes_off(rng):
+    def layer(x):
+        return lr.nn.RNN(cell)(x, (np.zeros(24), np.zeros(24)))[0]
+
+    loss = Loss(Model("cpu", layer, draw_rows(rng, [[3, 2]], (24,), "float32")))
+    lr._core.disable_passes(["tape"])
+    try:
+        assert "tape" not in plan_of(loss)
+    finally:
+        lr._core.disable_passes([])

@@ -3,10 +3,12 @@
 #include "engine/executor/plan.h"
 
 #include "engine/executor/executor.h"
+#include "engine/executor/plan_run.h"
 #include "framework/autodiff/autodiff.h"
 #include "framework/ir/loop_builder.h"
 #include "framework/ir/op_registry.h"
 #include "operators/expr.h"
+#include "platform/cpu_features.h"
 #include "tests/expect_error.h"
 
 namespace lodrt {
@@ -146,6 +148,18 @@ TEST(Plan, IsMadeOnceAndNeedsOnlyTheFeedsOfItsFetches) {
   const auto plan = executor.Prepare(cell.program, {cell.final});
   EXPECT_EQ(executor.Prepare(cell.program, {cell.final}), plan);
   EXPECT_THAT(plan->inputs(), ElementsAre(::testing::Field(&InputSpec::name, "x")));
+}
+
+TEST(Plan, RunsPortableKernelsOnTheInstructionsOfItsSimdTarget) {
+  const Cell cell(Style::kJoined);
+  for (const SimdTarget& target : SimdTargets()) {
+    Settings settings = CurrentSettings();
+    settings.simd = target.id;
+    const Plan plan(*cell.program, {cell.final}, false, Cpu(), settings);
+    const VectorIsa isa = PlanRun(plan, CurrentSettings()).context().Share(2).isa;
+    EXPECT_EQ(isa == VectorIsa::kAvx512, target.name == "avx512") << target.name;
+    EXPECT_EQ(isa == VectorIsa::kAvx2, target.name == "avx2") << target.name;
+  }
 }
 
 TEST(Registry, EveryOperatorCanRun) {
