@@ -40,6 +40,7 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   }
 
   AddTapes();
+  for (const size_t i : loop.schedule.unread_finals) memories[i].final_is_read = false;
   if (!loop.schedule.unread_finals.empty()) MarkDeadAtLastStep();
 
   if (spec.settings.optimize && !needs_frame && std::ranges::none_of(memories, &Memory::eager)) {
@@ -62,8 +63,7 @@ void LoopPlan::AddTapes() {
 void LoopPlan::MarkDeadAtLastStep() {
   std::set<Var> for_all_rows;
   for (size_t i = 0; i < loop.memories.size(); ++i) {
-    if (std::ranges::count(loop.schedule.unread_finals, i) == 0)
-      for_all_rows.insert(loop.memories[i].update);
+    if (memories[i].final_is_read) for_all_rows.insert(loop.memories[i].update);
   }
   for (const auto& output : loop.stacked) for_all_rows.insert(output.inner);
   for (const auto& sum : loop.sums) for_all_rows.insert(sum.inner);

@@ -48,6 +48,7 @@ struct LoopPlan {
     int carry;    // Holds it between chunks, and once its sequence has ended.
     int history;  // Its value at every row of the chunk, or kNoSlot if nothing reads that.
     bool eager;   // Whether the history is another memory's update, so the next step reads it.
+    bool final_is_read = true;
   };
   struct Sum {
     int term;

@@ -89,12 +89,14 @@ class Worker {
 
   void StartGroup(const DeviceIndex& group) {
     const int64_t count = group.size();
+    MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.memories.size(); ++i) {
       const LoDTensor& initial = outer_.Tensor(loop_.memories[i].initial);
       const int64_t bytes = initial.row_bytes();
-      MoveRows(context_, At(plan_.memories[i].carry), {bytes}, initial.data(),
-               {initial.has_rows() ? bytes : 0, group.data()}, count, bytes);
+      moves.Move(At(plan_.memories[i].carry), {bytes}, initial.data(),
+                 {initial.has_rows() ? bytes : 0, group.data()}, count, bytes);
     }
+    moves.Finish();
     for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
       if (plan_.static_inputs[i] != kNoSlot) continue;
       const auto& [outer, inner] = loop_.static_inputs[i];
@@ -114,21 +116,24 @@ class Worker {
   }
 
   void FinishGroup(const DeviceIndex& group) {
-    for (size_t i = 0; i < loop_.memories.size(); ++i)
-      Store(loop_.memories[i].final, plan_.memories[i].carry, group);
-    for (size_t i = 0; i < loop_.sums.size(); ++i) {
-      if (loop_.sums[i].like != kNoVar) Store(loop_.sums[i].outer, plan_.sums[i].total, group);
+    MoveBatch moves(context_);
+    for (size_t i = 0; i < loop_.memories.size(); ++i) {
+      if (plan_.memories[i].final_is_read)
+        Store(moves, loop_.memories[i].final, plan_.memories[i].carry, group);
     }
+    for (size_t i = 0; i < loop_.sums.size(); ++i) {
+      if (loop_.sums[i].like != kNoVar)
+        Store(moves, loop_.sums[i].outer, plan_.sums[i].total, group);
+    }
+    moves.Finish();
   }
 
-  void Load(int slot, Var outer, const DeviceIndex& rows) const {
-    if (slot != kNoSlot)
-      Gather(context_, At(slot), outer_.Tensor(outer).data(), rows, RowBytes(slot));
+  void Load(MoveBatch& moves, int slot, Var outer, const DeviceIndex& rows) const {
+    if (slot != kNoSlot) moves.Gather(At(slot), outer_.Tensor(outer).data(), rows, RowBytes(slot));
   }
 
-  void Store(Var outer, int slot, const DeviceIndex& rows) const {
-    if (slot != kNoSlot)
-      Scatter(context_, outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
+  void Store(MoveBatch& moves, Var outer, int slot, const DeviceIndex& rows) const {
+    if (slot != kNoSlot) moves.Scatter(outer_.Tensor(outer).data(), At(slot), rows, RowBytes(slot));
   }
 
   // Where the chunk has the rows of `outer` if they need no reordering, and otherwise null.
@@ -162,16 +167,17 @@ class Worker {
     const auto in_place = [&](Var outer, int slot) {
       return slot == kNoSlot || At(slot) == InOrder(outer, slot, rows_before);
     };
+    MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
       const Var outer = loop_.step_inputs[i].outer;
-      if (!in_place(outer, plan_.step_inputs[i])) Load(plan_.step_inputs[i], outer, entries);
+      if (!in_place(outer, plan_.step_inputs[i])) Load(moves, plan_.step_inputs[i], outer, entries);
     }
-    if (!loop_.static_inputs.empty()) {
-      const DeviceIndex sequences(device_, schedule_.sequences());
-      for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
-        Load(plan_.static_inputs[i], loop_.static_inputs[i].outer, sequences);
-      }
+    std::optional<DeviceIndex> sequences;
+    for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
+      if (!sequences) sequences.emplace(device_, schedule_.sequences());
+      Load(moves, plan_.static_inputs[i], loop_.static_inputs[i].outer, *sequences);
     }
+    moves.Finish();
     for (const auto& call : plan_.calls(Stage::kBefore)) RunCall(call, 0, entries.size());
     if (plan_.retraces) {
       RetraceSteps();
@@ -182,8 +188,9 @@ class Worker {
     for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
     for (size_t i = 0; i < loop_.stacked.size(); ++i) {
       const Var outer = loop_.stacked[i].outer;
-      if (!in_place(outer, plan_.stacked[i])) Store(outer, plan_.stacked[i], entries);
+      if (!in_place(outer, plan_.stacked[i])) Store(moves, outer, plan_.stacked[i], entries);
     }
+    moves.Finish();
     for (const auto& sum : plan_.sums) {
       if (sum.term != sum.total) AddSteps(sum);
     }
@@ -265,18 +272,25 @@ class Worker {
 
   // Fills the histories that later work reads, and then moves each last update to the carry.
   void CarryMemories() const {
-    const DeviceIndex last_rows(device_, schedule_.last_rows());
+    MoveBatch moves(context_);
+    const int64_t sequences = schedule_.batch_sizes().front();
     std::optional<DeviceIndex> previous_rows;
     for (const auto& memory : plan_.memories) {
+      if (memory.history == kNoSlot || memory.eager) continue;
+      if (!previous_rows) previous_rows.emplace(device_, schedule_.previous_rows());
       const int64_t bytes = RowBytes(memory.value);
-      if (memory.history != kNoSlot && !memory.eager) {
-        if (!previous_rows) previous_rows.emplace(device_, schedule_.previous_rows());
-        device_.Copy(At(memory.history), At(memory.carry), last_rows.size() * bytes);
-        Gather(context_, At(memory.history, last_rows.size()), At(memory.update), *previous_rows,
-               bytes);
-      }
-      Gather(context_, At(memory.carry), At(memory.update), last_rows, bytes);
+      moves.Move(At(memory.history), {bytes}, At(memory.carry), {bytes}, sequences, bytes);
+      moves.Gather(At(memory.history, sequences), At(memory.update), *previous_rows, bytes);
     }
+    moves.Finish();
+
+    std::optional<DeviceIndex> last_rows;
+    for (const auto& memory : plan_.memories) {
+      if (!memory.final_is_read && schedule_.continuing() == 0) continue;
+      if (!last_rows) last_rows.emplace(device_, schedule_.last_rows());
+      moves.Gather(At(memory.carry), At(memory.update), *last_rows, RowBytes(memory.value));
+    }
+    moves.Finish();
   }
 
   void AddSteps(const LoopPlan::Sum& sum) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "framework/runtime/kernel.h"
 #include "operators/primitives/move_kernels.h"
@@ -37,6 +39,29 @@ inline void Scatter(const RunContext& context, std::byte* out, const std::byte* 
                     const DeviceIndex& index, int64_t row_bytes) {
   MoveRows(context, out, {row_bytes, index.data()}, in, {row_bytes}, index.size(), row_bytes);
 }
+
+// Moves of which none writes what another touches. All have happened, or are queued, once Finish
+// returns. A launch takes longer than most moves do, so a GPU gets them in one.
+class MoveBatch {
+ public:
+  explicit MoveBatch(const RunContext& context) : context_(context) {}
+
+  // As the functions above, except that an index must live until Finish.
+  void Move(std::byte* out, kernels::RowMap out_rows, const std::byte* in, kernels::RowMap in_rows,
+            int64_t items, int64_t bytes);
+  void Gather(std::byte* out, const std::byte* in, const DeviceIndex& index, int64_t row_bytes) {
+    Move(out, {row_bytes}, in, {row_bytes, index.data()}, index.size(), row_bytes);
+  }
+  void Scatter(std::byte* out, const std::byte* in, const DeviceIndex& index, int64_t row_bytes) {
+    Move(out, {row_bytes, index.data()}, in, {row_bytes}, index.size(), row_bytes);
+  }
+
+  void Finish();
+
+ private:
+  const RunContext& context_;
+  std::vector<std::pair<kernels::MoveRows<uint32_t>, int64_t>> waiting_;  // Each with its items.
+};
 
 // out[i] += in[i], for a float dtype.
 void Accumulate(const RunContext& context, std::byte* out, const std::byte* in, DType dtype,

@@ -51,4 +51,20 @@ struct MoveRows {
 LODRT_KERNEL(MoveRows<uint8_t>);
 LODRT_KERNEL(MoveRows<uint32_t>);
 
+// Several moves as one kernel, whose items are those of the first, then of the second, and so on.
+struct MoveRowsTogether {
+  static constexpr int kMaxMoves = 12;
+
+  MoveRows<uint32_t> moves[kMaxMoves];
+  int64_t items[kMaxMoves];
+
+  template <typename Lanes>
+  LODRT_PORTABLE void operator()(int64_t item, const Lanes& lanes) const {
+    int move = 0;
+    for (; item >= items[move]; ++move) item -= items[move];
+    moves[move](item, lanes);
+  }
+};
+LODRT_KERNEL(MoveRowsTogether);
+
 }  // namespace lodrt::kernels

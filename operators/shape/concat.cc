@@ -57,15 +57,17 @@ RowKernel MakeKernel(const KernelSpec& spec) {
   return [parts, outer = view.outer,
           joined_rows = kernels::RowMap{view.size * unit}](const RowArgs& args) {
     std::byte* joined = (kJoins ? args.out : args.in)[0].data;
+    MoveBatch moves(args.context);
     for (size_t i = 0; i < parts.size(); joined += parts[i++].stride) {
       if (kJoins) {
-        MoveRows(args.context, joined, joined_rows, args.in[i].data, parts[i], args.rows * outer,
-                 parts[i].stride);
+        moves.Move(joined, joined_rows, args.in[i].data, parts[i], args.rows * outer,
+                   parts[i].stride);
       } else {
-        MoveRows(args.context, args.out[i].data, parts[i], joined, joined_rows, args.rows * outer,
-                 parts[i].stride);
+        moves.Move(args.out[i].data, parts[i], joined, joined_rows, args.rows * outer,
+                   parts[i].stride);
       }
     }
+    moves.Finish();
   };
 }
 

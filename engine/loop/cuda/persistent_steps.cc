@@ -15,7 +15,7 @@
 
 #include "engine/loop/fused_steps.h"
 #include "engine/row_program/cuda/row_source.h"
-#include "framework/ir/op_registry.h"
+#include "framework/ir/product.h"
 #include "operators/primitives/cuda/jit.h"
 #include "operators/primitives/cuda/launchers.h"
 #include "operators/primitives/move.h"
@@ -46,7 +46,7 @@ struct ProductLayout {
 
   ProductLayout(const KernelSpec& spec, int64_t blocks)
       : shape(spec.In(0), spec.Out()),
-        transposed(spec.op.Int("transpose") != 0),
+        transposed(AsProduct(spec.program, spec.op)->transposed),
         columns(RoundUp(Parts(shape.n, blocks), 4)),
         slices(std::clamp<int64_t>(4 * kBlockSize / columns, 1, Parts(shape.k, 4))),
         quads(Parts(shape.k, 4 * slices)),
@@ -68,8 +68,9 @@ struct ProductLayout {
 
 // A float32 product of one vector for each row, onto no sum.
 bool IsPlainProduct(const KernelSpec& spec) {
-  return spec.op.def->product == ProductKind{} && spec.op.inputs.size() == 2 &&
-         spec.Out().dtype == DType::kFloat32 && spec.In(0).has_rows() &&
+  const std::optional<Product> product = AsProduct(spec.program, spec.op);
+  return product && product->IsPlain(Product::Form::kLinear) && !product->has_addend() &&
+         product->dtype == DType::kFloat32 && spec.In(0).has_rows() &&
          spec.In(0).shape.size() == 1 && spec.In(0).width() > 0 && spec.Out().width() > 0;
 }
 
