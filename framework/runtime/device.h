@@ -41,6 +41,9 @@ class Device {
   virtual LoopLimits loop_limits() const = 0;
   virtual MemoryPool& pool() const = 0;
 
+  // Gives back all the memory that it keeps for later runs.
+  virtual void EmptyCache() const { pool().Trim(); }
+
   // Whether it multiplies FP8 numbers as they are. Other devices round, and multiply in float32.
   virtual bool has_fp8_units() const { return false; }
 

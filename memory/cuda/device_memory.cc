@@ -91,6 +91,11 @@ MemoryPool& DevicePool() {
   return *pool;
 }
 
+void EmptyCaches() {
+  DevicePool().Trim();
+  PinnedPool().Trim();
+}
+
 void CopyToDevice(std::byte* out, std::span<const std::byte> in) {
   const Context context;
   Staging& staging = GetStaging();

@@ -17,6 +17,7 @@ class CudaDevice final : public Device {
   LoopLimits loop_limits() const override { return {.sequences = 8192, .chunk_rows = 16384}; }
 
   MemoryPool& pool() const override { return DevicePool(); }
+  void EmptyCache() const override { EmptyCaches(); }
   bool has_fp8_units() const override { return Context().ComputeCapability() >= 89; }
 
   Buffer Upload(std::span<const std::byte> bytes) const override {

@@ -115,6 +115,7 @@ from lodrt._operators.structured.crf import crf_decode, crf_loss
 from lodrt._operators.structured.ctc import ctc_greedy_decode, ctc_loss
 from lodrt._operators.structured.edit_distance import edit_distance
 from lodrt._runtime.executor import Executor
+from lodrt._runtime.memory import empty_cache
 from lodrt._runtime.model import Model, load, save
 from lodrt._runtime.profiler import Profiler
 from lodrt._training.checkpoints import load_checkpoint, read_weights, save_checkpoint
@@ -161,6 +162,7 @@ __all__ = [
     "edit_distance",
     "elu",
     "embedding",
+    "empty_cache",
     "exp",
     "fit",
     "floor",

@@ -143,6 +143,9 @@ nb::list DescribeOutputs(const Model& self) {
 }  // namespace
 
 void BindExecutors(nb::module_& module) {
+  module.def("empty_cache", [](const std::string& device) {
+    WithoutGil([&] { FindDevice(device).EmptyCache(); });
+  });
   nb::class_<Executor>(module, "Executor")
       .def(nb::init<std::string_view, int64_t>())
       .def("run", Run, "program"_a, "feed"_a, "fetches"_a, "training"_a.none())

@@ -93,6 +93,36 @@ def test_the_executor_works_after_running_out_of_memory(flags):
     assert run(1).values.sum() == 2**20
 
 
+def test_emptying_the_cache_frees_all_but_weights_and_results(counters, rng):
+    program, scores, _, _ = tagger()
+    executor, feed = lr.Executor("cuda"), batch(rng, [3, 2])
+    (before,) = executor.run(program, feed, [scores])
+    allocations = counters.allocations
+    executor.run(program, feed, [scores])
+    assert counters.allocations == allocations
+    lr.empty_cache("cuda")
+    assert executor.run(program, feed, [scores])[0].tolist() == before.tolist()
+    assert counters.allocations > allocations
+
+
+def test_large_results_outlive_later_runs_and_a_fork():
+    """They lie in pinned memory, which a child process does not inherit as it does any other."""
+    script = """
+import os, numpy as np, lodrt as lr
+with lr.Program() as program:
+    y = lr.data("x", [100_000]) * 2
+exe = lr.Executor("cuda")
+results = [exe.run(program, {"x": np.full((3, 100_000), i, "float32")}, y)[0] for i in range(3)]
+if os.fork() == 0:
+    intact = (results[1] == 2).all()
+    results[1][:] = 9
+    os._exit(0 if intact else 1)
+assert os.wait()[1] == 0
+assert [set(result.flat) for result in results] == [{0}, {2}, {4}]
+"""
+    subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True)
+
+
 def test_products_are_true_float32_unless_tf32_is_allowed(rng, flags):
     a, w = rng.standard_normal((2, 128, 128)).astype("float32")
     with lr.Program() as program:

@@ -44,3 +44,15 @@ def test_the_example_learns_and_the_runner_agrees(tmp_path):
     said = subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True, timeout=600)
     assert "lodrt-run gives the same answers: True" in said
     assert float(said.partition("accuracy ")[2].partition("%")[0]) > 95
+
+
+def test_on_a_gpu_results_are_in_pytorchs_memory(device):
+    """Only there does `record_stream` keep a result that another stream still reads."""
+    if device != "cuda":
+        pytest.skip("runs with --device=cuda")
+    layer, x = lodrt.torch.GRU(4, 256), torch.ones(64, 16, 4)
+    with torch.no_grad():
+        layer(x)
+        before = torch.cuda.memory_allocated()
+        output, _ = layer(x)
+    assert torch.cuda.memory_allocated() - before >= output.nbytes

@@ -38,7 +38,7 @@ class Call:
     ) -> tuple[list[Tensor], _core.Paused]:
         lent = list(map(_lend, tensors))
         outputs, self.forms, paused = function.forward(lent, self.layouts, _host(self.device))
-        return list(map(from_dlpack, outputs)), paused
+        return list(map(_take, outputs)), paused
 
 
 class _Ticket(np.ndarray[Any, Any]):
@@ -86,7 +86,7 @@ class Node(torch.autograd.Function):
         else:
             paused = call.forward(function, tensors)[1]
         capsules = function.backward(paused, list(map(_lend, given.values())), _host(call.device))
-        found = [None if capsule is None else from_dlpack(capsule) for capsule in capsules]
+        found = [None if capsule is None else _take(capsule) for capsule in capsules]
         if torch.is_grad_enabled():
             return None, *_LastDerivative.apply(found, *tensors, *given.values())
         return None, *found
@@ -114,6 +114,16 @@ def _lend(tensor: Tensor) -> object:
         tensor = tensor.to_dense()
         tensor = tensor.resolve_neg() if tensor.data_ptr() else torch.zeros_like(tensor)
     return to_dlpack(tensor.contiguous())
+
+
+def _take(capsule: object) -> Tensor:
+    """On a GPU a result moves to PyTorch's memory, as `record_stream` protects no other."""
+    ours = from_dlpack(capsule)
+    if not ours.is_cuda:
+        return ours
+    theirs = ours.clone()
+    torch.cuda.current_stream(ours.device).synchronize()  # Any thread may reuse ours from here on.
+    return theirs
 
 
 def _host(device: torch.device) -> _core.Host:
