@@ -40,17 +40,19 @@ pytest=("$python" -m pytest --quiet --tb=short -p no:cacheprovider --device=cuda
 
 stage_suites() {
   nvidia-smi
-  "${pytest[@]}" -p xdist.plugin --numprocesses=4 --maxfail=50 tests/operators tests/engine \
-    tests/cuda tests/torch \
+  "${pytest[@]}" -p xdist.plugin --numprocesses=auto --maxprocesses=12 --dist=worksteal \
+    --maxfail=50 tests/operators tests/engine tests/cuda tests/torch \
     --deselect tests/torch/test_process.py::test_the_example_learns_and_the_runner_agrees
 }
 
 # sanitize TOOL TESTS... runs each argument's tests in a process of their own, all at once. The
-# sanitizer's cost is by the launch, so the tests with the most launches are left out.
+# sanitizer's cost is by the launch, so the tests with the most launches are left out. So is the
+# one that runs out of memory on purpose, since the sanitizer counts a refused call as an error.
 sanitize() {
+  local many_launches='test_gradients or no_length_is_baked or sum_and_mean or uses_the_same_mask'
   printf 'tests/%s\n' "${@:2}" | xargs --max-args=1 --max-procs=0 \
     compute-sanitizer --tool="$1" --error-exitcode=1 --print-limit=20 "${pytest[@]}" --maxfail=5 \
-    -k 'not (test_gradients or no_length_is_baked or sum_and_mean or uses_the_same_mask or nccl)'
+    -k "not ($many_launches or nccl or out_of_memory)"
 }
 
 stage_memcheck() {
@@ -61,6 +63,8 @@ stage_memcheck() {
 
 stage_racecheck() {
   sanitize racecheck cuda/test_device.py::test_training_follows_the_cpu \
+    cuda/test_compiled.py::test_a_row_program_gives_the_cpus_values \
+    'cuda/test_compiled.py::test_a_loop_and_its_gradient_are_one_kernel_each[reductions]' \
     operators/structured/test_ctc.py::test_extreme_scores \
     operators/shape/test_rows.py::test_reductions_read_no_lane_past_the_row \
     operators/sequence/test_segments.py::test_init_enters_once_among_skewed_lengths \

@@ -2,6 +2,7 @@
 
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -101,6 +102,21 @@ std::array<float, 256> Values(cudaDataType type) {
   return values;
 }
 
+// Hopper's units add 32 products at a time, and first cut each off 13 bits below the leading bit of
+// the largest.
+constexpr int64_t kBlockTerms = 32;
+constexpr int kFractionBits = 13;
+
+float AddBlock(const std::array<float, kBlockTerms>& terms) {
+  float largest = 0;
+  for (const float term : terms) largest = std::max(largest, std::abs(term));
+  const bool cuts = largest > 0 && std::isfinite(largest);
+  const float unit = cuts ? std::ldexp(1.0F, std::ilogb(largest) - kFractionBits) : 1;
+  float sum = 0;
+  for (const float term : terms) sum += std::trunc(term / unit) * unit;
+  return sum;
+}
+
 }  // namespace
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasComputeType_t compute,
@@ -196,8 +212,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
     for (int64_t column = 0; column < out.columns; ++column) {
       for (int64_t row = 0; row < out.rows; ++row) {
         float sum = 0;
-        for (int64_t i = 0; i < left.rows; ++i)
-          sum += a_values[a[row * left.leading + i]] * b_values[b[column * right.leading + i]];
+        for (int64_t first = 0; first < left.rows; first += kBlockTerms) {
+          std::array<float, kBlockTerms> terms{};
+          for (int64_t i = first; i < std::min(left.rows, first + kBlockTerms); ++i) {
+            terms[i - first] =
+                a_values[a[row * left.leading + i]] * b_values[b[column * right.leading + i]];
+          }
+          sum += AddBlock(terms);
+        }
         const int64_t at = row + column * out.leading;
         d[at] = beta == 0 ? factor * sum : factor * sum + beta * c[at];
       }
