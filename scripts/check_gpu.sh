@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds lodrt with no network, and checks it on this machine's GPU. See docs/gpu-check.md.
+# Builds lodrt with no network, and checks it on this machine's GPU. See docs/contributing.md.
 # shellcheck disable=SC2317  # The stages are called by name.
 set -euo pipefail
 
