@@ -172,11 +172,11 @@ auto Function::Call(const Host& host, const Work& work) const {
 DerivedCache::Values Function::Derive(const PlanRun& run, Frame& frame) {
   const bool keeps = !expects_update_.exchange(false) && plan_.device().kind() == DeviceKind::kCpu;
   const auto snapshot = snapshots_.Match(frame, plan_.derived_from(), keeps);
-  const auto find_state = [&](Var var) -> const Value& {
-    return snapshot ? snapshot->copies.at(var) : frame.Get(var);
+  const auto find_state = [&](Var var) -> DerivedCache::State {
+    if (!snapshot) return {frame.Get(var), std::nullopt};
+    return {snapshot->copies.at(var), snapshot->version};
   };
-  return derived_.Provide(run, snapshot ? std::optional(snapshot->version) : std::nullopt,
-                          find_state, frame);
+  return derived_.Provide(lease_, run, find_state, frame);
 }
 
 Function::Results Function::Forward(const std::vector<Tensor>& arguments, const Host& host) {

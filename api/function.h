@@ -96,6 +96,7 @@ class Function {
 
   WeightSnapshots snapshots_;
   DerivedCache derived_;
+  const DerivedCache::Lease lease_ = derived_.Admit(plan_);
   std::atomic<bool> expects_update_ = false;
 };
 

@@ -64,11 +64,9 @@ void Executor::Bind(BoundPlan& bound) {
   if (bound.is_bound_) return;
   const std::vector<StateSpec>& specs = bound.plan().program().states;
   state_.Declare(bound.declared_);
-  bound.states_ = state_.Bind(specs);
-  for (size_t i = 0; i < specs.size(); ++i) {
-    if (bound.plan().updated_state().contains(specs[i].var))
-      bound.updated_.push_back(bound.states_[i]);
-  }
+  const std::vector<StateStore::Entry*> entries = state_.Bind(specs);
+  for (size_t i = 0; i < specs.size(); ++i) bound.states_[specs[i].var] = entries[i];
+  bound.derived_ = derived_.Admit(bound.plan());
   bound.is_bound_ = true;
 }
 
@@ -94,17 +92,16 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   const RunContext& context = run.context();
   const bool checks = plan.settings().check_nan_inf;
   Frame frame(program.vars.size());
-  uint64_t version = 0;  // Each entry's only rises, so their sum changes whenever one does.
-  for (size_t i = 0; i < bound.states_.size(); ++i) {
-    frame.Refer(program.states[i].var, bound.states_[i]->value);
-    version += bound.states_[i]->version;
-  }
+  for (const auto& [var, entry] : bound.states_) frame.Refer(var, entry->value);
   for (size_t i = 0; i < feeds.size(); ++i) {
     frame.Set(program.inputs[i].var, device_.FromHost(std::move(feeds[i])));
   }
   if (checks) CheckGivenValues(device_, program, frame);
-  const DerivedCache::Values derived = bound.derived_.Provide(
-      run, version, [&](Var var) -> const Value& { return frame.Get(var); }, frame);
+  const auto find_state = [&](Var var) {
+    const StateStore::Entry& entry = *bound.states_.at(var);
+    return DerivedCache::State{entry.value, entry.version};
+  };
+  const DerivedCache::Values derived = derived_.Provide(bound.derived_, run, find_state, frame);
 
   std::vector<Value> results = plan.RunMain(context, frame);
   RaiseDeviceFault(device_);
@@ -127,7 +124,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   if (updates) {
     const Interruptible interruptible(false);  // Half an update would spoil the state.
     state_.CountUpdate();
-    for (StateStore::Entry* entry : bound.updated_) ++entry->version;
+    for (const Var var : plan.updated_state()) ++bound.states_.at(var)->version;
     plan.RunUpdates(context, frame);
   }
   run.Finish();

@@ -41,10 +41,8 @@ class BoundPlan {
   // The first run fills the next two.
   std::mutex bind_mutex_;
   bool is_bound_ = false;
-  std::vector<StateStore::Entry*> states_;
-  std::vector<StateStore::Entry*> updated_;
-
-  DerivedCache derived_;
+  std::map<Var, StateStore::Entry*> states_;
+  DerivedCache::Lease derived_;
 };
 
 // Runs programs on one device, and owns their parameters. Threads may share an executor: runs
@@ -82,6 +80,7 @@ class Executor {
 
   const Device& device_;
   StateStore state_;
+  DerivedCache derived_;
   std::mutex plans_mutex_;
   std::map<std::weak_ptr<const Program>, Plans, std::owner_less<>> plans_;
 };

@@ -76,10 +76,6 @@ Plan::Plan(const Program& source, const Vars& fetches, bool training, const Devi
   main_ = {program(), main, kept, device, settings_};
 }
 
-void Plan::RunDerived(const RunContext& context, Frame& frame) const {
-  derived_.Run(context, frame);
-}
-
 std::vector<Value> Plan::RunMain(const RunContext& context, Frame& frame) const {
   main_.Run(context, frame);
   std::vector<Value> results;

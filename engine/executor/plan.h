@@ -31,8 +31,7 @@ class Plan {
   const Vars& results() const { return graph_.results; }
 
   // Work on state alone, such as packing weights. The values of derived_vars() stay good until
-  // the state in derived_from() changes.
-  void RunDerived(const RunContext& context, Frame& frame) const;
+  // the state in derived_from() changes. A DerivedCache runs that work.
   const Vars& derived_vars() const { return derived_vars_; }
   const std::set<Var>& derived_from() const { return derived_from_; }
 

@@ -2,6 +2,8 @@
 
 #include "engine/row_program/row_program.h"
 
+#include <fmt/format.h>
+
 #include "engine/row_program/interpreter.h"
 #include "framework/ir/op_registry.h"
 
@@ -26,4 +28,18 @@ const auto kRowProgram =
         .RowKernelOn(DeviceKind::kCpu, MakeKernel);
 
 }  // namespace
+
+std::optional<std::string> RowProgram::Fingerprint() const {
+  std::string text;
+  for (const Instruction& step : instructions) {
+    text += fmt::format("{} {} {}", static_cast<int>(step.opcode), step.width, step.adds);
+    for (const Operand& operand : {step.out, step.a, step.b, step.c}) {
+      text += fmt::format(", {} {} {} {} {}", static_cast<int>(operand.space), operand.index,
+                          operand.offset, operand.stride, operand.repeats);
+    }
+    text += ';';
+  }
+  return text;
+}
+
 }  // namespace lodrt

@@ -13,6 +13,8 @@ namespace lodrt {
 // A run of row-wise float32 operators, as vector instructions. They are applied to a few rows at
 // a time, so what one writes is still in the first-level cache when the next reads it.
 struct RowProgram final : FusedBody {
+  std::optional<std::string> Fingerprint() const override;
+
   std::vector<Instruction> instructions;
   int num_inputs = 0;
   int64_t tile_rows = 1;

@@ -171,6 +171,9 @@ struct FusedBody {
   // The graph within it, if it has one. Passes and the verifier treat that as they do any other.
   virtual Graph* inner_graph() { return nullptr; }
 
+  // Text that is equal only for bodies that do the same, if it has one.
+  virtual std::optional<std::string> Fingerprint() const { return std::nullopt; }
+
   std::vector<Origin> parts;  // The type and the line of each of those operators.
 };
 

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "framework/runtime/watcher.h"
-#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -96,9 +95,10 @@ std::vector<OpList> CompiledBlock::Groups() const {
   return groups;
 }
 
-void CompiledBlock::Run(const RunContext& context, Frame& frame) const {
+void CompiledBlock::Run(const RunContext& context, Frame& frame,
+                        const std::vector<bool>* chosen) const {
   for (const Step& step : steps_) {
-    CheckInterrupt();
+    if (chosen != nullptr && !(*chosen)[&step - steps_.data()]) continue;
     const int count = static_cast<int>(step.ops.size());
     if (count == 1) {
       step.ops[0].Run(context, frame);

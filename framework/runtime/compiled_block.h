@@ -16,7 +16,10 @@ class CompiledBlock {
   CompiledBlock(const Program& program, const std::vector<const Op*>& ops, const Vars& kept,
                 const Device& device, const Settings& settings);
 
-  void Run(const RunContext& context, Frame& frame) const;
+  // `chosen` may say which of Groups() are to run. The frame must hold what they need of the
+  // others.
+  void Run(const RunContext& context, Frame& frame,
+           const std::vector<bool>* chosen = nullptr) const;
 
   // The operators in the order that they run. Those of one group run side by side.
   std::vector<std::vector<const Op*>> Groups() const;
