@@ -61,8 +61,10 @@ class RowFuser final : public Fuser {
       const bool lowers = CanLower(program(), *op) && (!rowless || device_ == DeviceKind::kCpu);
       if (!group.ops().empty() && Closes(group, *op, lowers && !rowless, domains)) Close(group);
       domains.Learn(*op);
+      if (group.ops().empty()) made_meanwhile_.clear();
       if (!lowers) {
         Keep(*op);
+        if (!in_step && !rowless) made_meanwhile_.insert(op->outputs.begin(), op->outputs.end());
       } else if (rowless) {
         FusionGroup alone(usage());
         alone.Add(*op);
@@ -80,6 +82,8 @@ class RowFuser final : public Fuser {
     const Op& first = *group.ops().front();
     const size_t operands = group.num_operands() + op.inputs.size() + op.outputs.size();
     if (could_join && operands > kMaxRowOperands) return true;
+    const auto waits = [&](Var var) { return made_meanwhile_.contains(var); };
+    if (could_join && std::ranges::count_if(group.inputs(), waits) >= kMaxWaiting) return true;
     return op.stage != first.stage || std::ranges::any_of(op.inputs, [&](Var var) {
              if (!could_join) return group.Makes(var);
              return program().Type(var).has_rows() && !domains.Same(var, first.outputs[0]);
@@ -94,7 +98,12 @@ class RowFuser final : public Fuser {
                               Lower(program(), group.ops(), group.inputs(), outputs, device_))};
   }
 
+  // A group runs last, so what is made for it meanwhile has to wait. Without a limit, a long sum
+  // would hold all its terms at once.
+  static constexpr int kMaxWaiting = 4;
+
   const DeviceKind device_;
+  std::set<Var> made_meanwhile_;
 };
 
 void FuseRows(Graph& graph, DeviceKind device) {

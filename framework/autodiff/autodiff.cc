@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "framework/autodiff/gradient_terms.h"
 #include "framework/autodiff/recomputer.h"
 #include "framework/ir/control_builder.h"
 #include "framework/ir/copier.h"
@@ -54,18 +55,11 @@ Origin GradientOrigin(const Op& op) {
 // memories, and its sums are the gradients of whatever the steps shared.
 class Backward {
  public:
-  // A gradient as its terms. They are added only when it is read, because the terms of a parameter
-  // must each leave a loop as a sum of their own, and those of a table stay sparse.
-  struct Terms {
-    Vars dense;
-    std::vector<std::pair<Var, Var>> sparse;  // Ids, and the rows to add at them.
-  };
-
   Backward(Builder& builder, const ActiveSet& active) : builder_(builder), active_(active) {}
 
   Builder& builder() const { return builder_; }
   bool IsActive(Var var) const { return active_.contains(var); }
-  Terms& TermsOf(Var var) { return terms_[var]; }
+  GradientTerms& TermsOf(Var var) { return terms_.try_emplace(var, builder_, var).first->second; }
 
   void Sweep(const Ops& ops) {
     // By index, since the root block grows meanwhile.
@@ -93,22 +87,7 @@ class Backward {
   // The whole gradient of `var`, or kNoVar if it has none.
   Var Gradient(Var var, bool allow_sparse = false) {
     const auto found = terms_.find(var);
-    if (found == terms_.end()) return kNoVar;
-    Terms& terms = found->second;
-    if (!terms.sparse.empty()) {
-      Vars operands;
-      for (const auto& [ids, rows] : terms.sparse) operands.insert(operands.end(), {ids, rows});
-      const Var sparse = builder_.Emit("sparse_rows", operands, {{"shape", Type(var).shape}});
-      if (allow_sparse && terms.dense.empty()) return sparse;
-      terms.dense.push_back(builder_.Emit("sparse_to_dense", {sparse}));
-      terms.sparse.clear();
-    }
-    Var total = terms.dense.front();
-    for (size_t i = 1; i < terms.dense.size(); ++i) {
-      total = builder_.Emit("add", {total, terms.dense[i]});
-    }
-    terms.dense = {total};
-    return total;
+    return found == terms_.end() ? kNoVar : found->second.Total(allow_sparse);
   }
 
   // Adds `term` to the gradient of `var`, summed over whatever `var` was broadcast along.
@@ -124,7 +103,7 @@ class Backward {
     if (Type(term).shape != type.shape)
       term = builder_.Emit("reshape", {term}, {{"shape", type.shape}});
     if (!type.has_rows() && Type(term).has_rows()) term = builder_.Emit("sum_rows", {term});
-    terms_[var].dense.push_back(term);
+    TermsOf(var).Add(term);
   }
 
   // The forward variable `var`, as the gradient's block reads it.
@@ -166,7 +145,7 @@ class Backward {
     step.SetGradientOf(loop);
     Backward inner(*this, op, step);
 
-    const auto seed = [&](Var var, Var gradient) { inner.TermsOf(var).dense.push_back(gradient); };
+    const auto seed = [&](Var var, Var gradient) { inner.TermsOf(var).Add(gradient); };
     for (const auto& output : loop.stacked) {
       if (const Var grad = Gradient(output.outer); grad != kNoVar)
         seed(output.inner, step.StepInput(grad));
@@ -224,8 +203,7 @@ class Backward {
 
       Backward inner(cond.block(), active);
       for (size_t i = 0; i < seeds.size(); ++i) {
-        if (seeds[i] != kNoVar)
-          inner.TermsOf(copier.Map(block.results[i])).dense.push_back(seeds[i]);
+        if (seeds[i] != kNoVar) inner.TermsOf(copier.Map(block.results[i])).Add(seeds[i]);
       }
       inner.Sweep(cond.block().ops());
       Vars terms;
@@ -253,11 +231,12 @@ class Backward {
       const Var grad = IsActive(input.inner) ? Gradient(input.inner) : kNoVar;
       if (grad != kNoVar) results.emplace_back(input.outer, step_->Sum(grad, Forward(input.inner)));
     }
-    for (const auto& [var, terms] : terms_) {
+    for (auto& [var, terms] : terms_) {
       if (!builder_.program().IsShared(var)) continue;
-      for (const Var term : terms.dense) results.emplace_back(var, step_->Sum(term, kNoVar));
-      for (const auto& [ids, rows] : terms.sparse) {
-        parent_->TermsOf(var).sparse.emplace_back(step_->Stack(ids), step_->Stack(rows));
+      for (const Var term : terms.TermsOfStep())
+        results.emplace_back(var, step_->Sum(term, kNoVar));
+      for (const auto& [ids, rows] : terms.sparse()) {
+        parent_->TermsOf(var).AddRows({step_->Stack(ids), step_->Stack(rows)});
       }
     }
     return results;
@@ -265,7 +244,7 @@ class Backward {
 
   Builder& builder_;
   const ActiveSet& active_;
-  std::map<Var, Terms> terms_;
+  std::map<Var, GradientTerms> terms_;
 
   // For a step block only.
   Backward* parent_ = nullptr;
@@ -304,8 +283,12 @@ void GradContext::Add(size_t i, const std::function<Var()>& make) const {
 }
 
 void GradContext::AddRows(size_t i, Var ids, Var rows) const {
+  if (backward_.IsActive(op_.inputs[i])) backward_.TermsOf(op_.inputs[i]).AddRows({ids, rows});
+}
+
+void GradContext::AddSlice(size_t i, int64_t axis, int64_t start, Var term) const {
   if (backward_.IsActive(op_.inputs[i]))
-    backward_.TermsOf(op_.inputs[i]).sparse.emplace_back(ids, rows);
+    backward_.TermsOf(op_.inputs[i]).AddSlice(axis, start, term);
 }
 
 Vars Gradients(Builder& builder, Var y, const Vars& xs, const GradientOptions& options) {
@@ -338,7 +321,7 @@ Vars Gradients(Builder& builder, const Vars& ys, const Vars& given, const Vars& 
   Backward backward(builder, active);
   for (size_t i = 0; i < ys.size(); ++i) {
     const Var seed = given[i] != kNoVar ? given[i] : FillLike(builder, ys[i], 1);
-    backward.TermsOf(ys[i]).dense.push_back(seed);
+    backward.TermsOf(ys[i]).Add(seed);
   }
   backward.Sweep(program.ops);
 

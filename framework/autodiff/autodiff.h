@@ -49,6 +49,9 @@ class GradContext {
   // Adds `rows` to the rows `ids` of input i, which is a table.
   void AddRows(size_t i, Var ids, Var rows) const;
 
+  // Adds `term` to the part of input i that begins at `start` on `axis` of its row.
+  void AddSlice(size_t i, int64_t axis, int64_t start, Var term) const;
+
  private:
   Backward& backward_;
   Op& op_;

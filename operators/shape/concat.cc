@@ -80,12 +80,11 @@ void ConcatGradient(const GradContext& g) {
 }
 
 void SplitGradient(const GradContext& g) {
-  Vars parts(g.op().outputs.size());
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const VarType& type = g.OutputType(i);
-    parts[i] = g.Grad(i) != kNoVar ? g.Grad(i) : g.builder().Constant(type.dtype, 0, type.shape);
+  const int64_t axis = g.op().Int("axis");
+  int64_t start = 0;
+  for (size_t i = 0; i < g.op().outputs.size(); start += g.OutputType(i++).shape[axis]) {
+    if (const Var grad = g.Grad(i); grad != kNoVar) g.AddSlice(0, axis, start, grad);
   }
-  g.Add(0, [&] { return g.builder().Emit("concat", parts, {{"axis", g.op().Int("axis")}}); });
 }
 
 const auto kConcat = DefineOp("concat")
