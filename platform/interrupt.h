@@ -1,10 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
 
 namespace lodrt {
 
-// Stops a run between two of its steps. It is no Error, as nothing in the run is at fault.
+// Stops a run between two pieces of its work. It is no Error, as nothing in the run is at fault.
 struct Interrupted : std::exception {};
 
 // While one lives, it says whether a request stops this thread's work, and the tasks that the
@@ -22,10 +23,21 @@ class Interruptible {
   bool before_;
 };
 
-// Makes or withdraws the request. A signal handler may call it.
-void RequestInterrupt(bool requested);
+// Only the two functions below touch it.
+extern std::atomic<bool> interrupt_is_requested;
 
-// Throws Interrupted if there is a request, and this work is interruptible. It costs one load.
-void CheckInterrupt();
+// Makes or withdraws the request. A signal handler may call it.
+inline void RequestInterrupt(bool requested) {
+  interrupt_is_requested.store(requested, std::memory_order_relaxed);
+}
+
+// Throws Interrupted if there is a request, and this work is interruptible. It costs one load, so
+// every call of a kernel starts with it, and a kernel whose work outgrows its operands repeats it.
+inline void CheckInterrupt() {
+  if (interrupt_is_requested.load(std::memory_order_relaxed) && Interruptible::Current())
+      [[unlikely]] {
+    throw Interrupted();
+  }
+}
 
 }  // namespace lodrt

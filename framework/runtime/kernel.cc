@@ -6,6 +6,7 @@
 #include "framework/ir/op_registry.h"
 #include "framework/runtime/watcher.h"
 #include "platform/error.h"
+#include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
@@ -53,6 +54,13 @@ int64_t RowCost(const KernelSpec& spec) {
   return std::min(cost, kHighestRowCost);
 }
 
+// The rows of one call on whole tensors. A CPU thread gets some tens of milliseconds of work, so
+// that Ctrl-C is heard, but enough rows for a product to make up for reading its weights.
+int64_t RowsAtOnce(const RunContext& context, int64_t row_cost) {
+  if (context.device.kind() != DeviceKind::kCpu) return INT64_MAX;
+  return std::max<int64_t>(256, (int64_t{context.threads} << 30) / (row_cost + 1));
+}
+
 }  // namespace
 
 void KernelArgs::CheckSamples() const {
@@ -89,6 +97,7 @@ CompiledOp::CompiledOp(const KernelSpec& spec) : program_(&spec.program), op_(&s
 }
 
 void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
+  CheckInterrupt();
   const KernelArgs args{context, *program_, *op_, frame};
   if (context.watcher != nullptr) [[unlikely]]
     return context.watcher->Watch(args, [&] { RunUnwatched(args); });
@@ -98,6 +107,7 @@ void CompiledOp::Run(const RunContext& context, Frame& frame) const try {
 }
 
 void CompiledOp::RunRows(const RowArgs& args) const try {
+  CheckInterrupt();
   if (args.context.watcher != nullptr) [[unlikely]]
     return args.context.watcher->Watch(*op_, args, [&] { row_kernel_(args); });
   row_kernel_(args);
@@ -135,7 +145,18 @@ void CompiledOp::RunOnWholeTensors(const KernelArgs& args) const {
     views.push_back(View::Of(out));
   }
   const std::span<const View> all = views;
-  if (rows > 0) row_kernel_({args.context, all.first(num_inputs), all.subspan(num_inputs), rows});
+  // A sum is left whole, as it must choose its own blocks to keep its precision.
+  const int64_t at_once = sums ? rows : RowsAtOnce(args.context, row_cost_);
+  for (int64_t left = rows; left > 0; left -= at_once) {
+    row_kernel_(
+        {args.context, all.first(num_inputs), all.subspan(num_inputs), std::min(left, at_once)});
+    if (left <= at_once) break;
+    CheckInterrupt();
+    for (size_t i = 0; i < views.size(); ++i) {
+      const Var var = i < num_inputs ? op_->inputs[i] : op_->outputs[i - num_inputs];
+      views[i].data += at_once * views[i].stride * SizeOf(program_->Type(var).dtype);
+    }
+  }
 }
 
 void RaiseDeviceFault(const Device& device) {

@@ -7,6 +7,7 @@
 
 #include "framework/runtime/kernel.h"
 #include "operators/primitives/portable.h"
+#include "platform/interrupt.h"
 
 // Runs the kernels of portable.h on the device of a run.
 namespace lodrt {
@@ -38,7 +39,7 @@ struct HostLanes {
 struct HostTeam : HostLanes {
   std::byte* scratch;
 
-  void Sync() const {}
+  void Sync() const { CheckInterrupt(); }  // One item, such as a long sequence, can take minutes.
   bool leads() const { return true; }
   auto Combine(auto value, auto /*op*/) const { return value; }
 };

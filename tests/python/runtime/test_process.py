@@ -42,6 +42,18 @@ ENDLESS = {
     h = lr.data("h", [1024])
     y, _ = lr.beam_search(step, h, start=1, end=0, beam_size=64, max_length=10**5)
     feed = {"h": np.ones((4, 1024), "float32")}""",
+    # In the rest, the time is spent within a few steps, or within one operator.
+    "attention_in_a_step": """
+    x = lr.data("x", [1], lod_level=1)
+    _, y = lr.nn.RNN(lambda a, h: (h, lr.attention(h + a, x)[0]), state_size=1)(x)
+    feed = {"x": np.ones((2, 10**7, 1), "float32")}""",
+    "edit_distance": """
+    y = lr.edit_distance(*(lr.data(name, (), "int32", 1) for name in "ab"))
+    feed = dict.fromkeys("ab", np.ones((1, 10**6), "int32"))""",
+    "fused_rows": """
+    y = lr.data("x") * np.ones(50_000, "float32")
+    y = lr.sum(lr.tanh(lr.sin(lr.tanh(y))), axis=-1)
+    feed = {"x": np.ones(2 * 10**7, "float32")}""",
 }
 
 
