@@ -28,6 +28,9 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     for (const Vars* vars : {&op->inputs, &op->outputs}) {
       for (const Var var : *vars) call.slots.push_back(SlotOf(var, op->stage != Stage::kStep));
     }
+    for (const int slot : std::span(call.slots).subspan(op->inputs.size())) {
+      if (slot != kNoSlot && slots[slot].storage == Storage::kTotal) call.totals.push_back(slot);
+    }
     call.on_slots = call.op.has_row_kernel() && std::ranges::count(call.slots, kNoSlot) == 0;
     needs_frame |= !call.on_slots;
     max_operands = std::max(max_operands, call.slots.size());

@@ -35,8 +35,9 @@ struct LoopPlan {
 
   struct Call {
     CompiledOp op;
-    std::vector<int> slots;  // Of the inputs, then of the outputs.
-    bool on_slots;           // Whether its row kernel runs straight on them.
+    std::vector<int> slots;        // Of the inputs, then of the outputs.
+    bool on_slots;                 // Whether its row kernel runs straight on them.
+    std::vector<int> totals = {};  // Those that it adds to.
 
     // Whether only the next step reads its results, so that a sequence's last step leaves it out.
     bool only_feeds_next_step = false;

@@ -7,6 +7,7 @@
 #include "framework/debug/bad_values.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"
+#include "operators/primitives/running_total.h"
 #include "platform/error.h"
 #include "platform/interrupt.h"
 
@@ -45,7 +46,10 @@ class Worker {
     FinishGroup(group);
   }
 
-  LoopPartial TakeResult() { return std::move(result_); }
+  LoopPartial TakeResult() {
+    for (auto& [slot, total] : totals_) total.Settle();
+    return std::move(result_);
+  }
 
  private:
   struct Place {
@@ -81,6 +85,7 @@ class Worker {
       } else if (slot.storage == Storage::kTotal) {
         const VarType& type = plan_.program.Type(slot.var);
         view = View::Of(result_.totals[slot.var] = device_.Zeros(type.dtype, type.shape, kRowless));
+        totals_.try_emplace(std::ssize(places_), context_, view.data, type.dtype, type.width());
       }
       const bool spans_chunk = slot.storage == Storage::kChunk || slot.storage == Storage::kTape;
       places_.push_back({view, spans_chunk ? slot.row_bytes : 0, view.data});
@@ -107,15 +112,20 @@ class Worker {
       const int total = plan_.sums[i].total;
       if (total == kNoSlot) {
         const LoDTensor& like = frame_.Tensor(loop_.sums[i].like);
-        result_.sums[i].push_back(
-            {device_.Zeros(like.dtype(), like.shape(), like.rows(), like.lod()), group_});
+        const LoDTensor zeros = device_.Zeros(like.dtype(), like.shape(), like.rows(), like.lod());
+        result_.sums[i].push_back({zeros, group_});
+        group_totals_.try_emplace(i, context_, zeros.data(), zeros.dtype(), zeros.size());
       } else if (loop_.sums[i].like != kNoVar) {
         device_.Zero(At(total), count * RowBytes(total));
+        group_totals_.try_emplace(i, context_, At(total), TypeOf(total).dtype,
+                                  count * plan_.slots[total].width);
       }
     }
   }
 
   void FinishGroup(const DeviceIndex& group) {
+    for (auto& [sum, total] : group_totals_) total.Settle();
+    group_totals_.clear();
     MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.memories.size(); ++i) {
       if (plan_.memories[i].final_is_read)
@@ -191,8 +201,10 @@ class Worker {
       if (!in_place(outer, plan_.stacked[i])) Store(moves, outer, plan_.stacked[i], entries);
     }
     moves.Finish();
-    for (const auto& sum : plan_.sums) {
-      if (sum.term != sum.total) AddSteps(sum);
+    for (size_t i = 0; i < plan_.sums.size(); ++i) {
+      if (plan_.sums[i].term == plan_.sums[i].total) continue;
+      group_totals_.at(i).MakeRoomFor(std::ssize(schedule_.batch_sizes()));
+      AddSteps(plan_.sums[i]);
     }
   }
 
@@ -305,6 +317,8 @@ class Worker {
   }
 
   void RunCall(const LoopPlan::Call& call, int64_t first, int64_t rows) {
+    for (const int slot : call.totals)
+      totals_.at(slot).MakeRoomFor(1 + rows / RunningTotal::kRowsInTerm);
     if (!call.on_slots) return RunOnFrame(call, first, rows);
     if (rows == 0) return;
     for (size_t i = 0; i < call.slots.size(); ++i) {
@@ -372,6 +386,7 @@ class Worker {
       LODRT_REQUIRE(term.lod() == frame_.Tensor(sum.like).lod(),
                     "\"{}\" does not have the rows of \"{}\".", plan_.program.Name(sum.inner),
                     plan_.program.Name(sum.like));
+      group_totals_.at(i).MakeRoomFor(1);
       Accumulate(context_, result_.sums[i].back().samples.data(), term.data(), term.dtype(),
                  term.size());
     }
@@ -391,6 +406,8 @@ class Worker {
   std::vector<StepOperand> step_operands_;
   Indices group_;  // The sequences that step together now.
   std::vector<LoDTensor> deep_statics_;
+  std::map<int, RunningTotal> totals_;           // The rowless sums, by their slots.
+  std::map<size_t, RunningTotal> group_totals_;  // The others, by their places in Loop::sums.
   LoopPartial result_;
 };
 

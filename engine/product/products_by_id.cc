@@ -17,6 +17,7 @@
 #include "framework/runtime/kernel.h"
 #include "operators/primitives/fold_rows.h"
 #include "operators/primitives/ids.h"
+#include "operators/primitives/running_total.h"
 
 namespace lodrt {
 namespace {
@@ -139,8 +140,9 @@ RowKernel MakeOuterSum(const KernelSpec& spec) {
   auto products = std::make_shared<std::deque<UnsharedKernel>>();
   for (size_t i = 2; i < spec.op.inputs.size(); ++i)
     products->emplace_back(spec, Vars{spec.op.inputs[i], spec.op.inputs[1]});
-  return [products, &by_id = spec.op.Ints("by_id"), add = RowFoldsFor(spec.settings.simd).add,
-          dtype = spec.In(0).dtype](const RowArgs& args) {
+  const auto add_block = [products, &by_id = spec.op.Ints("by_id"),
+                          add = RowFoldsFor(spec.settings.simd).add,
+                          dtype = spec.In(0).dtype](const RowArgs& args) {
     ForPieces(args, dtype, [&](Distinct& distinct, int64_t first, int64_t rows) {
       const View y = From(args.in[1], first);
       const View sums = distinct.pays() ? distinct.Sums(y, add) : y;
@@ -157,6 +159,7 @@ RowKernel MakeOuterSum(const KernelSpec& spec) {
       }
     });
   };
+  return SumInBlocks(spec, 1, add_block);
 }
 
 void InferOuterSum(InferContext& ctx) {

@@ -6,6 +6,7 @@
 
 #include "framework/ir/op_registry.h"
 #include "operators/expr.h"
+#include "operators/primitives/running_total.h"
 #include "operators/products/plain_product.h"
 #include "operators/products/product_shape.h"
 
@@ -71,8 +72,7 @@ void InferOuterSum(InferContext& ctx) {
   ctx.Output(ctx.In(0).dtype, {x.back(), y.back()});
 }
 
-RowKernel MakeOuterSum(const KernelSpec& spec) {
-  const ProductShape shape(spec.In(0), spec.In(1));
+RowKernel MakeBlockSum(const KernelSpec& spec, ProductShape shape) {
   if (spec.settings.optimize && HasTunedProduct(spec.Out().dtype)) {
     return [shape, add = ProductKernelsFor(spec.settings.simd).add_outer_sum](const RowArgs& args) {
       const int64_t m = args.rows * shape.per_row;
@@ -88,6 +88,11 @@ RowKernel MakeOuterSum(const KernelSpec& spec) {
                        args.rows * shape.per_row, shape.k, shape.n);
     };
   });
+}
+
+RowKernel MakeOuterSum(const KernelSpec& spec) {
+  const ProductShape shape(spec.In(0), spec.In(1));
+  return SumInBlocks(spec, shape.per_row, MakeBlockSum(spec, shape));
 }
 
 void OuterSumGradient(const GradContext& g) {

@@ -56,6 +56,7 @@ struct Strip {
   int64_t out_stride, start_stride, x_stride, x_step, panel_stride;
   int64_t k;
   int64_t ahead = 0;  // Floats from each panel to the part of another to prefetch, or 0 for none.
+  bool adds_start_last = false;  // So that small terms meet each other before a large start.
 };
 
 // Adds one term to a tile. Whichever operand has fewer vectors stays in registers while the other
@@ -95,7 +96,7 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = s.start == nullptr
+      sums[r][v] = s.start == nullptr || s.adds_start_last
                        ? hn::Zero(d)
                        : hn::LoadU(d, s.start + r * s.start_stride + column + v * kLanes);
     }
@@ -116,6 +117,14 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
     AddTerm<kFirst>(sums, s, x, line);
   }
 
+  if (s.adds_start_last) {
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] += hn::LoadU(d, s.start + r * s.start_stride + column + v * kLanes);
+    }
+  }
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16
@@ -396,7 +405,8 @@ void AddOuterSum(const OuterSum& whole) {
       for (int64_t row = 0, rows = 0; row < p.k; row += rows, x += m * kLineFloats) {
         rows = RowsOfNextStrip(p.k - row);
         float* out = p.out + row * p.stride + column;
-        MultiplyStrip({out, out, x, panels, p.stride, p.stride, 1, kLineFloats, PanelStride(m), m},
+        MultiplyStrip({out, out, x, panels, p.stride, p.stride, 1, kLineFloats, PanelStride(m), m,
+                       /*ahead=*/0, /*adds_start_last=*/true},
                       rows, n);
       }
     }

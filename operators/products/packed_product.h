@@ -27,7 +27,7 @@ struct PackedProduct {
   int64_t out_stride, start_stride;  // The rows of x are dense.
 };
 
-// out[k, n] += transpose(x[m, k]) * y[m, n].
+// out[k, n] += transpose(x[m, k]) * y[m, n]. Up to 256 rows are added up apart, and then to `out`.
 struct OuterSum {
   float* out;
   const float* x;

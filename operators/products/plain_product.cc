@@ -4,6 +4,7 @@
 #include "operators/products/plain_product.h"
 
 #include <Eigen/Core>
+#include <algorithm>
 
 namespace lodrt {
 namespace {
@@ -31,7 +32,13 @@ void AddPlainProduct(T* out, const T* x, const T* w, int64_t m, int64_t k, int64
 
 template <typename T>
 void AddPlainOuterSum(T* out, const T* x, const T* y, int64_t m, int64_t k, int64_t n) {
-  Eigen::Map<Matrix<T>>(out, k, n).noalias() += Read(x, m, k).transpose() * Read(y, m, n);
+  // Eigen would add the terms of a narrow product one after another, however many there are.
+  constexpr int64_t kRows = 256;
+  for (int64_t first = 0; first < m; first += kRows) {
+    const int64_t rows = std::min(kRows, m - first);
+    Eigen::Map<Matrix<T>>(out, k, n).noalias() +=
+        Read(x + first * k, rows, k).transpose() * Read(y + first * n, rows, n);
+  }
 }
 
 template void AddPlainProduct(float*, const float*, const float*, int64_t, int64_t, int64_t, bool);

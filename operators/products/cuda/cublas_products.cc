@@ -2,6 +2,7 @@
 
 #include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
+#include "operators/primitives/running_total.h"
 #include "operators/products/product_shape.h"
 #include "platform/cuda/context.h"
 
@@ -65,10 +66,11 @@ RowKernel MakeLinear(const KernelSpec& spec) {
 }
 
 RowKernel MakeOuterSum(const KernelSpec& spec) {
-  return [gemm = Gemm(spec), shape = ProductShape(spec.In(0), spec.In(1))](const RowArgs& args) {
+  const ProductShape shape(spec.In(0), spec.In(1));
+  return SumInBlocks(spec, shape.per_row, [gemm = Gemm(spec), shape](const RowArgs& args) {
     gemm(args.context.device, args.out[0].data, true, {args.in[0].data, true},
          {args.in[1].data, false}, shape.k, args.rows * shape.per_row, shape.n);
-  };
+  });
 }
 
 const auto kLinear = DefineOp("linear").RowKernelOn(DeviceKind::kCuda, MakeLinear);
