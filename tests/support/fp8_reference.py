@@ -70,10 +70,13 @@ class Product:
         for scale in self.scales.values():
             scale.update()
 
-    def assert_held_by(self, executor):
-        state = executor.state_dict()
-        np.testing.assert_allclose(state[self.name], self.weight, rtol=1e-4, atol=1e-5)
+    def assert_held_by(self, executor, tolerance):
+        """Then it goes on from the executor's values, as a small error could tip a later cast."""
+        state, rtol = executor.state_dict(), max(tolerance, 1e-4)
+        np.testing.assert_allclose(state[self.name], self.weight, rtol, tolerance)
+        self.weight = state[self.name]
         for role, scale in self.scales.items():
             for key in ("scale", "history"):
                 name = f"{self.name}.fp8.{role}.{key}"
-                np.testing.assert_allclose(state[name], getattr(scale, key), 1e-4, err_msg=name)
+                np.testing.assert_allclose(state[name], getattr(scale, key), rtol, err_msg=name)
+                setattr(scale, key, state[name])

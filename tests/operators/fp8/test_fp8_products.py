@@ -20,6 +20,11 @@ RECIPES = {
 RATE = 0.05
 
 
+def precision(executor, program, fetch):
+    """Of a product, as a share of its largest term. Hopper's FP8 units keep about 13 bits."""
+    return 2e-3 if "on FP8 units" in executor.explain(program, fetch) else 1e-5
+
+
 def newest_amax(executor, name):
     return executor.state_dict()[f"{name}.history"][-1]
 
@@ -35,15 +40,18 @@ def test_a_product_trains_as_numpy_does(device, both_paths, rng, recipe, row, si
         loss = y * lr.data("mix", y.shape, lod_level=1)
         fetch = [y, *lr.gradients(loss, x), lr.optim.SGD(RATE).minimize(loss)]
     executor = lr.Executor(device)
+    tolerance = precision(executor, program, fetch)
     for lengths in ([3, 0, 2], [36, 1], [1], [16]):
         feed = {"x": draw_rows(rng, [lengths], row, "float32")}
         feed["mix"] = draw_rows(rng, [lengths], y.shape, "float32")
         results = executor.run(program, feed, fetch)
         rows, mix = (v.values.reshape(-1, v.values.shape[-1]) for v in feed.values())
         for got, values in zip(results, [want.forward(rows), want.backward(rows, mix)]):  # noqa: B905
-            np.testing.assert_allclose(got.values.reshape(values.shape), values, 1e-5, 1e-5)
+            np.testing.assert_allclose(
+                got.values.reshape(values.shape), values, tolerance, tolerance
+            )
         want.update(RATE)
-        want.assert_held_by(executor)
+        want.assert_held_by(executor, tolerance)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -59,6 +67,7 @@ def test_a_cell_trains_as_numpy_does_with_one_amax_for_all_steps(device, both_pa
         y, _ = lr.nn.RNN(cell, state_size=4, reverse=reverse)(lr.data("x", [3], lod_level=1))
         update = lr.optim.SGD(RATE).minimize(y * lr.data("mix", [4], lod_level=1))
     executor = lr.Executor(device)
+    tolerance = precision(executor, program, [y, update])
     order = slice(None, None, -1 if reverse else 1)
     for lengths in ([3, 0, 5], [2, 7], [1], [4, 4, 1]):
         feed = {key: draw_rows(rng, [lengths], [n], "float32") for key, n in [("x", 3), ("mix", 4)]}
@@ -69,12 +78,12 @@ def test_a_cell_trains_as_numpy_does_with_one_amax_for_all_steps(device, both_pa
                 joined = np.hstack([x[None], h])
                 h = np.tanh(want.forward(joined))
                 steps.append((joined, h))
-                np.testing.assert_allclose(output, h[0], atol=1e-5)
+                np.testing.assert_allclose(output, h[0], atol=tolerance)
             later = 0
             for (joined, h), mix in reversed([*zip(steps, mixes[order], strict=True)]):
                 later = want.backward(joined, (mix + later) * (1 - h * h))[:, 3:]
         want.update(RATE)
-        want.assert_held_by(executor)
+        want.assert_held_by(executor, tolerance)
 
 
 def gate_by_gate(x, h):
