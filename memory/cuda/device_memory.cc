@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "memory/cuda/pinned_results.h"
 #include "platform/cuda/context.h"
 #include "platform/flags.h"
 
@@ -129,7 +130,7 @@ Buffer CopyToHost(const std::byte* in, int64_t bytes) {
     staging.unused = {};
   }
   if (bytes >= kLargeResultBytes && PinnedPool().statistics().used_bytes <= kPinnedBudget)
-    return pinned;
+    return PrivateToProcess(std::move(pinned), bytes);
   Buffer copy = HostPool().Allocate(bytes);
   std::copy_n(pinned.get(), bytes, copy.get());
   return copy;
