@@ -72,6 +72,8 @@ def test_packed_weights_follow_any_change(modules, x, change, mode):
         before = modules[0](x)[0]
     for module in modules:
         CHANGES[change](module.weight_hh_l1)
+    reference = modules[1].weight_hh_l1
+    reference.data = reference.data.contiguous()  # cuDNN takes no other.
     modules[1].flatten_parameters()
     with mode():
         after = modules[0](x)[0]
@@ -251,10 +253,10 @@ def test_it_starts_no_threads_beside_pytorchs():
 def test_it_runs_on_the_current_stream(modules, x, device):
     if device != "cuda":
         pytest.skip("needs --device=cuda")
-    want = with_gradients([modules[1](x)[0]], [x])
+    want = [result.detach() for result in with_gradients([modules[1](x)[0]], [x])]
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         late = torch.zeros_like(x)
         torch.cuda._sleep(10**8)
-        late = late + x
-        assert_same(with_gradients([modules[0](late)[0]], [x]), want)
+        late = (late + x.detach()).requires_grad_()
+        assert_same(with_gradients([modules[0](late)[0]], [late]), want)

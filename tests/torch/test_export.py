@@ -40,7 +40,7 @@ def test_a_layer_is_a_copy_and_takes_steps():
         output, _ = layer.step(lr.data("x", [2]), lr.data("h", [3]))
     exe = lr.Executor()
     [got] = exe.run(program, {"x": [[1, 1]], "h": [[1, 1, 1]]}, [output])
-    np.testing.assert_allclose(got, want, atol=1e-6)
+    np.testing.assert_allclose(got, want, atol=1e-5 if gru.weight_hh_l0.is_cuda else 1e-6)
     assert "decoder.0.forward.w_input" in exe.state_dict()
 
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import lodrt as lr
+from lodrt.torch import GRU
 
 USE = """
 assert ("torch" in sys.modules) == (sys.argv[1] == "torch")
@@ -50,7 +51,7 @@ def test_on_a_gpu_results_are_in_pytorchs_memory(device):
     """Only there does `record_stream` keep a result that another stream still reads."""
     if device != "cuda":
         pytest.skip("runs with --device=cuda")
-    layer, x = lodrt.torch.GRU(4, 256), torch.ones(64, 16, 4)
+    layer, x = GRU(4, 256), torch.ones(64, 16, 4)
     with torch.no_grad():
         layer(x)
         before = torch.cuda.memory_allocated()

@@ -38,7 +38,7 @@ class Call:
     ) -> tuple[list[Tensor], _core.Paused]:
         lent = list(map(_lend, tensors))
         outputs, self.forms, paused = function.forward(lent, self.layouts, _host(self.device))
-        return list(map(_take, outputs)), paused
+        return _take(outputs, self.device), paused
 
 
 class _Ticket(np.ndarray[Any, Any]):
@@ -86,7 +86,8 @@ class Node(torch.autograd.Function):
         else:
             paused = call.forward(function, tensors)[1]
         capsules = function.backward(paused, list(map(_lend, given.values())), _host(call.device))
-        found = [None if capsule is None else _take(capsule) for capsule in capsules]
+        taken = iter(_take([capsule for capsule in capsules if capsule is not None], call.device))
+        found = [None if capsule is None else next(taken) for capsule in capsules]
         if torch.is_grad_enabled():
             return None, *_LastDerivative.apply(found, *tensors, *given.values())
         return None, *found
@@ -116,13 +117,13 @@ def _lend(tensor: Tensor) -> object:
     return to_dlpack(tensor.contiguous())
 
 
-def _take(capsule: object) -> Tensor:
-    """On a GPU a result moves to PyTorch's memory, as `record_stream` protects no other."""
-    ours = from_dlpack(capsule)
-    if not ours.is_cuda:
+def _take(capsules: Sequence[object], device: torch.device) -> list[Tensor]:
+    """On a GPU results move to PyTorch's memory, as `record_stream` protects no other."""
+    ours = list(map(from_dlpack, capsules))
+    if device.type != "cuda":
         return ours
-    theirs = ours.clone()
-    torch.cuda.current_stream(ours.device).synchronize()  # Any thread may reuse ours from here on.
+    theirs = [tensor.clone() for tensor in ours]
+    torch.cuda.current_stream(device).synchronize()  # Any thread may reuse ours from here on.
     return theirs
 
 
