@@ -9,7 +9,7 @@
 
 namespace lodrt {
 
-// A state, or a value that is derived from some.
+// A state, a value that is derived from some, or the call of the operator that derives it.
 struct DerivedCache::Entry {
   uint64_t number = 0;      // Stands for it in the recipes of others.
   uint64_t changed_at = 0;  // When the cache last saw a change in it, or in any of its sources.
@@ -52,8 +52,9 @@ DerivedCache::Lease DerivedCache::Admit(const Plan& plan) {
           fmt::format("{} {} of", VariantOf(plan.settings()),
                       Fingerprint(program, *op).value_or(std::to_string(++clock_)));
       for (const Var var : op->inputs) recipe += fmt::format(" {}", lease.entries_[var]->number);
+      const uint64_t call = lease.calls_.emplace_back(EntryFor(std::move(recipe)))->number;
       for (size_t i = 0; i < op->outputs.size(); ++i)
-        lease.entries_[op->outputs[i]] = EntryFor(fmt::format("output {} of {}", i, recipe));
+        lease.entries_[op->outputs[i]] = EntryFor(fmt::format("output {} of {}", i, call));
     }
   }
   return lease;

@@ -28,6 +28,7 @@ class DerivedCache {
     friend class DerivedCache;
 
     std::vector<std::shared_ptr<Entry>> entries_;  // By variable. Null for those from feeds.
+    std::vector<std::shared_ptr<Entry>> calls_;
     std::vector<std::vector<const Op*>> groups_;   // Those of Plan::derived().
   };
 
