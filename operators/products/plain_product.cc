@@ -6,6 +6,8 @@
 #include <Eigen/Core>
 #include <algorithm>
 
+#include "operators/primitives/running_total.h"
+
 namespace lodrt {
 namespace {
 
@@ -33,7 +35,7 @@ void AddPlainProduct(T* out, const T* x, const T* w, int64_t m, int64_t k, int64
 template <typename T>
 void AddPlainOuterSum(T* out, const T* x, const T* y, int64_t m, int64_t k, int64_t n) {
   // Eigen would add the terms of a narrow product one after another, however many there are.
-  constexpr int64_t kRows = 256;
+  constexpr int64_t kRows = RunningTotal::kRowsInTerm;
   for (int64_t first = 0; first < m; first += kRows) {
     const int64_t rows = std::min(kRows, m - first);
     Eigen::Map<Matrix<T>>(out, k, n).noalias() +=

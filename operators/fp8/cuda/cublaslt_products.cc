@@ -9,6 +9,7 @@
 #include "operators/fp8/codes_kernels.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"
+#include "operators/primitives/running_total.h"
 #include "operators/products/product_shape.h"
 #include "platform/cuda/context.h"
 #include "platform/error.h"
@@ -130,7 +131,7 @@ Buffer Transposed(const RunContext& context, const View& codes, int64_t rows, in
 }
 
 // Here the rows of the batch are k. So both operands are transposed, and padded with zeros.
-RowKernel MakeOuterSum(const KernelSpec& spec) {
+RowKernel MakeBlockSum(const KernelSpec& spec) {
   return
       [padded = ProductShape(spec.In(0), spec.In(1)), shape = spec.Out().shape,
        x_type = TypeOf(spec, "x_format"), y_type = TypeOf(spec, "y_format")](const RowArgs& args) {
@@ -152,6 +153,10 @@ RowKernel MakeOuterSum(const KernelSpec& spec) {
         MoveRows(args.context, args.out[0].data, {bytes}, wide.data(), {wide.row_bytes()}, shape[0],
                  bytes);
       };
+}
+
+RowKernel MakeOuterSum(const KernelSpec& spec) {
+  return SumInBlocks(spec, ProductShape(spec.In(0), spec.In(1)).per_row, MakeBlockSum(spec));
 }
 
 const auto kLinear = DefineOp("fp8_linear").RowKernelOn(DeviceKind::kCuda, MakeLinear);
