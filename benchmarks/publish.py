@@ -16,7 +16,12 @@ Entry = dict[str, Any]
 Table = dict[str, dict[int, Entry]]  # By name, and then by number of threads.
 
 FIGURES = re.compile(r"(?<=<!-- make figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
-PEERS = {"packed": "PyTorch packed", "padded": "PyTorch padded", "native": "lodrt alone"}
+PEERS = {
+    "packed": "PyTorch packed",
+    "padded": "PyTorch padded",
+    "native": "lodrt alone",
+    **{f"chunks of {size}": "PyTorch chunkwise" for size in (16, 32, 64)},
+}
 
 
 def by_name(entries: list[Entry]) -> Table:

@@ -23,9 +23,10 @@ from harness.workload import describe_lengths
 from jobs import job_rows
 from lac import lac_rows
 from layers import layer_rows, wrapper_rows
+from models import model_rows
 
 ROWS: dict[str, list[Row]] = {
-    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *lac_rows.ROWS],
+    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *model_rows.ROWS, *lac_rows.ROWS,],
     "cuda": [*layer_rows.GPU_ROWS],
 }
 

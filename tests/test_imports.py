@@ -25,7 +25,7 @@ LAYERS = {
     ],
     "benchmarks": [
         "harness",
-        "jobs lac layers",
+        "cells jobs lac layers models",
         "costs",
         "fp8_demo publish ranks run service_memory",
     ],

@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from cells import cell_checks
 from costs import engine_costs as engine
 from costs import memory_growth
 from costs import runner_costs as runner
 from harness.checks import Check
+from models import model_rows
 
 
 def _tenfold(shape: str, mode: str) -> list[Check]:
@@ -65,4 +67,6 @@ CHECKS = [
     Check("also-runner-start", runner.start, runner.cat_start, "cat", "ms", 30, True),
     Check("also-runner-memory", runner.memory, runner.cat_memory, "cat", "MB", 30, True),
     Check("also-runner-size", runner.size, runner.onnx_size, "ONNX Runtime", "MB", 10, True),
+    *model_rows.CHECKS,
+    *cell_checks.CHECKS,
 ]

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import lodrt as lr
-from costs.memory_growth import peak_resident
 from harness.checks import Side
+from harness.memory import peak_resident
 from harness.peer_environment import runner_path, without_settings
 from harness.rows import BUILD_DIR
 
