@@ -107,6 +107,8 @@ class Explainer {
       Line(fmt::format("row program: {}{}", Members(op), notes));
     } else if (op.Is("sequence_program")) {
       Line(fmt::format("program for each sequence: {}{}", Members(op), notes));
+    } else if (op.Is("conv_program") || op.Is("sequence_conv_program")) {
+      Line(fmt::format("convolution with a row program: {}{}", Members(op), notes));
     } else if (const auto product = AsProduct(program_, op)) {
       Line(Describe(*product) + suffix);
     } else if (const auto table = Tabulated(op)) {

@@ -50,12 +50,14 @@ constexpr Pass kRewrites[] = {
 
     // In training the weights change at every run, and so would the table.
     {"tabulate_products", When::kAtInference, TabulateProducts},
+    {"fold_scales", When::kAtInference, FoldScales},
 };
 
 // Lowering chooses the operators of one device. The rewrites above no longer recognise them.
 constexpr Pass kLowering[] = {
     {"pack_products", When::kOnCpu, PackProducts},
     {"share_products_by_id", When::kOnCpu, ShareProductsById},  // It takes packed products.
+    {"pack_convolutions", When::kOnCpu, PackConvolutions},
 };
 
 // Scheduling decides what runs when, and what runs as one. These edit the program in place, and
@@ -65,6 +67,7 @@ constexpr Pass kScheduling[] = {
     {"fuse_sequences", When::kOnCpu, FuseSequences},  // Before row programs hide its operators.
     {"fuse_rows_for_cpu", When::kOnCpu, FuseRowsForCpu},
     {"fuse_rows_for_gpu", When::kOnGpu, FuseRowsForGpu},
+    {"fuse_epilogues", When::kOnCpu, FuseEpilogues},  // It takes row programs.
     // Last, as it counts the operators left in a step. On a GPU, reading a tape would add a launch
     // to each step at which sequences join.
     {"tape", When::kOnCpu, Tape},

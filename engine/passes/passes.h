@@ -20,14 +20,17 @@ void RegroupSums(Graph& graph);
 void RegroupSumsIntoAddends(Graph& graph);
 void MergeSiblings(Graph& graph);
 void TabulateProducts(Graph& graph);
+void FoldScales(Graph& graph);
 
 void PackProducts(Graph& graph);
 void ShareProductsById(Graph& graph);
+void PackConvolutions(Graph& graph);
 
 void HoistAndSink(Graph& graph);
 void FuseSequences(Graph& graph);
 void FuseRowsForCpu(Graph& graph);
 void FuseRowsForGpu(Graph& graph);
+void FuseEpilogues(Graph& graph);
 void Tape(Graph& graph);
 
 }  // namespace lodrt

@@ -8,40 +8,20 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/products/packed_product.cc"
-#include <hwy/foreach_target.h>  // Must come before the next two.
+#include <hwy/foreach_target.h>  // Must come before the next three.
 #include <hwy/highway.h>
 
 #include "operators/primitives/simd_dispatch.h"
+#include "operators/products/product_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lodrt::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
-constexpr int kLanes = hn::MaxLanes(D());
-constexpr int kPanelVectors = kPanelWidth / kLanes;
-
-// Three quarters of the vector registers hold sums, and the rest hold operands.
-constexpr int kSums = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 24 : 12;
-constexpr int kMaxRows = std::clamp(kSums / kPanelVectors, 1, 6);
+using namespace product_tile;  // NOLINT(google-build-using-namespace)
 
 // NEON's tile leaves so few registers that Clang spills its sums if terms are unrolled.
 constexpr int kUnrolledTerms = HWY_ARCH_X86 ? 4 : 1;
-
-// A tile of few rows is made wide, because two multiply-add units need eight to ten independent
-// sums to stay busy.
-constexpr int PanelsFor(int rows) {
-  return static_cast<int>(
-      std::bit_floor<unsigned>(std::max(1, std::min(8, kSums / rows) / kPanelVectors)));
-}
-
-// A block of panels stays in the second-level cache, which holds at least 256 KiB, while every
-// strip of rows passes over it.
-constexpr int64_t kBlockDepth = 512;
-constexpr int64_t kBlockFloats = 40 * 1024;
 
 // These many strips each prefetch a part of the next block. Without that, its first strip would
 // wait for all of it, while the others left the memory idle.
@@ -58,33 +38,6 @@ struct Strip {
   int64_t ahead = 0;  // Floats from each panel to the part of another to prefetch, or 0 for none.
   bool adds_start_last = false;  // So that small terms meet each other before a large start.
 };
-
-// Adds one term to a tile. Whichever operand has fewer vectors stays in registers while the other
-// passes through.
-template <int kFirst, int kRows, int kVectors>
-HWY_INLINE void AddTerm(V (&sums)[kRows][kVectors], const Strip& s, const float* x,
-                        const float* line) {
-  constexpr bool kHoldsRows = kRows < kVectors;
-  constexpr int kHeld = std::min(kRows, kVectors);
-  constexpr int kPassing = std::max(kRows, kVectors);
-  const D d;
-  V held[kHeld];
-#pragma GCC unroll 16
-  for (int outer = 0; outer < kPassing; ++outer) {
-    V passing;
-#pragma GCC unroll 6
-    for (int inner = 0; inner < kHeld; ++inner) {
-      const int r = kHoldsRows ? inner : outer;
-      const int v = kHoldsRows ? outer : inner;
-      const float* weights = line + (kFirst + v) / kPanelVectors * s.panel_stride +
-                             (kFirst + v) % kPanelVectors * kLanes;
-      if (outer == 0)
-        held[inner] = kHoldsRows ? hn::Set(d, x[r * s.x_stride]) : hn::Load(d, weights);
-      if (inner == 0) passing = kHoldsRows ? hn::Load(d, weights) : hn::Set(d, x[r * s.x_stride]);
-      sums[r][v] = MulAdd(held[inner], passing, sums[r][v]);
-    }
-  }
-}
 
 // The tile of kVectors vectors that starts kFirst vectors into a panel.
 template <int kRows, int kVectors, bool kPrefetches, int kFirst = 0>
@@ -114,7 +67,8 @@ HWY_INLINE void MultiplyTile(const Strip& s, int64_t panel) {
         __builtin_prefetch(s.packed + ahead + i * s.panel_stride, 0, 2);
       ahead += kPanelWidth / kPrefetchingStrips;
     }
-    AddTerm<kFirst>(sums, s, x, line);
+    AddTerm<kFirst>(
+        sums, [&](int r) HWY_ATTR { return x[r * s.x_stride]; }, line, s.panel_stride);
   }
 
   if (s.adds_start_last) {
@@ -161,17 +115,6 @@ HWY_INLINE void MultiplyRows(const Strip& strip, int64_t rows, int64_t panels) {
   MultiplyPanels<kRows>(strip, 0, panels);
 }
 
-// Copies fewer floats than a panel is wide, in a few moves and with no call.
-HWY_INLINE void CopyFew(float* out, const float* in, int64_t count) {
-#pragma GCC unroll 4
-  for (int64_t size = kPanelWidth / 2; size > 0; size /= 2) {
-    if ((count & size) == 0) continue;
-    std::memcpy(out, in, size * sizeof(float));
-    out += size;
-    in += size;
-  }
-}
-
 // Up to kMaxRows rows. A last panel that is not full goes through a buffer that is.
 HWY_NOINLINE void MultiplyStrip(const Strip& strip, int64_t rows, int64_t columns) {
   const int64_t panels = columns / kPanelWidth;
@@ -193,22 +136,6 @@ HWY_NOINLINE void MultiplyStrip(const Strip& strip, int64_t rows, int64_t column
   MultiplyRows(last, rows, 1);
   for (int64_t r = 0; r < rows; ++r)
     CopyFew(strip.out + r * strip.out_stride + done, buffer[r], columns - done);
-}
-
-// Avoids leaving 1 or 2 rows for the last strip, as those wait for their weights.
-int64_t RowsOfNextStrip(int64_t left) {
-  if (kMaxRows == 6 && (left == 7 || left == 8)) return left - 3;
-  return std::min<int64_t>(left, kMaxRows);
-}
-
-// Cuts `size` into equal parts of at most about `limit`, and returns their size.
-int64_t EvenPart(int64_t size, int64_t limit, int64_t unit) {
-  const int64_t parts = std::max<int64_t>(1, (size + limit - 1) / limit);
-  return RoundUp(std::max<int64_t>(1, (size + parts - 1) / parts), unit);
-}
-
-int64_t BlockColumns(int64_t n, int64_t depth) {
-  return EvenPart(n, kBlockFloats / depth, std::max(2, PanelsFor(kMaxRows)) * kPanelWidth);
 }
 
 // Four floats from each of four rows of `in` become four floats of four lines of a panel.

@@ -31,6 +31,9 @@ from lodrt._operators.control.tensor_arrays import (
     shrink_memory,
     tensor_array,
 )
+from lodrt._operators.convolution.convolutions import conv, sequence_conv
+from lodrt._operators.convolution.norms import batch_norm, sequence_norm
+from lodrt._operators.convolution.pools import sequence_window_pool, window_pool
 from lodrt._operators.dense.activations import (
     elu,
     gelu,
@@ -143,12 +146,14 @@ __all__ = [
     "array_to_lod_tensor",
     "array_write",
     "attention",
+    "batch_norm",
     "beam_search",
     "binary_cross_entropy_with_logits",
     "cast",
     "clip",
     "concat",
     "cond",
+    "conv",
     "cos",
     "crf_decode",
     "crf_loss",
@@ -212,10 +217,12 @@ __all__ = [
     "save_checkpoint",
     "segment_reduce",
     "sequence_concat",
+    "sequence_conv",
     "sequence_expand",
     "sequence_gather",
     "sequence_lengths",
     "sequence_mask",
+    "sequence_norm",
     "sequence_pad",
     "sequence_pool",
     "sequence_positions",
@@ -226,6 +233,7 @@ __all__ = [
     "sequence_softmax",
     "sequence_unpad",
     "sequence_window",
+    "sequence_window_pool",
     "set_flags",
     "shrink_memory",
     "sigmoid",
@@ -249,6 +257,7 @@ __all__ = [
     "transpose",
     "where",
     "while_loop",
+    "window_pool",
     "zeros_like",
 ]
 

@@ -6,7 +6,7 @@ program that first calls it: "linear_0.weight", "linear_1.weight" and so on.
 """
 
 from lodrt.nn._cells import GRUCell, LSTMCell
-from lodrt.nn._convolution import SequenceConv
+from lodrt.nn._convolution import Conv, SequenceConv
 from lodrt.nn._crf import CRF
 from lodrt.nn._layers import Embedding, LayerNorm, Linear
 from lodrt.nn._recurrent import GRU, LSTM, RNN
@@ -16,6 +16,7 @@ __all__ = [
     "GRU",
     "LSTM",
     "RNN",
+    "Conv",
     "Embedding",
     "GRUCell",
     "LSTMCell",

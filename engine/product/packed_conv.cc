@@ -1,0 +1,187 @@
+// packed_conv, packed_sequence_conv: a float32 convolution on the CPU's tuned kernels.
+// pack_filters: its weights and its bias, in their layout. The executor keeps that result until the
+//               weights change.
+// conv_program, sequence_conv_program: the same with a row program behind it, as in packed_conv.h.
+
+#include "engine/product/packed_conv.h"
+
+#include <algorithm>
+
+#include "operators/convolution/tap_walk.h"
+#include "operators/products/packed_product.h"
+#include "platform/interrupt.h"
+
+namespace lodrt {
+namespace {
+
+// The weights as a matrix of k lines for each group.
+struct Filters {
+  Filters(const Shape& weights, int64_t groups)
+      : channels{groups, weights[weights.size() - 2], weights.back() / groups},
+        k(NumElements(weights) / weights.back()) {}
+
+  // Depthwise filters stay as they are, with the bias as one more line.
+  Shape PackedShape() const {
+    if (channels.is_depthwise()) return {k + 1, channels.groups};
+    return {channels.groups, NumPanels(channels.outputs), PanelStride(k)};
+  }
+
+  kernels::Channels channels;
+  int64_t k;
+};
+
+Kernel MakePack(const KernelSpec& spec) {
+  return [filters = Filters(spec.In(0).shape, spec.op.Int("groups")),
+          pack = ProductKernelsFor(spec.settings.simd).pack](const KernelArgs& args) {
+    auto* packed = args.Allocate(kRowless).data<float>();
+    const auto* weights = args.In(0).data<float>();
+    const auto* bias = args.In(1).data<float>();
+    const auto [groups, inputs, n] = filters.channels;
+    if (filters.channels.is_depthwise()) {
+      std::copy_n(bias, groups, std::copy_n(weights, filters.k * groups, packed));
+      return;
+    }
+    for (int64_t group = 0; group < groups; ++group) {
+      pack(packed, weights + group * n, filters.k, n, groups * n, 1);
+      for (int64_t column = 0; column < n; column += kPanelWidth) {
+        std::copy_n(bias + group * n + column, std::min(kPanelWidth, n - column),
+                    packed + filters.k * kPanelWidth);
+        packed += PanelStride(filters.k);
+      }
+    }
+  };
+}
+
+class PackedConvolution {
+ public:
+  explicit PackedConvolution(const KernelSpec& spec)
+      : body_(dynamic_cast<const ConvProgram*>(spec.op.fused.get())),
+        conv_(body_ != nullptr ? body_->attrs : spec.op.attrs, spec.In(0).shape,
+              body_ != nullptr ? body_->shape : spec.Out().shape),
+        walk_(conv_),
+        kernels_(ConvolutionKernelsFor(spec.settings.simd)),
+        num_inputs_(body_ != nullptr ? body_->num_inputs : spec.op.inputs.size()) {
+    if (body_ != nullptr)
+      epilogue_.emplace(KernelSpec{spec.program, body_->epilogue, spec.device, spec.settings});
+  }
+
+  void RunWithinRows(const RowArgs& args) const { Run(args, conv_.grid()); }
+
+  void RunAlongSequences(const KernelArgs& args) const {
+    const SequenceGrid grid =
+        GridOf(args, conv_, std::span(args.op.inputs).first(num_inputs_).subspan(2));
+    std::vector<View> in;
+    std::vector<View> out;
+    for (size_t i = 0; i < args.op.inputs.size(); ++i) in.push_back(View::Of(args.In(i)));
+    for (size_t i = 0; i < args.op.outputs.size(); ++i)
+      out.push_back(View::Of(args.Allocate(grid.rows(), grid.lod(), i)));
+    Run({args.context, in, out, grid.rows()}, grid.grid());
+  }
+
+ private:
+  void Run(const RowArgs& args, const kernels::Grid& grid) const {
+    const int64_t width = conv_.images() * grid.out_positions() * conv_.channels.all_outputs();
+    const int64_t block = RowsOfBlock(width);
+    args.context.ParallelFor(args.rows, conv_.row_cost(), [&](int64_t begin, int64_t end) {
+      // The row program takes the thread's scratch for itself.
+      thread_local std::vector<float> buffer;
+      if (epilogue_)
+        buffer.resize(std::max<size_t>(buffer.size(), std::min(block, end - begin) * width));
+      for (int64_t first = begin; first < end; first += block) {
+        CheckInterrupt();
+        const int64_t rows = std::min(block, end - first);
+        float* const out = epilogue_ ? buffer.data() : args.out[0].Row<float>(0) + first * width;
+        const auto multiply = [&](const Patches& patches) {
+          Multiply(patches, out, args.in[0].Row<float>(0), args.in[1].Row<float>(0));
+        };
+        walk_.Walk(grid, first * conv_.images(), (first + rows) * conv_.images(),
+                   std::cref(multiply));
+        if (epilogue_) RunEpilogue(args, {reinterpret_cast<std::byte*>(out), width}, first, rows);
+      }
+    });
+  }
+
+  void Multiply(const Patches& patches, float* out, const float* x, const float* packed) const {
+    const auto [groups, inputs, outputs] = conv_.channels;
+    const int64_t k = conv_.grid().taps() * inputs;
+    if (conv_.channels.is_depthwise())
+      return kernels_.convolve_depthwise(patches, out, x, packed, packed + k * groups, groups);
+    for (int64_t group = 0; group < groups; ++group) {
+      kernels_.convolve(patches, out + group * outputs, x + group * inputs,
+                        packed + group * NumPanels(outputs) * PanelStride(k), k, outputs);
+    }
+  }
+
+  void RunEpilogue(const RowArgs& args, View result, int64_t first, int64_t rows) const {
+    thread_local std::vector<View> views;
+    views.assign(args.in.begin() + static_cast<int64_t>(num_inputs_), args.in.end());
+    views.insert(views.begin() + static_cast<int64_t>(body_->place), result);
+    for (const View& out : args.out)
+      views.push_back({reinterpret_cast<std::byte*>(out.Row<float>(first)), out.stride});
+    const RunContext alone{args.context.device, 1, 1, nullptr, args.context.isa};
+    const std::span<const View> all = views;
+    epilogue_->RunRows(
+        {alone, all.first(all.size() - args.out.size()), all.last(args.out.size()), rows});
+  }
+
+  const ConvProgram* body_;  // Or null.
+  Convolution conv_;
+  TapWalk walk_;
+  ConvolutionKernels kernels_;
+  size_t num_inputs_;
+  std::optional<CompiledOp> epilogue_;
+};
+
+RowKernel MakeWithinRows(const KernelSpec& spec) {
+  return [conv = PackedConvolution(spec)](const RowArgs& args) { conv.RunWithinRows(args); };
+}
+
+Kernel MakeAlongSequences(const KernelSpec& spec) {
+  return [conv = PackedConvolution(spec)](const KernelArgs& args) { conv.RunAlongSequences(args); };
+}
+
+int64_t RowCost(const KernelSpec& spec) {
+  if (const auto* body = dynamic_cast<const ConvProgram*>(spec.op.fused.get()))
+    return Convolution(body->attrs, spec.In(0).shape, body->shape).row_cost();
+  return Convolution(spec.op.attrs, spec.In(0).shape, spec.Out().shape).row_cost();
+}
+
+DefineOp DefinePacked(const char* type, bool along_sequences) {
+  return DefineConvolution(type, along_sequences)
+      .Internal()
+      .Input("x")
+      .Input("packed")
+      .Input("rows", kOptional | kRepeated)
+      .Attr("shape", AttrKind::kInts)
+      .Attr("depth", AttrKind::kInt)
+      .Infer([](InferContext& ctx) {
+        ctx.Output(
+            {DType::kFloat32, ctx.op().Ints("shape"), static_cast<int>(ctx.op().Int("depth"))});
+      })
+      .RowCost(RowCost);
+}
+
+const std::array kOperators = {
+    DefineOp("pack_filters")
+        .Internal()
+        .Input("weights")
+        .Input("bias")
+        .Attr("groups", AttrKind::kInt)
+        .Infer([](InferContext& ctx) {
+          ctx.Output(DType::kFloat32,
+                     Filters(ctx.In(0).shape, ctx.op().Int("groups")).PackedShape());
+        })
+        .PlannedKernel(MakePack),
+    DefinePacked("packed_conv", false).RowWise().RowKernel(MakeWithinRows),
+    DefinePacked("packed_sequence_conv", true).PlannedKernel(MakeAlongSequences),
+    DefineOp("conv_program").Internal().RowWise().RowCost(RowCost).RowKernel(MakeWithinRows),
+    DefineOp("sequence_conv_program").Internal().RowCost(RowCost).PlannedKernel(MakeAlongSequences),
+};
+
+}  // namespace
+
+bool IsPackedConvolution(const Op& op) {
+  return op.Is("packed_conv") || op.Is("packed_sequence_conv");
+}
+
+}  // namespace lodrt

@@ -1,0 +1,198 @@
+#include "operators/products/packed_convolution.h"
+
+#include <span>
+
+#include "memory/pool.h"
+#include "operators/products/packed_product.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "operators/products/packed_convolution.cc"
+#include <hwy/foreach_target.h>  // Must come before the next three.
+#include <hwy/highway.h>
+
+#include "operators/primitives/simd_dispatch.h"
+#include "operators/products/product_tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lodrt::HWY_NAMESPACE {
+namespace {
+
+using namespace product_tile;  // NOLINT(google-build-using-namespace)
+
+struct Job {
+  Patches patches;
+  float* out;
+  const float* x;
+  const float* packed;
+  int64_t k, n;
+};
+
+// The tile of kVectors vectors from `column`, for kRows patches from `first`.
+template <int kRows, int kVectors>
+HWY_NOINLINE void ConvolveTile(const Job& job, int64_t first, int64_t column) {
+  const D d;
+  const int64_t panel_stride = PanelStride(job.k);
+  const float* const panel = job.packed + column / kPanelWidth * panel_stride;
+  const float* x[kRows];
+  V sums[kRows][kVectors];
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+    x[r] = job.x + job.patches.inputs[first + r];
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v)
+      sums[r][v] = hn::Load(d, VectorOf(panel + job.k * kPanelWidth, panel_stride, v));
+  }
+
+  for (const TapRun& run : std::span(job.patches.taps, job.patches.num_taps)) {
+    const float* line = panel + run.weight * kPanelWidth;
+    int64_t at = run.input;
+    const int64_t end = at + run.length;
+#pragma GCC unroll 2
+    do {
+      AddTerm<0>(
+          sums, [&](int r) HWY_ATTR { return x[r][at]; }, line, panel_stride);
+      line += kPanelWidth;
+    } while (++at != end);
+  }
+
+  const int64_t columns = job.n - column;
+  if (columns >= kVectors * kLanes) {
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) {
+      float* const out = job.out + job.patches.outputs[first + r] + column;
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], d, out + v * kLanes);
+    }
+    return;
+  }
+  // A last panel that is not full goes through a buffer that is.
+  alignas(kAlignment) float buffer[kRows][kVectors * kLanes];
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], d, buffer[r] + v * kLanes);
+  }
+  for (int r = 0; r < kRows; ++r) {
+    float* const out = job.out + job.patches.outputs[first + r] + column;
+    const int64_t whole = columns / kPanelWidth * kPanelWidth;
+    std::copy_n(buffer[r], whole, out);
+    CopyFew(out + whole, buffer[r] + whole, columns - whole);
+  }
+}
+
+template <int kRows, int kPanels = PanelsFor(kRows)>
+HWY_INLINE void ConvolveColumns(const Job& job, int64_t first, int64_t column, int64_t end) {
+  // A tile may hang over the end, as long as it has work for its last panel and its first vector.
+  constexpr int64_t kLeast = std::max<int64_t>((kPanels - 1) * kPanelWidth, kLanes) + 1;
+  for (; end - column >= kLeast; column += kPanels * kPanelWidth)
+    ConvolveTile<kRows, kPanels * kPanelVectors>(job, first, column);
+  if (column >= end) return;
+  if constexpr (kPanels > 1) {
+    ConvolveColumns<kRows, kPanels / 2>(job, first, column, end);
+  } else {
+    ConvolveTile<kRows, 1>(job, first, column);
+  }
+}
+
+template <int kRows = kMaxRows>
+HWY_INLINE void ConvolveRows(const Job& job, int64_t first, int64_t rows, int64_t column,
+                             int64_t end) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return ConvolveRows<kRows - 1>(job, first, rows, column, end);
+  }
+  ConvolveColumns<kRows>(job, first, column, end);
+}
+
+void Convolve(const Patches& patches, float* out, const float* x, const float* packed, int64_t k,
+              int64_t n) {
+  const Job job{patches, out, x, packed, k, n};
+  const int64_t width = patches.count <= kMaxRows ? n : BlockColumns(n, std::min(k, kBlockFloats));
+  for (int64_t column = 0; column < n; column += width) {
+    for (int64_t first = 0, rows = 0; first < patches.count; first += rows) {
+      rows = RowsOfNextStrip(patches.count - first);
+      ConvolveRows(job, first, rows, column, std::min(n, column + width));
+    }
+  }
+}
+
+// Calls body(tag, count, channel) to cover the channels with `count` vectors at a time, and their
+// tail with single lanes.
+HWY_INLINE void ForChannels(int64_t channels, const auto& body) {
+  int64_t channel = 0;
+  for (; channel + 8 * kLanes <= channels; channel += 8 * kLanes)
+    body(D(), std::integral_constant<int, 8>(), channel);
+  for (; channel + 2 * kLanes <= channels; channel += 2 * kLanes)
+    body(D(), std::integral_constant<int, 2>(), channel);
+  for (; channel + kLanes <= channels; channel += kLanes)
+    body(D(), std::integral_constant<int, 1>(), channel);
+  for (; channel < channels; ++channel)
+    body(hn::CappedTag<float, 1>(), std::integral_constant<int, 1>(), channel);
+}
+
+void ConvolveDepthwise(const Patches& given, float* out, const float* x, const float* weights,
+                       const float* bias, int64_t channels) {
+  const Patches patches = given;  // A copy, which the stores cannot alias.
+  for (int64_t i = 0; i < patches.count; ++i) {
+    const float* const patch = x + patches.inputs[i];
+    float* const result = out + patches.outputs[i];
+    ForChannels(channels, [&](auto d, auto count, int64_t channel) HWY_ATTR {
+      constexpr int kCount = count;
+      hn::Vec<decltype(d)> sums[kCount];
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) sums[v] = hn::LoadU(d, bias + channel + v * kLanes);
+      for (const TapRun& tap : std::span(patches.taps, patches.num_taps)) {
+        const float* const in = patch + tap.input + channel;
+        const float* const line = weights + tap.weight * channels + channel;
+#pragma GCC unroll 8
+        for (int v = 0; v < kCount; ++v)
+          sums[v] = MulAdd(hn::LoadU(d, in + v * kLanes), hn::LoadU(d, line + v * kLanes), sums[v]);
+      }
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) hn::StoreU(sums[v], d, result + channel + v * kLanes);
+    });
+  }
+}
+
+void AddDepthwiseGradient(const Patches& patches, float* out, const float* x, const float* gradient,
+                          int64_t channels) {
+  ForChannels(channels, [&](auto d, auto count, int64_t channel) HWY_ATTR {
+    constexpr int kCount = count;
+    for (const TapRun& tap : std::span(patches.taps, patches.num_taps)) {
+      hn::Vec<decltype(d)> sums[kCount];
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v) sums[v] = hn::Zero(d);
+      for (int64_t i = 0; i < patches.count; ++i) {
+        const float* const in = x + patches.inputs[i] + tap.input + channel;
+        const float* const term = gradient + patches.outputs[i] + channel;
+#pragma GCC unroll 8
+        for (int v = 0; v < kCount; ++v)
+          sums[v] = MulAdd(hn::LoadU(d, in + v * kLanes), hn::LoadU(d, term + v * kLanes), sums[v]);
+      }
+      float* const line = out + tap.weight * channels + channel;
+#pragma GCC unroll 8
+      for (int v = 0; v < kCount; ++v)
+        hn::StoreU(hn::LoadU(d, line + v * kLanes) + sums[v], d, line + v * kLanes);
+    }
+  });
+}
+
+}  // namespace
+
+ConvolutionKernels KernelsOfConvolution() {
+  return {Convolve, ConvolveDepthwise, AddDepthwiseGradient};
+}
+
+}  // namespace lodrt::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lodrt {
+
+HWY_EXPORT(KernelsOfConvolution);
+
+ConvolutionKernels ConvolutionKernelsFor(int64_t simd_target) {
+  return LODRT_FOR_TARGET(KernelsOfConvolution, simd_target)();
+}
+
+}  // namespace lodrt
+#endif

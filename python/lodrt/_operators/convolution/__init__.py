@@ -1,0 +1,1 @@
+"""Convolutions, pools over sliding windows, and the norms that go with them."""
