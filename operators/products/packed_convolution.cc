@@ -45,14 +45,13 @@ HWY_NOINLINE void ConvolveTile(const Job& job, int64_t first, int64_t column) {
 
   for (const TapRun& run : std::span(job.patches.taps, job.patches.num_taps)) {
     const float* line = panel + run.weight * kPanelWidth;
-    int64_t at = run.input;
-    const int64_t end = at + run.length;
+    const int64_t end = run.input + run.length;
 #pragma GCC unroll 2
-    do {
+    for (int64_t at = run.input; at != end; ++at) {
       AddTerm<0>(
           sums, [&](int r) HWY_ATTR { return x[r][at]; }, line, panel_stride);
       line += kPanelWidth;
-    } while (++at != end);
+    }
   }
 
   const int64_t columns = job.n - column;
@@ -66,7 +65,7 @@ HWY_NOINLINE void ConvolveTile(const Job& job, int64_t first, int64_t column) {
     return;
   }
   // A last panel that is not full goes through a buffer that is.
-  alignas(kAlignment) float buffer[kRows][kVectors * kLanes];
+  alignas(kAlignment) float buffer[kRows][RoundUp(kVectors * kLanes, kPanelWidth)];
 #pragma GCC unroll 6
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 16

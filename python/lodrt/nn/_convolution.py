@@ -1,6 +1,8 @@
 """Convolutions along sequences and within rows."""
 
+import dataclasses
 import math
+from typing import Any
 
 from lodrt._arguments import as_bool, as_int
 from lodrt._errors import InvalidValueError
@@ -12,6 +14,7 @@ from lodrt._operators.convolution.sliding import (
     Padding,
     PaddingMode,
     PerAxis,
+    Window,
     as_padding_mode,
     as_sizes,
     as_window,
@@ -50,6 +53,21 @@ class _Convolution(Layer):
         self._has_bias = as_bool(bias, f"{kind}: bias")
         self._weight_attr = as_attr(weight_attr, f"{kind}: weight_attr")
         self._bias_attr = as_attr(bias_attr, f"{kind}: bias_attr")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no private class."""
+        return vars(self) | {"_window": dataclasses.astuple(self._window)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_window" in state:
+            vars(self).update(state, _window=Window(*state["_window"]))
+            return
+        # The first release had fewer options, and pickled these three instead.
+        padding = "same" if state.pop("_start") is None else "causal"
+        window = as_window("", (state.pop("_kernel_size"),), 1, state.pop("_dilation"), padding)
+        vars(self).update(
+            state, _window=window, _padding_mode="zeros", _groups=1, _transposed=False
+        )
 
     def _weights(self, x: Variable) -> tuple[Variable, Variable | None]:
         if x.shape[-1] % self._groups or self._size % self._groups:
@@ -135,11 +153,3 @@ class SequenceConv(_Convolution):
         weight, bias = self._weights(x)
         y = with_shape(windows, weight.shape[:1]) @ weight
         return y if bias is None else y + bias
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        if "_window" not in state:  # The first release pickled these three instead.
-            sizes = as_sizes(state.pop("_kernel_size"), "kernel_size")
-            padding = "same" if state.pop("_start") is None else "causal"
-            window = as_window("SequenceConv", sizes, 1, state.pop("_dilation"), padding)
-            state.update(_window=window, _padding_mode="zeros", _groups=1, _transposed=False)
-        vars(self).update(state)
