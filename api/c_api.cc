@@ -129,7 +129,7 @@ LoDTensor Borrowed(const lodrt_tensor& tensor) {
 }
 
 std::vector<LoDTensor> ReadFeeds(const Model& model, std::span<const lodrt_tensor> tensors) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kBatch, model.state_keys());
+  Feeds feeds(model.inputs(), Feeds::Unit::kBatch, model.optional_keys());
   std::map<std::string_view, LoDTensor> given;
   for (const lodrt_tensor& tensor : tensors) {
     const std::string_view key = Given(tensor.key, "key");
@@ -170,11 +170,17 @@ struct lodrt_model {
   lodrt_model(const char* path, const char* device, const char* parameters)
       : model(path, device, parameters),
         state_keys_(model.state_keys().begin(), model.state_keys().end()) {
+    const std::set<std::string_view> optional(model.optional_keys().begin(),
+                                              model.optional_keys().end());
     for (const InputSpec& input : model.inputs()) {
       inputs.push_back(Describe(input.source, input.name, input.type, input.symbols));
+      inputs.back().is_optional = optional.contains(input.source) ? 1 : 0;
     }
     for (const OutputSpec& output : model.outputs()) {
       outputs.push_back(Describe(output.name, output.name, output.type, output.symbols));
+      if (!output.timing) continue;
+      outputs.back().stream_stride = output.timing->stride;
+      outputs.back().stream_delay = output.timing->delay;
     }
   }
 
@@ -199,7 +205,10 @@ struct lodrt_model {
                        .lod_level = static_cast<size_t>(std::max(type.depth, 0)),
                        .symbols = symbols.data(),
                        .symbol_count = symbols.size(),
-                       .is_state = state_keys_.contains(key) ? 1 : 0};
+                       .is_state = state_keys_.contains(key) ? 1 : 0,
+                       .is_optional = 0,
+                       .stream_stride = 0,
+                       .stream_delay = 0};
     if (type.kind == VarKind::kArray) spec.kind = LODRT_KIND_TENSOR_ARRAY;
     if (type.kind == VarKind::kRankTable) {
       spec.kind = LODRT_KIND_RANK_TABLE;

@@ -30,7 +30,7 @@ std::vector<Sample> SplitSamples(std::string_view text) {
 }
 
 std::string RunSamples(const Model& model, std::span<const Sample> samples, bool names_lines) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.state_keys());
+  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.optional_keys());
   for (const Sample& sample : samples) {
     try {
       ReadSample(sample.text, feeds);

@@ -64,7 +64,13 @@ typedef struct lodrt_spec {
   size_t lod_level;
   const lodrt_symbol* symbols;  // What the ids stand for, if `symbol_count` is not 0.
   size_t symbol_count;
-  int32_t is_state;  // The input is optional, and the output of the same key is its next value.
+  int32_t is_state;     // The input is optional, and the output of the same key is its next value.
+  int32_t is_optional;  // The input may be left out. It is a state, or a stream's "stream_end".
+
+  // Entry t of a stream's output comes, at the latest, with the inputs' entry t * stride + delay.
+  // Both are 0 for an input, for a state, and if the model was not saved as a stream.
+  double stream_stride;
+  int64_t stream_delay;
 } lodrt_spec;
 
 // One level of a LoD: an offset for each sequence, starting at 0, and then the end of the last.

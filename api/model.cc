@@ -6,6 +6,7 @@
 #include "fluid/inference_model.h"
 #include "framework/files/model_file.h"
 #include "framework/files/servable.h"
+#include "framework/files/stream_rewrite.h"
 #include "framework/text.h"
 #include "platform/error.h"
 
@@ -31,13 +32,15 @@ Model::Model(const std::string& path, std::string_view device, const std::string
     input_positions_.emplace(inputs()[i].name, i);
     symbols_of_key.emplace(inputs()[i].source, inputs()[i].symbols);
   }
-  for (const auto& [name, var, is_state] : file.outputs) {
+  for (const auto& [name, var, is_state, timing] : file.outputs) {
     // A state has its input's symbols, so that whatever comes back can be fed again.
     const VocabularyPtr& symbols = is_state ? symbols_of_key.at(name) : program_->vars[var].symbols;
-    outputs_.push_back({name, program_->Type(var), symbols, is_state});
+    outputs_.push_back({name, program_->Type(var), symbols, is_state, timing});
     fetches_.push_back(var);
     if (is_state) state_keys_.push_back(name);
   }
+  optional_keys_ = state_keys_;
+  if (!outputs_.empty() && outputs_.front().timing) optional_keys_.emplace_back(kStreamEndKey);
 }
 
 std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
@@ -51,7 +54,7 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
   return executor_.Run(*bound, std::move(needed));
 }
 
-void Model::Save(const std::string& path) const {
+void Model::Save(const std::string& path, bool stream) const {
   for (const std::string& file : files_) {
     std::error_code absent;
     LODRT_REQUIRE(!std::filesystem::equivalent(path, file, absent),
@@ -64,9 +67,11 @@ void Model::Save(const std::string& path) const {
                 batch_dependence_);
   NamedOutputs named;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state});
+    named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state, outputs_[i].timing});
   }
-  SaveModel(path, *program_, named, executor_.state());
+  if (!stream) return SaveModel(path, *program_, named, executor_.state());
+  const ParsedProgram chunked = RewriteAsStream(*program_, named);
+  SaveModel(path, chunked.program, chunked.outputs, executor_.state());
 }
 
 std::string Model::Explain() const {

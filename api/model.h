@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/executor/executor.h"
+#include "framework/files/program_proto.h"
 
 namespace lodrt {
 
@@ -15,6 +16,7 @@ struct OutputSpec {
   VarType type;  // A tensor or a rank table.
   VocabularyPtr symbols = nullptr;
   bool is_state = false;
+  std::optional<StreamTiming> timing = std::nullopt;  // If the model was saved as a stream.
 };
 
 // A saved model, ready to run. It keeps nothing between runs, and any number of threads may run it
@@ -28,9 +30,12 @@ class Model {
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
 
-  // The feed keys of the states. A caller may leave one out, so Feeds takes these as its optional
-  // keys. The output of the same name is the value to feed with the next chunk.
+  // The feed keys of the states. The output of the same name is the value to feed with the next
+  // chunk.
   const std::vector<std::string>& state_keys() const { return state_keys_; }
+
+  // Those that a caller may leave out: the states' and, for a stream, kStreamEndKey.
+  const std::vector<std::string>& optional_keys() const { return optional_keys_; }
 
   // Takes a host tensor for each input, as Feeds::Finish makes them, and only borrows it. Returns
   // a host value for each output, under the flags as they are now.
@@ -46,8 +51,8 @@ class Model {
   const std::string& batch_dependence() const { return batch_dependence_; }
 
   // Writes it as one of our files. Throws if it depends on the batch, or if `path` is among its
-  // own.
-  void Save(const std::string& path) const;
+  // own. With `stream`, it is rewritten to run in chunks.
+  void Save(const std::string& path, bool stream = false) const;
 
  private:
   mutable Executor executor_;
@@ -55,6 +60,7 @@ class Model {
   std::unordered_map<std::string_view, size_t> input_positions_;  // By name.
   std::vector<OutputSpec> outputs_;
   std::vector<std::string> state_keys_;
+  std::vector<std::string> optional_keys_;
   Vars fetches_;
   std::vector<std::string> files_;
   std::string batch_dependence_;

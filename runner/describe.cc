@@ -21,6 +21,14 @@ std::string_view Symbol(const lodrt_spec& spec, size_t id) {
   return {spec.symbols[id].data, spec.symbols[id].size};
 }
 
+// Both numbers count rows of the inputs.
+std::string DescribeTiming(const lodrt_spec& spec) {
+  const bool has_stride = spec.lod_level > 0 && spec.stream_stride != 1;
+  return fmt::format("{}, delay {}",
+                     has_stride ? fmt::format(", stride {:g}", spec.stream_stride) : "",
+                     spec.stream_delay);
+}
+
 std::string DescribeSpec(const lodrt_spec& spec) {
   std::string text = fmt::format("  {}: ", Printable(spec.key));
   if (spec.kind == LODRT_KIND_RANK_TABLE) return text + "a rank table\n";
@@ -31,6 +39,8 @@ std::string DescribeSpec(const lodrt_spec& spec) {
                                           : fmt::format("lod_level {}", spec.lod_level);
   if (std::string_view(spec.name) != spec.key) text += ", read as " + Quote(spec.name);
   if (spec.is_state != 0) text += ", a state";
+  if (spec.is_state == 0 && spec.is_optional != 0) text += ", optional";
+  if (spec.stream_stride > 0) text += DescribeTiming(spec);
   if (spec.symbol_count > 0) text += fmt::format(", {} symbols:", spec.symbol_count);
   for (size_t id = 0; id < std::min(spec.symbol_count, kSymbolsShown); ++id) {
     text += " " + Quote(Symbol(spec, id));
@@ -74,7 +84,7 @@ std::string SampleLine(std::vector<const lodrt_spec*> inputs, int64_t length, si
   std::set<std::string_view> keys;
   std::vector<std::string> members;
   for (const lodrt_spec* spec : inputs) {
-    if (spec->is_state != 0 || !keys.insert(spec->key).second) continue;
+    if (spec->is_optional != 0 || !keys.insert(spec->key).second) continue;
     members.push_back(JsonString(spec->key) + ": " + SampleValue(*spec, length, choice));
   }
   return fmt::format("{{{}}}", fmt::join(members, ", "));

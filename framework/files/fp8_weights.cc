@@ -20,6 +20,7 @@ std::set<Var> FindMatrices(const Program& program) {
   ForEachOp(program.ops, [&](const Op& op) {
     const std::optional<Product> product = AsProduct(program, op);
     if (product && product->kind.form == Product::Form::kLinear) pending.push_back(product->y);
+    if (op.Is("conv") || op.Is("sequence_conv")) pending.push_back(op.inputs[1]);
     if (op.Is("embedding")) pending.push_back(op.inputs[0]);
   });
   std::set<Var> found;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,10 +11,20 @@ namespace lodrt {
 
 inline constexpr uint32_t kProgramVersion = 1;
 
+// The feed key that marks a sample's last chunk, in a model that was saved as a stream.
+inline constexpr std::string_view kStreamEndKey = "stream_end";
+
+// Entry t of such a model's output comes, at the latest, with the inputs' entry t * stride + delay.
+struct StreamTiming {
+  double stride = 1;
+  int64_t delay = 0;
+};
+
 struct NamedOutput {
   std::string name;
   Var var = kNoVar;
   bool is_state = false;  // Whether it is the next value of the input with the feed key `name`.
+  std::optional<StreamTiming> timing = std::nullopt;
 };
 
 using NamedOutputs = std::vector<NamedOutput>;

@@ -96,8 +96,11 @@ class Reader {
     for (const auto& state : in.states()) ReadState(Known(state));
     for (const auto& op : in.operators()) ReadOperator(root_, Known(op));
     NamedOutputs outputs;
-    for (const auto& out : in.outputs())
+    for (const auto& out : in.outputs()) {
       outputs.push_back({Known(out).name(), Find(out.variable()), out.is_state()});
+      if (out.has_timing())
+        outputs.back().timing = {Known(out.timing()).stride(), out.timing().delay()};
+    }
     CheckOutputs(program_, outputs);
     return outputs;
   }

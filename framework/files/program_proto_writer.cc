@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 #include <set>
 
@@ -81,6 +82,9 @@ class Writer {
       out->set_name(output.name);
       out->set_variable(Number(output.var));
       if (output.is_state) out->set_is_state(true);
+      if (!output.timing) continue;
+      out->mutable_timing()->set_stride(output.timing->stride);
+      out->mutable_timing()->set_delay(output.timing->delay);
     }
     LODRT_REQUIRE(message_.ByteSizeLong() <= std::numeric_limits<int32_t>::max(),
                   "The program passes the limit of 2 GiB. Hold large arrays in parameters with an "
@@ -246,7 +250,7 @@ void CheckState(const Program& program, const std::string& key, Var next) {
 void CheckOutputs(const Program& program, const NamedOutputs& outputs) {
   CheckLimit(outputs.size(), kMaxListed, "The model", "outputs");
   std::set<std::string_view> names;
-  for (const auto& [name, var, is_state] : outputs) {
+  for (const auto& [name, var, is_state, timing] : outputs) {
     RequireUtf8(name, "The output name");
     LODRT_REQUIRE(names.insert(name).second, "Two outputs have the name {}.{}", Quote(name),
                   is_state ? " A state comes back under its feed key, so rename the other." : "");
@@ -256,6 +260,9 @@ void CheckOutputs(const Program& program, const NamedOutputs& outputs) {
                   "The output {} exists only inside a DynamicRNN block. Pass it to output(), and "
                   "use what the DynamicRNN returns.",
                   Quote(name));
+    LODRT_REQUIRE(
+        !timing || (timing->stride > 0 && std::isfinite(timing->stride) && timing->delay >= 0),
+        "The output {} has a stride or a delay that is out of range.", Quote(name));
     if (is_state) CheckState(program, name, var);
   }
 }

@@ -170,7 +170,7 @@ bool MixesSamples(const Program& program, const Vars& vars) {
 std::optional<ServingProblem> FindServingProblem(const Program& program,
                                                  const NamedOutputs& outputs) {
   MixingSearch search(program);
-  for (const auto& [name, var, is_state] : outputs) {
+  for (const auto& [name, var, is_state, timing] : outputs) {
     const VarKind kind = program.Type(var).kind;
     if (kind == VarKind::kArray) {
       return ServingProblem{fmt::format("The output {} is a tensor array", Quote(name)),

@@ -51,7 +51,7 @@ void Copier::CopyLoop(const Loop& loop, Builder& builder) {
     if (Keeps(input.inner)) Bind(input.inner, step.StaticInput(Map(input.outer)));
   }
   for (const auto& memory : loop.memories) {
-    if (Keeps(memory.inner)) Bind(memory.inner, step.Memory(Map(memory.initial)));
+    if (Keeps(memory.inner)) Bind(memory.inner, step.Memory(InitialOf(memory)));
   }
 
   Copy(loop.ops, step);

@@ -31,6 +31,9 @@ class Copier {
   // called for an operator with blocks, but for those in them, nor for one that is bound already.
   virtual bool Visit(const Op& op, Builder& builder);
 
+  // The new variable that the copy of a memory starts from.
+  virtual Var InitialOf(const Loop::Memory& memory) const { return Map(memory.initial); }
+
  private:
   void CopyLoop(const Loop& loop, Builder& builder);
   void CopyControl(const Op& op, Builder& builder);

@@ -8,7 +8,11 @@ namespace lodrt {
 namespace {
 
 using Kind = TimeDependence::Kind;
-using Rule = std::function<TimeDependence(const Program&, const Op&)>;
+
+struct Rule {
+  std::function<TimeDependence(const Program&, const Op&)> apply;
+  int levels;
+};
 
 // Never destroyed, as the registry of operators is not.
 std::map<std::string, Rule, std::less<>>& Rules() {
@@ -51,20 +55,32 @@ TimeDependence DependenceOnTime(const Program& program, const Op& op) {
   if (op.loop) return OfLoop(program, *op.loop);
   if (op.control) return OfControl(program, *op.control);
   if (op.def->op_class == OpClass::kRowWise) return Kind::kNone;
-  if (op.attrs.contains("level") && op.Int("level") > 0) return Kind::kNone;
   const auto rule = Rules().find(op.type());
-  return rule == Rules().end() ? Kind::kWhole : rule->second(program, op);
+  const bool has_rule = rule != Rules().end();
+  if (op.attrs.contains("level") && op.Int("level") >= (has_rule ? rule->second.levels : 1))
+    return Kind::kNone;
+  return has_rule ? rule->second.apply(program, op) : Kind::kWhole;
 }
 
 bool DefineTimeDependence(const std::string& type,
-                          TimeDependence (*rule)(const Program& program, const Op& op)) {
-  Rules()[type] = rule;
+                          TimeDependence (*rule)(const Program& program, const Op& op),
+                          int levels) {
+  Rules()[type] = {rule, levels};
   return true;
 }
 
-bool DefineTimeDependence(const std::string& type, Kind kind) {
-  Rules()[type] = [kind](const Program& /*program*/, const Op& /*op*/) { return kind; };
+bool DefineTimeDependence(const std::string& type, Kind kind, int levels) {
+  Rules()[type] = {[kind](const Program& /*program*/, const Op& /*op*/) { return kind; }, levels};
   return true;
+}
+
+TimeDependence OfInnermostSequences(const Program& program, const Op& op) {
+  const auto is_nested = [&](Var var) { return program.Type(var).depth > 1; };
+  return std::ranges::any_of(op.inputs, is_nested) ? Kind::kNone : Kind::kWhole;
+}
+
+TimeDependence AlongRows(const Program& program, const Op& op, const Reach& reach) {
+  return program.Type(op.inputs[0]).depth == 1 ? TimeDependence(reach) : Kind::kWhole;
 }
 
 }  // namespace lodrt

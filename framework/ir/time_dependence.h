@@ -32,7 +32,8 @@ struct TimeDependence {
     kRecut,      // The same elements in order, in rows of another width.
     kPosition,   // It depends on how many entries came before, and on nothing else of them.
     kRecurrent,  // A forward loop, whose memories are all that it needs of the past.
-    kSummary,    // One row for the whole sequence, such as its length or its maximum.
+    kLength,     // The number of entries.
+    kPool,       // One row that folds all of them, as sequence_pool does.
     kBackwards,  // A loop that starts at the end.
     kWhole,      // Any entry may depend on any other, or on where the sequence ends.
   };
@@ -43,18 +44,31 @@ struct TimeDependence {
   Kind kind;
   Reach reach;
 
+  // How many of the first inputs the window slides over. It sees the others whole.
+  int windowed_inputs = 1;
+
   // Whether two more inputs, a start and a stop for each sample, make it skip the other outputs.
   bool takes_bounds = false;
 };
+
+// The partial sums that a stream keeps of a sum over all its rows.
+inline constexpr int64_t kStreamSumLevels = 5;
 
 // For an operator that reads sequences. One that works on rows, or on a finer `level`, is kNone.
 // Any other is kWhole unless its file has said otherwise, so a new operator never streams wrongly.
 TimeDependence DependenceOnTime(const Program& program, const Op& op);
 
-// Gives the rule of an operator. If it has a `level`, the rule is asked only about level 0. Returns
-// true, so that it can initialise a static.
+// Gives the rule of an operator. If it has a `level`, the rule is asked only about those below
+// `levels`. Returns true, so that it can initialise a static.
 bool DefineTimeDependence(const std::string& type,
-                          TimeDependence (*rule)(const Program& program, const Op& op));
-bool DefineTimeDependence(const std::string& type, TimeDependence::Kind kind);
+                          TimeDependence (*rule)(const Program& program, const Op& op),
+                          int levels = 1);
+bool DefineTimeDependence(const std::string& type, TimeDependence::Kind kind, int levels = 1);
+
+// The rule of an operator that takes each innermost sequence of its inputs as a whole.
+TimeDependence OfInnermostSequences(const Program& program, const Op& op);
+
+// `reach` for an operator that slides over all rows under a sequence, if those are its entries.
+TimeDependence AlongRows(const Program& program, const Op& op, const Reach& reach);
 
 }  // namespace lodrt

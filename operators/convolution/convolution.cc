@@ -170,7 +170,7 @@ const auto kLike = Define("sequence_conv_like", true)
 const bool kAlongTime =
     DefineTimeDependence("sequence_conv", [](const Program& program, const Op& op) {
       if (op.inputs.size() > kRowInputs) return TimeDependence{TimeDependence::Kind::kWhole};
-      TimeDependence dependence = Sliding(op.attrs, program.Type(op.inputs[0]).shape).AlongTime();
+      TimeDependence dependence = Sliding::AlongTime(program, op);
       dependence.takes_bounds = true;
       return dependence;
     });

@@ -98,18 +98,23 @@ VarType Sliding::Result(const VarType& x, int64_t channels) const {
   return {x.dtype, shape, keeps_lengths() ? x.depth : level() + 1};
 }
 
-TimeDependence Sliding::AlongTime() const {
-  const Axis& axis = grid_.axes[0];
+TimeDependence Sliding::AlongTime(const Program& program, const Op& op) {
+  const Axis axis = ReadAxes(op.attrs).front();
+  if (axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0)
+    return TimeDependence::Kind::kNone;
+  // Where the end of the result is cropped, a row is sure only once more have come.
   if (!axis.transposed) {
-    // A negative padding crops, so a row is certain only once that many more have come.
     const int64_t crop = std::max<int64_t>(0, -axis.after);
-    return Reach{
-        .stride = axis.stride, .first = -axis.before, .last = axis.span() - 1 - axis.before + crop};
+    return AlongRows(program, op,
+                     {.stride = axis.stride,
+                      .first = -axis.before,
+                      .last = axis.span() - 1 - axis.before + crop});
   }
   const int64_t crop = std::max<int64_t>(0, axis.after + axis.stride - axis.span());
-  return Reach{.upsampling = axis.stride,
-               .first = axis.before - axis.span() + 1,
-               .last = axis.before + crop};
+  return AlongRows(program, op,
+                   {.upsampling = axis.stride,
+                    .first = axis.before - axis.span() + 1,
+                    .last = axis.before + crop});
 }
 
 kernels::Grid Reversed(kernels::Grid grid) {

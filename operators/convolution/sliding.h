@@ -34,7 +34,8 @@ class Sliding {
 
   VarType Result(const VarType& x, int64_t channels) const;
 
-  TimeDependence AlongTime() const;
+  // For an operator along sequences that has these attributes.
+  static TimeDependence AlongTime(const Program& program, const Op& op);
 
  private:
   kernels::Grid grid_;

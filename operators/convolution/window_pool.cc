@@ -132,10 +132,7 @@ const std::array kPools = {
     DefineGradient("sequence_window_pool_grad", true).PlannedKernel(MakeGradientAlongSequences),
 };
 
-const bool kAlongTime =
-    DefineTimeDependence("sequence_window_pool", [](const Program& program, const Op& op) {
-      return Sliding(op.attrs, program.Type(op.inputs[0]).shape).AlongTime();
-    });
+const bool kAlongTime = DefineTimeDependence("sequence_window_pool", Sliding::AlongTime);
 
 }  // namespace
 }  // namespace lodrt

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/math/dropout_kernels.h"
 #include "operators/primitives/launch.h"
@@ -95,6 +96,9 @@ const auto kDropout = DefineOp("dropout")
                           .Infer(InferDropout)
                           .Gradient(Gradient)
                           .RowKernel(MakeDropout);
+
+// Only dropout reads the keys, and only in training. Any other reader just counts their rows.
+const bool kAlongTime = DefineTimeDependence("row_keys", TimeDependence::Kind::kNone);
 
 }  // namespace
 }  // namespace lodrt

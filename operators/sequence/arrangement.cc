@@ -1,6 +1,7 @@
 #include "operators/sequence/arrangement.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <numeric>
 
@@ -22,6 +23,16 @@ void ForEachPiece(const Arrangement& plan, size_t input, const auto& visit) {
   }
 }
 
+// On one CPU thread, neighbouring pieces move at once and need no index.
+void CopyRuns(std::byte* out, const std::byte* in, std::span<const Run> runs, int64_t bytes) {
+  for (const Run& run : runs) {
+    const int64_t at_once = run.step == 1 ? run.count : 1;
+    for (int64_t i = 0; i < run.count; i += at_once)
+      std::memcpy(out + (run.to + i) * bytes, in + (run.from + i * run.step) * bytes,
+                  at_once * bytes);
+  }
+}
+
 void MovePieces(const KernelArgs& args, const Arrangement& plan) {
   const Device& device = args.context.device;
   const LoDTensor& out = args.Allocate(plan.rows, plan.lod);
@@ -32,6 +43,10 @@ void MovePieces(const KernelArgs& args, const Arrangement& plan) {
     int64_t count = 0;
     for (const Run& run : plan.runs[input]) count += run.count;
     if (count == 0) continue;
+    if (device.kind() == DeviceKind::kCpu && args.context.ThreadsFor(count, bytes / 4) == 1) {
+      CopyRuns(out.data(), args.In(input).data(), plan.runs[input], bytes);
+      continue;
+    }
     Indices targets(count);
     Indices sources(count);
     int64_t next = 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/move.h"
 
@@ -46,6 +47,8 @@ const auto kExpand = DefineOp("sequence_expand")
                          .Infer(Infer)
                          .Gradient(Gradient)
                          .Kernel(Expand);
+
+const bool kAlongTime = DefineTimeDependence("sequence_expand", TimeDependence::Kind::kNone);
 
 }  // namespace
 }  // namespace lodrt

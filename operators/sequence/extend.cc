@@ -50,12 +50,13 @@ Arrangement Arrange(const KernelArgs& args) {
   return result;
 }
 
-TimeDependence AlongTime(const Program& /*program*/, const Op& op) {
+TimeDependence AlongTime(const Program& program, const Op& op) {
   const int64_t before = op.Int("before");
   // The rows after the end come from as many before it.
   const int64_t mirrored = Reflects(op) ? op.Int("after") : 0;
-  return Reach{
-      .first = -before - mirrored - 1, .last = -before, .least = Reflects(op) ? before + 1 : 1};
+  return AlongRows(
+      program, op,
+      {.first = -before - mirrored - 1, .last = -before, .least = Reflects(op) ? before + 1 : 1});
 }
 
 const auto kExtend = DefineRearrangement({.type = "sequence_extend",

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "framework/runtime/kernel.h"
 
 namespace lodrt {
@@ -42,6 +43,9 @@ DefineOp Define(const char* type) {
 
 const auto kLengths = Define<false>("sequence_lengths");
 const auto kPlaces = Define<true>("sequence_positions");
+
+const bool kAlongTime = DefineTimeDependence("sequence_lengths", TimeDependence::Kind::kLength) &&
+                        DefineTimeDependence("sequence_positions", TimeDependence::Kind::kPosition);
 
 }  // namespace
 }  // namespace lodrt

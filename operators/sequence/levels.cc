@@ -9,6 +9,7 @@
 
 #include <numeric>
 
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/move.h"
 #include "operators/sequence/arrangement.h"
@@ -147,6 +148,15 @@ const auto kReset =
         .SkipsSampleCheck(IsAcrossSamples)
         .Infer([](InferContext& ctx) { ctx.Output(ctx.In(0).WithDepth(ctx.In(1).depth)); })
         .Kernel(Reset);
+
+// The sequences of level 1 are the entries of time, so joining or grouping those changes it.
+TimeDependence AddAlongTime(const Program& /*program*/, const Op& op) {
+  using Kind = TimeDependence::Kind;
+  return op.Int("level") == 1 && op.inputs.size() == 1 ? Kind::kNone : Kind::kWhole;
+}
+
+const bool kAlongTime = DefineTimeDependence("lod_add_level", AddAlongTime, 2) &&
+                        DefineTimeDependence("lod_drop_level", TimeDependence::Kind::kWhole, 2);
 
 }  // namespace
 }  // namespace lodrt

@@ -1,6 +1,7 @@
 // lod_rank_table: the sequences of one level of x, longest first. It reads only the LoD.
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "framework/runtime/kernel.h"
 
 namespace lodrt {
@@ -19,6 +20,9 @@ const auto kRankTable = DefineOp("lod_rank_table")
                             .Attr("level", AttrKind::kInt)
                             .Infer(Infer)
                             .Kernel(Rank);
+
+// What counts is what the table is used for.
+const bool kAlongTime = DefineTimeDependence("lod_rank_table", TimeDependence::Kind::kNone);
 
 }  // namespace
 }  // namespace lodrt

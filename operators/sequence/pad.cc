@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "framework/ir/time_dependence.h"
 #include "operators/primitives/move.h"
 #include "operators/sequence/arrangement.h"
 
@@ -143,6 +144,8 @@ const auto kUnpadLike = DefineRearrangement({.type = "sequence_unpad_like",
                                              .attrs = {},
                                              .infer = InferUnpadLike,
                                              .arrange = ArrangeUnpadLike});
+
+const bool kAlongTime = DefineTimeDependence("sequence_unpad", TimeDependence::Kind::kNone);
 
 }  // namespace
 }  // namespace lodrt

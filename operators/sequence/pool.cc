@@ -7,6 +7,7 @@
 #include <array>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/sequence/pool_kernels.h"
@@ -146,6 +147,8 @@ const auto kPoolGradient = DefineOp("sequence_pool_grad")
                                .Attr("level", AttrKind::kInt)
                                .Infer(InferGradient)
                                .PlannedKernel(MakeGradient);
+
+const bool kAlongTime = DefineTimeDependence("sequence_pool", TimeDependence::Kind::kPool);
 
 }  // namespace
 }  // namespace lodrt

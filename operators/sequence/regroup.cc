@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/grouping.h"
 #include "operators/primitives/move.h"
@@ -86,6 +87,10 @@ DefineOp Define(const char* type, const char* inverse) {
 
 const auto kRegroup = Define<true>("regroup_rows", "ungroup_rows");
 const auto kUngroup = Define<false>("ungroup_rows", "regroup_rows");
+
+// The sequences of level 1 are the entries of time.
+const bool kAlongTime = DefineTimeDependence("regroup_rows", TimeDependence::Kind::kWhole, 2) &&
+                        DefineTimeDependence("ungroup_rows", TimeDependence::Kind::kWhole, 2);
 
 }  // namespace
 }  // namespace lodrt

@@ -2,6 +2,7 @@
 //   [[(a b) (c d)] [] [(e f)]] to shape () -> [[a b c d] [] [e f]]
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "framework/runtime/kernel.h"
 #include "operators/expr.h"
 
@@ -47,6 +48,13 @@ const auto kReshape = DefineOp("sequence_reshape")
                           .Infer(Infer)
                           .Gradient(Gradient)
                           .Kernel(Reshape);
+
+TimeDependence AlongTime(const Program& program, const Op& op) {
+  using Kind = TimeDependence::Kind;
+  return program.Type(op.inputs[0]).depth == 1 ? Kind::kRecut : Kind::kNone;
+}
+
+const bool kAlongTime = DefineTimeDependence("sequence_reshape", AlongTime);
 
 }  // namespace
 }  // namespace lodrt

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "framework/ir/time_dependence.h"
 #include "operators/primitives/move.h"
 #include "operators/sequence/arrangement.h"
 
@@ -160,6 +161,30 @@ const auto kShift = DefineRearrangement(
      .attrs = {{"level", AttrKind::kInt}, {"shift", AttrKind::kInt}, {"grow", AttrKind::kInt}},
      .infer = InferShift,
      .arrange = ArrangeShift});
+
+// No stream could keep more entries than this.
+constexpr int64_t kMaxReach = int64_t{1} << 30;
+
+// A slice slides along only if it counts its start from the front, and its stop from the end.
+TimeDependence SliceAlongTime(const Program& /*program*/, const Op& op) {
+  if (op.inputs.size() > 1) return TimeDependence::Kind::kWhole;
+  const int64_t start = op.Ints("start")[0];
+  const int64_t stop = op.Ints("stop")[0] == INT64_MAX ? 0 : op.Ints("stop")[0];
+  if (start < 0 || stop > 0 || op.Ints("stop")[0] == 0 || stop < -kMaxReach ||
+      std::max(start, op.Int("step")) > kMaxReach)
+    return TimeDependence::Kind::kWhole;
+  return Reach{.stride = op.Int("step"), .first = start, .last = start - stop};
+}
+
+TimeDependence ShiftAlongTime(const Program& /*program*/, const Op& op) {
+  const int64_t shift = op.Int("shift");
+  if (shift < -kMaxReach || shift > kMaxReach) return TimeDependence::Kind::kWhole;
+  const int64_t back = std::max<int64_t>(shift, 0);
+  return Reach{.first = -back, .last = op.Int("grow") != 0 ? -back : back - shift};
+}
+
+const bool kAlongTime = DefineTimeDependence("sequence_slice", SliceAlongTime) &&
+                        DefineTimeDependence("sequence_shift", ShiftAlongTime);
 
 }  // namespace
 }  // namespace lodrt

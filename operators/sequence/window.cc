@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "framework/ir/time_dependence.h"
 #include "framework/runtime/kernel.h"
 #include "operators/sequence/arrangement.h"
 
@@ -81,6 +82,13 @@ const auto kWindow =
                                    {"dilation", AttrKind::kInt}},
                          .infer = Infer,
                          .arrange = Arrange});
+
+TimeDependence AlongTime(const Program& program, const Op& op) {
+  const Window window(op);
+  return AlongRows(program, op, {.first = -window.before(), .last = window.after()});
+}
+
+const bool kAlongTime = DefineTimeDependence("sequence_window", AlongTime);
 
 }  // namespace
 }  // namespace lodrt

@@ -8,6 +8,7 @@
 
 #include "framework/autodiff/autodiff.h"
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"
 #include "operators/structured/crf_kernels.h"
@@ -161,6 +162,9 @@ const auto kDecode = Define("crf_decode")
                            ctx.Output({DType::kInt64, {}, CheckScores(ctx) + 1});
                          })
                          .Kernel(Decode);
+
+const bool kAlongTime = DefineTimeDependence("crf_loss", OfInnermostSequences) &&
+                        DefineTimeDependence("crf_decode", OfInnermostSequences);
 
 }  // namespace
 }  // namespace lodrt

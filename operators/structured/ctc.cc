@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/structured/ctc_kernels.h"
@@ -176,6 +177,10 @@ const auto kCollapse = DefineOp("ctc_collapse")
                            .Attr("blank", AttrKind::kInt)
                            .Infer(InferCollapse)
                            .Kernel(Collapse);
+
+const bool kAlongTime = DefineTimeDependence("ctc_loss", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_greedy_decode", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_collapse", OfInnermostSequences);
 
 }  // namespace
 }  // namespace lodrt

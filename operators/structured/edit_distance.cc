@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/move.h"
 #include "operators/structured/edit_distance_kernels.h"
@@ -100,6 +101,8 @@ const auto kEditDistance = DefineOp("edit_distance")
                                .Attr("normalized", AttrKind::kInt)
                                .Infer(Infer)
                                .Kernel(Measure);
+
+const bool kAlongTime = DefineTimeDependence("edit_distance", OfInnermostSequences);
 
 }  // namespace
 }  // namespace lodrt

@@ -11,6 +11,7 @@
 #include "engine/explain.h"
 #include "framework/debug/program_dot.h"
 #include "framework/files/model_file.h"
+#include "framework/files/stream_rewrite.h"
 #include "framework/ir/builder.h"
 #include "framework/ir/prune.h"
 #include "framework/text.h"
@@ -99,7 +100,7 @@ void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs
 
 void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
           const std::vector<std::pair<std::string, Var>>& fetches,
-          const std::vector<std::pair<Var, Var>>& states, bool fp8) {
+          const std::vector<std::pair<Var, Var>>& states, bool fp8, bool stream) {
   NamedOutputs outputs;
   for (const auto& [name, var] : fetches) outputs.push_back({name, var});
   for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
@@ -109,11 +110,15 @@ void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
   const Graph copy = Prune(*handle.program, vars, false);  // Which no other thread can add to.
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = copy.results[i];
   const std::string file(path.c_str(), path.size());
-  WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state(), fp8); });
+  WithoutGil([&] {
+    if (!stream) return SaveModel(file, copy.program, outputs, self.state(), fp8);
+    const ParsedProgram chunked = RewriteAsStream(copy.program, outputs);
+    SaveModel(file, chunked.program, chunked.outputs, self.state(), fp8);
+  });
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {
-  FeedReader reader(self.inputs(), self.state_keys());
+  FeedReader reader(self.inputs(), self.optional_keys());
   std::vector<LoDTensor> feeds = reader.Read(feed, self.inputs());
   const std::vector<Value> values = RunWithoutGil([&] { return self.Run(std::move(feeds)); });
   nb::list results;
@@ -135,7 +140,9 @@ nb::list DescribeInputs(const Model& self) {
 nb::list DescribeOutputs(const Model& self) {
   nb::list outputs;
   for (const OutputSpec& output : self.outputs()) {
-    outputs.append(nb::make_tuple(output.name, VarType(output.type), ToPython(output.symbols)));
+    const auto delay = output.timing ? std::optional(output.timing->delay) : std::nullopt;
+    outputs.append(
+        nb::make_tuple(output.name, VarType(output.type), ToPython(output.symbols), delay));
   }
   return outputs;
 }
@@ -163,6 +170,11 @@ void BindExecutors(nb::module_& module) {
              WithoutGil([&] { new (self) Model(file, device, combined); });
            })
       .def("run", RunModel)
+      .def("save",
+           [](const Model& self, const nb::bytes& path, bool stream) {
+             const std::string file(path.c_str(), path.size());
+             WithoutGil([&] { self.Save(file, stream); });
+           })
       .def("explain", &Model::Explain)
       .def("state_keys", &Model::state_keys)
       .def("inputs", DescribeInputs)

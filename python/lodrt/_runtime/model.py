@@ -31,6 +31,7 @@ class Port:
         source: For an input, the feed key that it reads.
         is_state: Whether it is a state, whose feed may be left out, or the next value of one. That
             output is named after the state's feed key.
+        delay: For an output of a stream, how many rows of the inputs it may be behind.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Port:
     unknown: str | None = None
     source: str | None = None
     is_state: bool = False
+    delay: int | None = None
 
 
 class Model:
@@ -66,7 +68,10 @@ class Model:
     @property
     def outputs(self) -> list[Port]:
         """The outputs, in the order in which they were saved, and then the states."""
-        return [self._mark(_describe(*port)) for port in self._native.outputs()]
+        return [
+            dataclasses.replace(self._mark(_describe(name, type_, symbols)), delay=delay)
+            for name, type_, symbols, delay in self._native.outputs()
+        ]
 
     def run(self, feed: Mapping[str, Any] | AnyTable) -> dict[str, Any]:
         """All outputs by name. Feeds and results are those of `Executor.run`.
@@ -76,6 +81,14 @@ class Model:
         """
         results = self._native.run(as_feed(feed, "run: feed"))
         return dict(zip(self._names, results, strict=True))
+
+    def save(self, path: Path, *, stream: bool = False) -> None:
+        """Writes the model to another file. `stream` is as for `lr.save`."""
+        file = _as_path(path, "save")
+        try:
+            self._native.save(file, as_bool(stream, "save: stream"))
+        except FileError as error:
+            raise _refine(error, os.path.dirname(file) or b".") from None
 
     def explain(self) -> str:
         """The plan of a run, as `Executor.explain` gives it."""
@@ -93,6 +106,7 @@ def save(
     fetch: Mapping[str, Variable | str],
     state: Mapping[Variable, Variable] | Mapping[str, Variable | str] | None = None,
     *,
+    stream: bool = False,
     fp8: bool = False,
 ) -> None:
     """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
@@ -106,9 +120,24 @@ def save(
     >>> lr.load("sum.lodrt").run({"x": [[1, 2], []]})
     {'total': array([3., 0.], dtype=float32)}
 
-    For streaming, `state` pairs inputs with their next values. Each next value is one more output,
-    named after its input's feed key, for the caller to feed with the next chunk. A state that is
-    not fed starts at zero or, if it has a LoD, as an empty sequence. The model keeps none itself.
+    With `stream`, the file takes its sequences in chunks of any lengths, and gives each row as soon
+    as its inputs have come. Its states are outputs, for the caller to feed with the next chunk under
+    the same keys. The optional bool input `stream_end` marks a sample's last chunk. An operator that
+    needs a whole sequence is refused.
+
+    >>> with program:
+    ...     ahead = lr.sequence_shift(program.var("x"), -1)
+    >>> lr.save("ahead.lodrt", program, lr.Executor(), {"y": ahead}, stream=True)
+    >>> model = lr.load("ahead.lodrt")
+    >>> states = model.run({"x": [[1, 2, 3]]})
+    >>> states.pop("y").tolist()
+    [[2.0, 3.0]]
+    >>> model.run({"x": [[4]], "stream_end": [True], **states})["y"].tolist()
+    [[4.0, 0.0]]
+
+    To manage states yourself instead, `state` pairs inputs with their next values. Each next value
+    is one more output, named after its input's feed key. A state that is not fed starts at zero or,
+    if it has a LoD, as an empty sequence. The model keeps none itself.
 
     >>> with program:
     ...     before = lr.data("sum")
@@ -136,9 +165,9 @@ def save(
         for name, variable in as_dict(fetch, "save: fetch").items()
     ]
     states = [] if state is None else _as_pairs(program, state)
-    in_fp8 = as_bool(fp8, "save: fp8")
+    in_fp8, in_chunks = as_bool(fp8, "save: fp8"), as_bool(stream, "save: stream")
     try:
-        exe._native.save(file, program._native, outputs, states, in_fp8)
+        exe._native.save(file, program._native, outputs, states, in_fp8, in_chunks)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
 

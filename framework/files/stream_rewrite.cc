@@ -1,0 +1,347 @@
+// Every operator stays as it is, and runs on a little more than the chunk:
+//   - A window runs on the chunk joined to the entries that it still needs of earlier ones. Of its
+//     outputs, those are kept that are new, and that no later entry can change.
+//   - A loop starts from the memories that it ended with.
+//   - A window that looks ahead falls behind its input. Where such values meet others, those wait.
+// So each row comes from the same kernel and the same operands as in the whole sequence.
+
+#include "framework/files/stream_rewrite.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <set>
+
+#include "framework/files/servable.h"
+#include "framework/files/stream_builder.h"
+#include "framework/files/stream_clock.h"
+#include "framework/ir/op_names.h"
+#include "framework/ir/op_registry.h"
+#include "framework/ir/prune.h"
+#include "framework/ir/rewriter.h"
+#include "framework/text.h"
+#include "platform/error.h"
+
+namespace lodrt {
+namespace {
+
+using Kind = TimeDependence::Kind;
+
+[[noreturn]] void Refuse(const Op& op, std::string_view reason) {
+  Fail(ErrorKind::kValue, "The model cannot stream: the operator {}{} {}.", UsersName(op),
+       BuiltAt(op.origin), reason);
+}
+
+class StreamRewriter final : public Rewriter {
+ public:
+  explicit StreamRewriter(const Graph& graph) : Rewriter(graph), facts_(old().vars.size()) {}
+
+  const std::vector<StreamBuilder::State>& states() const { return stream_->states(); }
+  StreamTiming TimingOf(Var var) const { return facts_[var].clock.Timing(); }
+
+ private:
+  // What an old variable of the root block is in the run of one chunk.
+  struct Fact {
+    bool is_chunk = false;  // Its sequences are the next pieces of those of the whole.
+    StreamClock clock;
+
+    // Or the operator by which it sums up all chunks so far, so that only the last one is right.
+    const Op* summary = nullptr;
+
+    // The passes choose the order of a sum's terms by which are products, and which depend on an id
+    // alone. To keep the bits, such a value never waits itself: it is computed from ones that did.
+    bool is_late = false;
+    bool is_by_id = false;
+  };
+
+  void Copy(const Ops& ops, Builder& builder) override {
+    if (!builder.is_root()) return Rewriter::Copy(ops, builder);
+    Vars chunks;
+    for (const InputSpec& input : old().inputs) {
+      facts_[input.var].is_chunk = input.type.depth > 0;
+      if (input.type.depth > 0) chunks.push_back(Map(input.var));
+    }
+    LODRT_REQUIRE(!chunks.empty(),
+                  "The model cannot stream: none of its inputs is a sequence. Declare one with "
+                  "lod_level=1.");
+    stream_.emplace(builder, chunks);
+    for (const auto& op : ops) {
+      builder.origin() = op->origin;
+      Rewrite(*op, builder);
+    }
+  }
+
+  void Rewrite(const Op& op, Builder& builder) {
+    // Fills and constants count the samples this way, which no cut changes.
+    if (op.Is("broadcast_rows") && old().Type(op.inputs[1]).depth == 0)
+      return Bind(op.outputs[0], builder.Emit(op.type(), {Map(op.inputs[0]), stream_->samples()}));
+
+    Fact fact;
+    Vars chunks;
+    std::vector<StreamClock> clocks;
+    for (const Var var : op.inputs) {
+      if (facts_[var].is_chunk && std::ranges::count(chunks, var) == 0) chunks.push_back(var);
+      if (facts_[var].is_chunk || facts_[var].summary) clocks.push_back(facts_[var].clock);
+      if (fact.summary == nullptr) fact.summary = facts_[var].summary;
+    }
+    if (!clocks.empty()) fact.clock = clocks_.Slowest(clocks);
+    if (chunks.empty()) {
+      CopyOp(op, builder);
+      for (const Var var : op.outputs) facts_[var] = fact;
+      return;
+    }
+
+    const TimeDependence dependence = DependenceOnTime(old(), op);
+    Check(op, dependence, fact.summary);
+    const std::map<Var, Var> replaced = Align(chunks, fact.clock, builder);
+    builder.origin() = op.origin;
+    if (const auto reach = Emit(op, dependence, builder))
+      fact.clock = clocks_.After(fact.clock, *reach);
+    for (const auto& [old_var, new_var] : replaced) Bind(old_var, new_var);
+    Note(op, chunks, fact);
+  }
+
+  void Check(const Op& op, const TimeDependence& dependence, const Op* summary) const {
+    if (dependence.kind == Kind::kBackwards)
+      Refuse(op, "runs in reverse, so it needs the end of the sequence. Use a forward layer");
+    if (dependence.kind == Kind::kWhole) {
+      Refuse(op,
+             "may need the whole sequence for any of its rows. Use one that looks a bounded "
+             "number of rows back and ahead, or a forward loop");
+    }
+    if (summary != nullptr) {
+      Refuse(*summary, fmt::format("needs the whole sequence, and {}{} gives its result to each "
+                                   "row. Compute a running value in a forward loop instead",
+                                   UsersName(op), BuiltAt(op.origin)));
+    }
+    const std::set<Var> whole = SeenWhole(op, dependence);
+    const std::set<Var> stepped = Stepped(op, whole);
+    for (const Var var : op.inputs) {
+      if (facts_[var].is_chunk && whole.contains(var)) {
+        Refuse(op, fmt::format("reads all of {} for each row, as attention with no bound on its "
+                               "window does. Read a bounded window of it instead",
+                               Quote(old().Name(var))));
+      }
+      if (!facts_[var].is_chunk && old().Type(var).depth > 0 && stepped.contains(var)) {
+        Refuse(op, fmt::format("pairs the rows of an input with those of {}, which does not come "
+                               "in chunks. Make that an input too",
+                               Quote(old().Name(var))));
+      }
+    }
+  }
+
+  // The inputs that each entry of the result reads whole.
+  std::set<Var> SeenWhole(const Op& op, const TimeDependence& dependence) const {
+    std::set<Var> whole;
+    if (op.loop && old().Type(op.loop->table).depth == 0) {
+      for (const Loop::Binding& input : op.loop->static_inputs) whole.insert(input.outer);
+    } else if (dependence.kind == Kind::kWindow) {
+      whole.insert(op.inputs.begin() + dependence.windowed_inputs, op.inputs.end());
+    }
+    return whole;
+  }
+
+  // The inputs whose entries pair up with those of the result.
+  static std::set<Var> Stepped(const Op& op, const std::set<Var>& whole) {
+    std::set<Var> stepped;
+    std::ranges::copy_if(op.inputs, std::inserter(stepped, stepped.end()),
+                         [&](Var var) { return !whole.contains(var); });
+    for (size_t i = 0; op.loop && i < op.loop->step_inputs.size(); ++i)
+      stepped.insert(op.loop->step_inputs[i].outer);
+    return stepped;
+  }
+
+  // Binds `chunks` to values that keep the time of `clock`. Returns the bindings that it replaced.
+  std::map<Var, Var> Align(const Vars& chunks, const StreamClock& clock, Builder& builder) {
+    std::map<Var, Var> replaced;
+    Var pace = kNoVar;
+    for (Vars pending = chunks; !pending.empty();) {
+      const Var var = pending.back();
+      pending.pop_back();
+      if (!facts_[var].is_chunk) continue;
+      if (facts_[var].clock == clock) {
+        if (old().Type(var).is_tensor()) pace = Map(var);
+      } else if (replaced.emplace(var, Map(var)).second && facts_[var].is_late) {
+        const Vars& inputs = old().vars[var].producer->inputs;
+        pending.insert(pending.end(), inputs.begin(), inputs.end());
+      }
+    }
+    if (replaced.empty()) return replaced;
+
+    Vars early;
+    for (const auto& [var, unused] : replaced) {
+      if (!facts_[var].is_late) early.push_back(var);
+    }
+    Bind(early, stream_->HoldBack(Map(early), pace));
+    // Variables are numbered in the order of their operators.
+    std::set<const Op*> copied;
+    std::map<Var, Var> siblings;
+    for (const auto& [var, unused] : replaced) {
+      const Op* op = old().vars[var].producer;
+      if (!facts_[var].is_late || !copied.insert(op).second) continue;
+      for (const Var output : op->outputs) siblings.emplace(output, Map(output));
+      builder.origin() = op->origin;
+      Bind(op->outputs, builder.EmitAll(op->type(), Map(op->inputs), op->attrs));
+    }
+    replaced.merge(siblings);
+    return replaced;
+  }
+
+  // Returns how the result falls behind the inputs, if it does.
+  std::optional<Reach> Emit(const Op& op, const TimeDependence& dependence, Builder& builder) {
+    const Var result = op.outputs[0];
+    if (dependence.kind == Kind::kWindow) return EmitWindow(op, dependence, builder);
+    if (dependence.kind == Kind::kRecut) return EmitRecut(op, builder);
+    if (dependence.kind == Kind::kRecurrent) {
+      EmitLoop(op, builder);
+    } else if (dependence.kind == Kind::kPosition) {
+      Bind(result, stream_->Positions(Map(op.inputs[0])));
+    } else if (dependence.kind == Kind::kLength) {
+      Bind(result, stream_->Length(Map(op.inputs[0])));
+    } else if (dependence.kind == Kind::kPool) {
+      Bind(result, stream_->Pool(Map(op.inputs), op.attrs));
+    } else {
+      CopyOp(op, builder);
+    }
+    return std::nullopt;
+  }
+
+  Reach EmitWindow(const Op& op, const TimeDependence& dependence, Builder& builder) {
+    Vars inputs = Map(op.inputs);
+    const auto [entries, start, stop] = stream_->Buffer(
+        {inputs.begin(), inputs.begin() + dependence.windowed_inputs}, dependence.reach);
+    std::ranges::copy(entries, inputs.begin());
+    if (dependence.takes_bounds) inputs.insert(inputs.end(), {start, stop});
+    Vars outputs = builder.EmitAll(op.type(), inputs, op.attrs);
+    for (Var& output : outputs) {
+      if (!dependence.takes_bounds) output = stream_->Slice(output, start, stop);
+    }
+    Bind(op.outputs, outputs);
+    return dependence.reach;
+  }
+
+  // In two steps, through the widest rows that divide both those of the input and of the result.
+  Reach EmitRecut(const Op& op, Builder& builder) {
+    const int64_t from = old().Type(op.inputs[0]).width();
+    const int64_t to = old().Type(op.outputs[0]).width();
+    const int64_t common = std::gcd(from, to);
+    Var parts = builder.Emit(op.type(), Map(op.inputs), {{"shape", Shape{common}}});
+    if (to > common) parts = stream_->HoldBack({parts}, kNoVar, to / common)[0];
+    Bind(op.outputs[0], builder.Emit(op.type(), {parts}, op.attrs));
+    return {.stride = to / common, .upsampling = from / common, .last = to / common - 1};
+  }
+
+  void EmitLoop(const Op& op, Builder& builder) {
+    std::vector<size_t> states;
+    for (const Loop::Memory& memory : op.loop->memories) {
+      resumed_[memory.inner] =
+          stream_->Resume(old().Type(memory.final), Map(memory.initial), states.emplace_back());
+    }
+    CopyOp(op, builder);
+    for (size_t i = 0; i < states.size(); ++i)
+      stream_->Carry(states[i], Map(op.loop->memories[i].final));
+  }
+
+  Var InitialOf(const Loop::Memory& memory) const override {
+    const auto found = resumed_.find(memory.inner);
+    return found != resumed_.end() ? found->second : Rewriter::InitialOf(memory);
+  }
+
+  void Note(const Op& op, const Vars& chunks, Fact fact) {
+    const auto is = [&](bool Fact::*flag) {
+      return [&, flag](Var var) { return facts_[var].*flag; };
+    };
+    const bool row_wise = op.def->op_class == OpClass::kRowWise;
+    fact.is_by_id =
+        op.Is("embedding") || (row_wise && std::ranges::all_of(chunks, is(&Fact::is_by_id)));
+    const bool from_product =
+        row_wise && (op.def->product || std::ranges::any_of(chunks, is(&Fact::is_late)));
+    for (const Var var : op.outputs) {
+      const bool is_table = old().Type(var).kind == VarKind::kRankTable;
+      fact.is_chunk = old().Type(var).depth > 0 || is_table;
+      fact.summary = fact.is_chunk ? nullptr : &op;
+      fact.is_late = is_table || fact.is_by_id ||
+                     (from_product && op.outputs.size() == 1 && usage().SoleReader(var) != nullptr);
+      facts_[var] = fact;
+    }
+  }
+
+  std::vector<Fact> facts_;
+  StreamClocks clocks_;
+  std::optional<StreamBuilder> stream_;
+  std::map<Var, Var> resumed_;  // By each old memory.
+};
+
+// Adds to `outputs` the next values of the states that they need, and of the phase, which is first.
+void AddStates(const Program& program, const std::vector<StreamBuilder::State>& states,
+               NamedOutputs& outputs) {
+  std::map<Var, Var> next_values;
+  for (const auto& [input, next] : states) next_values[input] = next;
+  std::set<Var> needed;
+  Vars pending = {states.front().input};
+  for (const NamedOutput& output : outputs) pending.push_back(output.var);
+  while (!pending.empty()) {
+    const Var var = pending.back();
+    pending.pop_back();
+    if (!needed.insert(var).second) continue;
+    if (next_values.contains(var)) pending.push_back(next_values[var]);
+    if (const Op* op = program.vars[var].producer)
+      pending.insert(pending.end(), op->inputs.begin(), op->inputs.end());
+  }
+  for (const auto& [input, next] : states) {
+    if (needed.contains(input)) outputs.push_back({program.Name(input), next, /*is_state=*/true});
+  }
+}
+
+Vars VarsOf(const NamedOutputs& outputs) {
+  Vars vars;
+  for (const NamedOutput& output : outputs) vars.push_back(output.var);
+  return vars;
+}
+
+void Renumber(NamedOutputs& outputs, const Vars& vars) {
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = vars[i];
+}
+
+void CheckPorts(const Program& program, const NamedOutputs& outputs) {
+  for (const NamedOutput& output : outputs) {
+    LODRT_REQUIRE(!output.is_state,
+                  "The model has the state {}, but a stream derives its own. Save a model of whole "
+                  "sequences, with no state=.",
+                  Quote(output.name));
+    LODRT_REQUIRE(program.Type(output.var).is_tensor(),
+                  "The model cannot stream: the output {} is a rank table, which needs whole "
+                  "sequences. Leave it out.",
+                  Quote(output.name));
+  }
+  for (const InputSpec& input : program.inputs) {
+    for (const std::string& name : {input.name, input.source}) {
+      LODRT_REQUIRE(name != kStreamEndKey && !name.starts_with("stream."),
+                    "A stream keeps the name {} for an input of its own. Rename yours.",
+                    Quote(name));
+    }
+  }
+}
+
+}  // namespace
+
+ParsedProgram RewriteAsStream(const Program& program, const NamedOutputs& outputs) {
+  NamedOutputs named = outputs;
+  Graph whole = Prune(program, VarsOf(named), /*training=*/false);
+  // The passes will see equal operators as one, so the rewrite must too.
+  whole = Rewriter(whole).Run();
+  Renumber(named, whole.results);
+  CheckServable(whole.program, named);
+  CheckPorts(whole.program, named);
+
+  StreamRewriter rewriter(whole);
+  const Graph chunked = rewriter.Run();
+  for (NamedOutput& output : named) output.timing = rewriter.TimingOf(output.var);
+  Renumber(named, chunked.results);
+  AddStates(chunked.program, rewriter.states(), named);
+  Graph pruned = Prune(chunked.program, VarsOf(named), /*training=*/false);
+  Renumber(named, pruned.results);
+  return {std::move(pruned.program), std::move(named)};
+}
+
+}  // namespace lodrt
