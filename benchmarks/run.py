@@ -13,6 +13,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
+from convolutions import convolution_rows
 from harness import report
 from harness.checks import UNITS, Check, take_reading
 from harness.measure import check_agreement, measure, seconds_for
@@ -26,7 +27,7 @@ from layers import layer_rows, wrapper_rows
 from models import model_rows
 
 ROWS: dict[str, list[Row]] = {
-    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *model_rows.ROWS, *lac_rows.ROWS,],
+    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *model_rows.ROWS, *convolution_rows.ROWS, *lac_rows.ROWS,],
     "cuda": [*layer_rows.GPU_ROWS],
 }
 

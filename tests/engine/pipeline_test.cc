@@ -154,6 +154,13 @@ Vars Attention(Scene& s) {
   return {scores.Apply("sequence_pool", {}, {{"kind", "sum"}, {"level", 0}})};
 }
 
+Vars ScaledConvolution(Scene& s) {
+  const Expr y = s.x.Apply("sequence_conv", {s.Weights({2, kWidth, kWidth}), s.Weights({kWidth})},
+                           {{"sizes", Shape{2}}, {"strides", Shape{1}}, {"dilations", Shape{1}},
+                            {"padding", Shape{1, 0}}, {"level", 0}, {"groups", 1}, {"transposed", 0}});
+  return {Tanh(y.Apply("mul", {s.Weights({kWidth})}))};
+}
+
 // The effects.
 
 int Count(const Graph& graph, const std::function<bool(const Op&)>& holds) {
@@ -222,6 +229,13 @@ bool HasRowProgram(const Graph& g) {
   return Count(g, [](const Op& op) { return op.Is("row_program"); }) > 0;
 }
 
+bool ScalesTheWeights(const Graph& g) { return CountOf(g, "mul") == 2; }  // And the bias.
+bool PacksFilters(const Graph& g) { return CountOf(g, "pack_filters") == 1; }
+
+bool HasEpilogue(const Graph& g) {
+  return Count(g, [](const Op& op) { return op.Is("sequence_conv_program"); }) == 1;
+}
+
 bool ReadsTapes(const Graph& g) {
   return Count(g, [](const Op& op) {
            return op.loop && op.loop->schedule.tape_role == LoopSchedule::TapeRole::kReads;
@@ -251,12 +265,15 @@ const std::map<std::string, Case> kCases = {
     {"regroup_sums", {SumCell, HoistsTheBias, kGpu}},
     {"merge_siblings", {GateByGateCell, StepHasOneProduct}},
     {"tabulate_products", {Lookup<3>, MultipliesTheTable}},
+    {"fold_scales", {ScaledConvolution, ScalesTheWeights}},
     {"pack_products", {SumCell, HasFormat<Product::Format::kPacked>}},
     {"share_products_by_id", {Lookup<4096>, SharesById}},
+    {"pack_convolutions", {ScaledConvolution, PacksFilters}},
     {"hoist_and_sink", {ConcatCell, HoistsAProduct}},
     {"fuse_sequences", {Attention, HasSequenceProgram}},
     {"fuse_rows_for_cpu", {SumCell, HasRowProgram}},
     {"fuse_rows_for_gpu", {SumCell, HasRowProgram, kGpu}},
+    {"fuse_epilogues", {ScaledConvolution, HasEpilogue}},
     {"tape", {GradientOfTanh, ReadsTapes}},
 };
 
@@ -303,7 +320,7 @@ TEST_P(EveryPass, HasAnEffectThatNoOtherHas) {
 }
 
 TEST_P(EveryPass, IsNeededByNoOtherForTheRightResults) {
-  for (const auto build : {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>}) {
+  for (const auto build : {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>, ScaledConvolution}) {
     Scene scene;
     const Vars fetches = build(scene);
     const std::vector<float> with = Results(scene, fetches);

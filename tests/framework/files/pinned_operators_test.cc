@@ -13,7 +13,7 @@ namespace {
 const std::set<std::string> kNeverSaved = {
     // They make or take the gradient on a weight.
     "add_held_rows", "clip_gradient", "clip_scale", "outer_sum", "sparse_rows", "sparse_to_dense",
-    "squared_norm",
+    "squared_norm", "conv_weights_grad", "sequence_conv_weights_grad",
     // Only the update of a scale reads it.
     "fp8_amax",
     // A Fluid model that is converted has no gradients, and does not depend on its batch.

@@ -1,0 +1,1 @@
+"""The convolutional parts of real speech models, in their own shapes, with random weights."""
