@@ -22,7 +22,7 @@ namespace {
 constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat64, DType::kInt32, DType::kInt64,
                                 DType::kBool};
 constexpr std::array<int64_t, 1> kRankItemShape = {2};
-constexpr const char* kNoMemory = "There is not enough memory. Use a smaller batch or model.";
+constexpr const char* kNoMemory = "Out of memory: the system refused a request for more.";
 
 thread_local std::string error_text;
 thread_local const char* last_error = "";

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "engine/executor/executor.h"
+#include "engine/executor/plan.h"
+#include "framework/files/program_proto.h"
 
 namespace lodrt {
+
+class ModelWeights;
 
 struct OutputSpec {
   std::string name;
@@ -18,12 +23,13 @@ struct OutputSpec {
 };
 
 // A saved model, ready to run. It keeps nothing between runs, and any number of threads may run it
-// at once. It does not need its file after the constructor.
+// at once. After the constructor, its file may be deleted, or replaced by another.
 class Model {
  public:
   // `path` is one of our files, or a Fluid inference model. `parameters` may name the combined
   // parameter file of the latter.
   Model(const std::string& path, std::string_view device, const std::string& parameters = {});
+  ~Model();
 
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
@@ -50,8 +56,18 @@ class Model {
   void Save(const std::string& path) const;
 
  private:
-  mutable Executor executor_;
+  struct Prepared;
+
+  NamedOutputs ReadOwnFile(const std::string& path);
+  NamedOutputs ReadFluidFiles(const std::string& path, const std::string& parameters);
+  void BringInWeights();
+  Prepared& Prepare() const;
+
+  const Device& device_;
   std::shared_ptr<const Program> program_;
+  std::unique_ptr<ModelWeights> weights_;
+  mutable std::mutex plans_mutex_;
+  mutable std::map<PlanVariant, std::unique_ptr<Prepared>> plans_;
   std::unordered_map<std::string_view, size_t> input_positions_;  // By name.
   std::vector<OutputSpec> outputs_;
   std::vector<std::string> state_keys_;

@@ -35,7 +35,7 @@ def train(path, device, rng, batches):
         update = lr.optim.Adam(5e-3, clip=lr.optim.ClipByGlobalNorm(1.0)).minimize(loss)
 
     exe = lr.Executor(device, seed=0)
-    for _ in trange(batches, desc="Training", unit="batch"):
+    for _ in trange(batches, desc="Training", unit="batch", disable=None):
         lengths = rng.integers(100, 600, BATCH)
         signals = [make_signal(rng, length) for length in lengths]
         h = c = np.zeros((BATCH, WIDTH))

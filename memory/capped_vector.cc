@@ -12,7 +12,7 @@ void* AllocateCapped(size_t bytes) {
   HostPool().Reserve(size);
   if (void* block = std::malloc(bytes)) return block;
   HostPool().Unreserve(size);
-  Fail(ErrorKind::kMemory, "Out of memory: {} bytes were refused. Use a smaller batch.", bytes);
+  Fail(ErrorKind::kMemory, "Out of memory: {} bytes were refused.", bytes);
 }
 
 void ReleaseCapped(void* block, size_t bytes) noexcept {

@@ -80,7 +80,7 @@ struct Scratch {
 
 Buffer MemoryPool::Allocate(int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) {
-    Fail(ErrorKind::kMemory, "A tensor is too large to allocate. Use a smaller batch or shape.");
+    Fail(ErrorKind::kMemory, "Out of memory: no machine has room for so large a tensor.");
   }
   const int64_t shelf = source_.shelf != nullptr ? source_.shelf() : 0;
   int64_t size = SizeClass(bytes);
@@ -128,8 +128,8 @@ void MemoryPool::RequireRoom(int64_t size, int64_t limit) const {
   const int64_t in_use = statistics_.used_bytes + reserved_bytes_;
   if (size <= limit - in_use) return;
   Fail(ErrorKind::kMemory,
-       "Out of memory: {} bytes are in use, and {} more would pass the cap of {} MiB. Use a "
-       "smaller batch, or raise {}.",
+       "Out of memory: {} bytes are in use, and {} more would pass the cap of {} MiB. To allow "
+       "more, raise {}.",
        in_use, size, limit >> 20, source_.limit_flag);
 }
 
@@ -173,8 +173,7 @@ void* MemoryPool::Take(int64_t size, int64_t shelf) {
       block = source_.allocate(size);
     }
     if (block == nullptr) {
-      Fail(ErrorKind::kMemory,
-           "Out of memory: {} bytes are in use, and {} more were refused. Use a smaller batch.",
+      Fail(ErrorKind::kMemory, "Out of memory: {} bytes are in use, and {} more were refused.",
            stats.used_bytes, size);
     }
     ++stats.source_allocations;

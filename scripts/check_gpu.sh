@@ -73,7 +73,7 @@ stage_racecheck() {
 
 stage_demo() {
   cd "$scratch"
-  TQDM_MININTERVAL=5 "$python" "$root/examples/pronounce.py" cuda | tee demo.txt
+  "$python" "$root/examples/pronounce.py" cuda | tee demo.txt
   if ! grep -qF '{"letters":"seed"} -> {"phonemes":["S","IY","D"]}' demo.txt; then
     echo 'The model did not learn to say "seed".'
     return 1

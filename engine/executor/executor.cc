@@ -10,28 +10,6 @@
 #include "platform/interrupt.h"
 
 namespace lodrt {
-namespace {
-
-void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTensor>& feeds) {
-  LODRT_REQUIRE(feeds.size() == inputs.size(), "The run needs {} feeds, but has {}.", inputs.size(),
-                feeds.size());
-  for (size_t i = 0; i < feeds.size(); ++i) {
-    const InputSpec& input = inputs[i];
-    const LoDTensor& feed = feeds[i];
-    const bool same_dtype = feed.dtype() == input.type.dtype;
-    if (!same_dtype || feed.shape() != input.type.shape || feed.depth() != input.type.depth) {
-      Fail(same_dtype ? ErrorKind::kValue : ErrorKind::kType,
-           "The feed \"{}\" is {}, but the input \"{}\" takes {}.", input.source,
-           VarType{feed.dtype(), feed.shape(), feed.depth()}.ToString(), input.name,
-           input.type.ToString());
-    }
-    LODRT_REQUIRE(feed.NumEntries(0) == feeds[0].NumEntries(0),
-                  "The feed \"{}\" has {} samples and \"{}\" has {}. All feeds need equally many.",
-                  inputs[0].source, feeds[0].NumEntries(0), input.source, feed.NumEntries(0));
-  }
-}
-
-}  // namespace
 
 const std::vector<InputSpec>& BoundPlan::inputs() const { return plan_->program().inputs; }
 
@@ -103,20 +81,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
   };
   const DerivedCache::Values derived = derived_.Provide(bound.derived_, run, find_state, frame);
 
-  std::vector<Value> results = plan.RunMain(context, frame);
-  RaiseDeviceFault(device_);
-  const auto hand_over = [&](LoDTensor& tensor) {
-    tensor = Cpu().Own(device_.ToHost(std::move(tensor)));
-  };
-  for (Value& result : results) {
-    if (auto* tensor = std::get_if<LoDTensor>(&result)) hand_over(*tensor);
-    auto* array = std::get_if<TensorArray>(&result);
-    for (int64_t i = 0; array != nullptr && i < array->size(); ++i) {
-      LoDTensor element = (*array)[i];
-      hand_over(element);
-      *array = array->With(i, std::move(element));
-    }
-  }
+  std::vector<Value> results = run.RunMain(frame);
 
   if (updates && checks)
     RehearseUpdates(device_, program, plan.updates(), plan.updated_state(), frame);

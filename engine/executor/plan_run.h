@@ -18,6 +18,10 @@ class PlanRun {
   const Plan& plan() const { return plan_; }
   const RunContext& context() const { return context_; }
 
+  // The plan's main phase, on a frame that holds its feeds, state and derived values. The results
+  // are host values that share memory with nothing else. A memory error says what was large.
+  std::vector<Value> RunMain(Frame& frame) const;
+
   // Reports a run that has succeeded.
   void Finish() const;
 
@@ -27,6 +31,9 @@ class PlanRun {
   const std::unique_ptr<DebugWatcher> watcher_;
   const RunContext context_;
 };
+
+// Throws unless `feeds` fit `inputs`, and have equally many samples.
+void CheckFeeds(const std::vector<InputSpec>& inputs, const std::vector<LoDTensor>& feeds);
 
 // Calls `run`, and turns whatever stops it into an Error that leaves the device usable.
 template <typename Work>

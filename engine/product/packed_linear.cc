@@ -2,6 +2,8 @@
 // pack_weights:  its weights, in that kernel's layout. It reads only state, so the executor keeps
 //                its result until the weights change.
 
+#include "engine/product/packed_linear.h"
+
 #include "framework/ir/op_registry.h"
 #include "operators/products/product_shape.h"
 
@@ -82,4 +84,41 @@ const auto kProduct =
         .RowKernel(MakeProduct);
 
 }  // namespace
+
+// A panel has room for all the weights that it is made of. So each weight first goes to its panel,
+// as into a dense [k, 16] matrix, or [16, k] if transposed. Then each panel is packed from a copy.
+LoDTensor PackStream(const KernelSpec& spec, const TensorStream& weights) {
+  int64_t k = 0;
+  int64_t n = 0;
+  std::tie(k, n) = Sizes(spec.op, weights.shape);
+  const bool transpose = spec.op.Int("transpose") != 0;
+  const int64_t dense = k * kPanelWidth;
+  LoDTensor packed = Cpu().Empty(DType::kFloat32, spec.Out().shape, kRowless);
+
+  int64_t at = 0;  // Among the weights.
+  weights.ForEachPiece<float>([&](std::span<const float> piece) {
+    while (!piece.empty()) {
+      const int64_t column = transpose ? at / k : at % n;
+      const int64_t lane = column % kPanelWidth;
+      const int64_t place = transpose ? at % dense : at / n * kPanelWidth + lane;
+      const int64_t run = transpose ? dense - place : std::min(kPanelWidth - lane, n - column);
+      const int64_t count = std::min(run, std::ssize(piece));
+      std::copy_n(piece.data(), count,
+                  packed.data<float>() + column / kPanelWidth * PanelStride(k) + place);
+      piece = piece.subspan(count);
+      at += count;
+    }
+  });
+
+  const auto pack = ProductKernelsFor(spec.settings.simd).pack;
+  const LoDTensor copy = Cpu().Empty(DType::kFloat32, {dense}, kRowless);
+  for (int64_t first = 0; first < n; first += kPanelWidth) {
+    float* const panel = packed.data<float>() + first / kPanelWidth * PanelStride(k);
+    std::copy_n(panel, dense, copy.data<float>());
+    pack(panel, copy.data<float>(), k, std::min(kPanelWidth, n - first),
+         transpose ? 1 : kPanelWidth, transpose ? k : 1);
+  }
+  return packed;
+}
+
 }  // namespace lodrt

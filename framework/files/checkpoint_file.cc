@@ -59,19 +59,17 @@ void WriteCheckpoint(const std::string& path, const Checkpoint& checkpoint) {
                tensors);
 }
 
-Checkpoint ReadCheckpoint(const std::string& path) try {
-  SafetensorsReader file(path, "checkpoint");
-  CheckFormat(file.metadata());
-  CheckNoneMissing(file);
-  Checkpoint checkpoint{{}, ReadMetadata(file.metadata())};
-  for (const auto& [name, entry] : file.entries()) {
-    checkpoint.state[name] = ReadCheckedTensor(file, name, DTypeOf(name, entry));
-  }
+Checkpoint OpenCheckpoint(const std::string& path) try {
+  const auto file = std::make_shared<const SafetensorsReader>(path, "checkpoint");
+  CheckFormat(file->metadata());
+  CheckNoneMissing(*file);
+  Checkpoint checkpoint{{}, ReadMetadata(file->metadata())};
+  for (const auto& [name, entry] : file->entries())
+    checkpoint.state[name] = CheckedTensor(file, name, DTypeOf(name, entry));
+  NameFileInErrors("checkpoint", path, checkpoint.state);
   return checkpoint;
 } catch (const Error& error) {
-  const std::string_view cause = error.what();
-  Fail(error.kind(), "Cannot load the checkpoint \"{}\": {}{}", Printable(path), cause,
-       cause.ends_with('.') ? "" : ".");
+  FailToLoad("checkpoint", path, error);
 }
 
 }  // namespace lodrt

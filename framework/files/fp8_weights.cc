@@ -9,6 +9,7 @@
 #include <span>
 
 #include "framework/ir/product.h"
+#include "framework/runtime/device.h"
 #include "framework/tensor/fp8.h"
 
 namespace lodrt {
@@ -49,37 +50,59 @@ std::map<Var, Var> FindCastScales(const Program& program) {
   return scales;
 }
 
-// The scale that takes the largest magnitude to the format's own.
-float FittingScale(std::span<const float> values) {
+// Infinity if any element is not finite.
+float LargestMagnitude(const TensorStream& tensor) {
   float amax = 0;
-  for (const float value : values) amax = std::max(amax, std::abs(value));
+  tensor.ForEachPiece<float>([&](std::span<const float> values) {
+    for (const float value : values)
+      amax = std::isnan(value) ? INFINITY : std::max(amax, std::abs(value));
+  });
+  return amax;
+}
+
+// The scale that takes the largest magnitude to the format's own.
+float FittingScale(float amax) {
   return amax == 0 ? 1 : std::min(kE4M3.largest / amax, std::numeric_limits<float>::max());
 }
 
 // An outlier, such as the -1e9 of a mask, leaves no range for the other values.
-bool LosesMany(std::span<const float> values, float scale) {
+bool LosesMany(const TensorStream& tensor, float scale) {
   const auto is_lost = [&](float value) {
     return value != 0 && kE4M3.Decode(kE4M3.Encode(value * scale)) == 0;
   };
-  return 10 * std::ranges::count_if(values, is_lost) >
-         std::ssize(values) - std::ranges::count(values, 0.0F);
+  int64_t lost = 0;
+  int64_t nonzero = 0;
+  tensor.ForEachPiece<float>([&](std::span<const float> values) {
+    lost += std::ranges::count_if(values, is_lost);
+    nonzero += std::ssize(values) - std::ranges::count(values, 0.0F);
+  });
+  return 10 * lost > nonzero;
 }
 
-std::optional<Fp8Weight> Encode(std::span<const float> values, float scale) {
-  Fp8Weight weight{{}, 1 / scale};
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }) ||
-      !(weight.factor > 0 && std::isfinite(kE4M3.largest * weight.factor)))
-    return std::nullopt;
-  weight.codes.resize(values.size());
-  std::ranges::transform(values, weight.codes.begin(), [&](float value) {
-    return static_cast<char>(kE4M3.Encode(value * scale));
-  });
-  return weight;
+float OnlyElement(const TensorStream& scalar) {
+  return *Collect(Cpu(), "an FP8 scale", scalar).data<float>();
+}
+
+std::optional<Fp8Weight> Encode(const TensorStream& tensor, float scale) {
+  const float factor = 1 / scale;
+  if (!(factor > 0 && std::isfinite(kE4M3.largest * factor))) return std::nullopt;
+  const auto encode = [tensor, scale](const PieceSink& sink) {
+    std::string codes;
+    tensor.ForEachPiece<float>([&](std::span<const float> values) {
+      codes.resize(values.size());
+      std::ranges::transform(values, codes.begin(), [&](float value) {
+        return static_cast<char>(kE4M3.Encode(value * scale));
+      });
+      sink(codes);
+    });
+  };
+  return Fp8Weight{encode, factor};
 }
 
 }  // namespace
 
-std::map<std::string, Fp8Weight> EncodeWeights(const Program& program, const StateDict& weights) {
+std::map<std::string, Fp8Weight> EncodeWeights(const Program& program,
+                                               const TensorStreams& weights) {
   const std::set<Var> matrices = FindMatrices(program);
   const std::map<Var, Var> cast_scales = FindCastScales(program);
   std::map<std::string, Fp8Weight> encoded;
@@ -87,28 +110,35 @@ std::map<std::string, Fp8Weight> EncodeWeights(const Program& program, const Sta
     if (!matrices.contains(spec.var) || spec.type.dtype != DType::kFloat32 ||
         spec.type.shape.size() < 2)
       continue;
-    const LoDTensor& tensor = weights.at(spec.name);
-    const std::span<const float> values(tensor.data<float>(), tensor.size());
+    const TensorStream& tensor = weights.at(spec.name);
+    const float amax = LargestMagnitude(tensor);
+    if (!std::isfinite(amax)) continue;
     const auto cast = cast_scales.find(spec.var);
     const auto trained = cast == cast_scales.end() || cast->second == kNoVar
                              ? weights.end()
                              : weights.find(program.Name(cast->second));
     const bool is_cast = trained != weights.end();
-    const float scale = is_cast ? *trained->second.data<float>() : FittingScale(values);
-    if (!is_cast && LosesMany(values, scale)) continue;
-    if (auto weight = Encode(values, scale)) encoded[spec.name] = std::move(*weight);
+    const float scale = is_cast ? OnlyElement(trained->second) : FittingScale(amax);
+    if (!is_cast && LosesMany(tensor, scale)) continue;
+    if (auto weight = Encode(tensor, scale)) encoded[spec.name] = std::move(*weight);
   }
   return encoded;
 }
 
-LoDTensor DecodeWeight(const Fp8Weight& weight, const Shape& shape) {
+TensorStream DecodeWeight(const Fp8Weight& weight, const Shape& shape) {
   std::array<float, 256> values{};
   for (size_t code = 0; code < values.size(); ++code)
     values[code] = kE4M3.Decode(static_cast<uint8_t>(code)) * weight.factor;
-  LoDTensor tensor = LoDTensor::OnHost(DType::kFloat32, shape, kRowless);
-  std::ranges::transform(weight.codes, tensor.data<float>(),
-                         [&](char code) { return values[static_cast<uint8_t>(code)]; });
-  return tensor;
+  const auto decode = [codes = weight.codes, values](const PieceSink& sink) {
+    std::vector<float> decoded;
+    codes([&](std::string_view piece) {
+      decoded.resize(piece.size());
+      std::ranges::transform(piece, decoded.begin(),
+                             [&](char code) { return values[static_cast<uint8_t>(code)]; });
+      sink({reinterpret_cast<const char*>(decoded.data()), decoded.size() * sizeof(float)});
+    });
+  };
+  return {DType::kFloat32, shape, decode};
 }
 
 }  // namespace lodrt

@@ -54,70 +54,56 @@ const SafetensorsReader::Entry& FindEntry(const SafetensorsReader& file, const s
   return found->second;
 }
 
-ParsedProgram ReadProgram(SafetensorsReader& file) {
-  const SafetensorsReader::Entry& entry = FindEntry(file, kProgramName);
+ParsedProgram ReadProgram(const SharedReader& file) {
+  const SafetensorsReader::Entry& entry = FindEntry(*file, kProgramName);
   LODRT_REQUIRE(entry.dtype == kProgramDType && entry.shape == Shape{entry.bytes},
                 "it is damaged: the tensor \"{}\" is not a list of bytes", kProgramName);
-  std::string bytes(entry.bytes, '\0');
-  ReadChecked(file, kProgramName, bytes.data());
+  std::string bytes;
+  bytes.reserve(entry.bytes);
+  CheckedBytes(file, kProgramName)([&](std::string_view piece) { bytes += piece; });
   return ParseProgram(bytes);
 }
 
-float ReadFactor(SafetensorsReader& file, const std::string& name) {
-  const SafetensorsReader::Entry& entry = FindEntry(file, name);
+float ReadFactor(const SharedReader& file, const std::string& name) {
+  const SafetensorsReader::Entry& entry = FindEntry(*file, name);
   LODRT_REQUIRE(entry.dtype == SafetensorsDType(DType::kFloat32) && entry.shape.empty(),
                 "it is damaged: the tensor {} is not one float32", Quote(name));
-  const float factor = *ReadCheckedTensor(file, name, DType::kFloat32).data<float>();
+  const float factor =
+      *Collect(Cpu(), name, CheckedTensor(file, name, DType::kFloat32)).data<float>();
   LODRT_REQUIRE(factor > 0 && std::isfinite(factor),
                 "it is damaged: the tensor {} is {}, but must be positive and finite", Quote(name),
                 factor);
   return factor;
 }
 
-LoDTensor ReadFp8Weight(SafetensorsReader& file, const std::string& name) {
-  const SafetensorsReader::Entry& entry = file.entries().at(name);
+TensorStream OpenFp8Weight(const SharedReader& file, const std::string& name) {
+  const SafetensorsReader::Entry& entry = file->entries().at(name);
   LODRT_REQUIRE(entry.bytes == NumElements(entry.shape),
                 "it is damaged: the tensor {} has {} bytes, which do not fit its shape",
                 Quote(name), entry.bytes);
-  Fp8Weight weight{std::string(entry.bytes, '\0'), ReadFactor(file, FactorName(name))};
-  ReadChecked(file, name, weight.codes.data());
-  return DecodeWeight(weight, entry.shape);
+  const float factor = ReadFactor(file, FactorName(name));
+  return DecodeWeight({CheckedBytes(file, name), factor}, entry.shape);
 }
 
 // Adds the tensors that it reads to `used`.
-LoDTensor ReadWeight(SafetensorsReader& file, const StateSpec& spec, std::set<std::string>& used) {
-  const SafetensorsReader::Entry& entry = FindEntry(file, spec.name);
+TensorStream OpenWeight(const SharedReader& file, const StateSpec& spec,
+                        std::set<std::string>& used) {
+  const SafetensorsReader::Entry& entry = FindEntry(*file, spec.name);
   const VarType& type = spec.type;
   const bool fp8 = entry.dtype == kFp8DType && type.dtype == DType::kFloat32 &&
-                   file.metadata().at(kFormatKey) == kFp8Format;
+                   file->metadata().at(kFormatKey) == kFp8Format;
   LODRT_REQUIRE((fp8 || entry.dtype == SafetensorsDType(type.dtype)) && entry.shape == type.shape,
                 "the weight {} is {} of shape {}, but the program needs {} of shape {}",
                 Quote(spec.name), Printable(entry.dtype), FormatShape(entry.shape),
                 SafetensorsDType(type.dtype), FormatShape(type.shape));
   used.insert(spec.name);
-  if (!fp8) return ReadCheckedTensor(file, spec.name, type.dtype);
+  if (!fp8) return CheckedTensor(file, spec.name, type.dtype);
   used.insert(FactorName(spec.name));
-  return ReadFp8Weight(file, spec.name);
+  return OpenFp8Weight(file, spec.name);
 }
 
-ModelFile ReadContent(SafetensorsReader& file) {
-  CheckFormat(file.metadata());
-  auto [program, outputs] = ReadProgram(file);
-  CheckServable(program, outputs);
-  StateDict weights;
-  std::set<std::string> used = {kProgramName};
-  for (const StateSpec& spec : program.states) weights[spec.name] = ReadWeight(file, spec, used);
-  for (const auto& [name, entry] : file.entries()) {
-    LODRT_REQUIRE(used.contains(name), "it has a tensor {} that its program does not use",
-                  Quote(name));
-  }
-  return {std::move(program), std::move(outputs), std::move(weights)};
-}
-
-}  // namespace
-
-void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
-               StateStore& state, bool fp8) {
+// The program and the outputs of a file, without the weights.
+ParsedProgram Servable(const Program& program, const NamedOutputs& outputs) {
   CheckOutputs(program, outputs);
   Vars results;
   for (const NamedOutput& output : outputs) results.push_back(output.var);
@@ -125,39 +111,74 @@ void SaveModel(const std::string& path, const Program& program, const NamedOutpu
   NamedOutputs kept = outputs;
   for (size_t i = 0; i < kept.size(); ++i) kept[i].var = graph.results[i];
   CheckServable(graph.program, kept);
+  return {std::move(graph.program), std::move(kept)};
+}
 
-  const StateDict weights = state.Read(graph.program.states);
-  for (StateSpec& spec : graph.program.states) spec.initializer = {};
-  DropFolders(graph.program.ops);
-  const std::string bytes = SerializeProgram(graph.program, kept);
+// It borrows `bytes`.
+SafetensorsView ViewOfBytes(std::string dtype, Shape shape, std::string_view bytes) {
+  return {std::move(dtype), std::move(shape), std::ssize(bytes),
+          [bytes](const PieceSink& sink) { sink(bytes); }};
+}
+
+void Write(const std::string& path, ParsedProgram model, const TensorStreams& weights, bool fp8) {
+  Program& program = model.program;
+  for (StateSpec& spec : program.states) spec.initializer = {};
+  DropFolders(program.ops);
+  const std::string bytes = SerializeProgram(program, model.outputs);
 
   std::map<std::string, SafetensorsView> tensors;
-  for (const auto& [name, weight] : weights) tensors[name] = ViewOf(weight);
+  for (const StateSpec& spec : program.states) tensors[spec.name] = ViewOf(weights.at(spec.name));
   const auto add_own = [&](const std::string& name, SafetensorsView view) {
     LODRT_REQUIRE(tensors.emplace(name, std::move(view)).second,
                   "A weight cannot be saved under the name \"{}\". Rename it.", name);
   };
-  add_own(kProgramName, {kProgramDType, {std::ssize(bytes)}, bytes});
-  const auto encoded =
-      fp8 ? EncodeWeights(graph.program, weights) : std::map<std::string, Fp8Weight>();
+  add_own(kProgramName, ViewOfBytes(kProgramDType, {std::ssize(bytes)}, bytes));
+  const auto encoded = fp8 ? EncodeWeights(program, weights) : std::map<std::string, Fp8Weight>();
   for (const auto& [name, weight] : encoded) {
-    tensors[name] = {kFp8DType, weights.at(name).shape(), weight.codes};
-    add_own(FactorName(name), {SafetensorsDType(DType::kFloat32),
-                               {},
-                               {reinterpret_cast<const char*>(&weight.factor), sizeof(float)}});
+    const Shape& shape = weights.at(name).shape;
+    tensors[name] = {kFp8DType, shape, NumElements(shape), weight.codes};
+    add_own(FactorName(name),
+            ViewOfBytes(SafetensorsDType(DType::kFloat32), {},
+                        {reinterpret_cast<const char*>(&weight.factor), sizeof(float)}));
   }
   WriteChecked(path, {{kFormatKey, encoded.empty() ? kFormat : kFp8Format}}, tensors);
 }
 
-ModelFile ReadModel(const std::string& path) {
-  try {
-    SafetensorsReader file(path, "model");
-    return ReadContent(file);
-  } catch (const Error& error) {
-    const std::string_view cause = error.what();
-    Fail(error.kind(), "Cannot load the model \"{}\": {}{}", Printable(path), cause,
-         cause.ends_with('.') ? "" : ".");
+}  // namespace
+
+void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
+               StateStore& state, bool fp8) {
+  ParsedProgram model = Servable(program, outputs);
+  const TensorStreams weights = state.Lend(model.program.states);
+  Write(path, std::move(model), weights, fp8);
+}
+
+void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
+               const TensorStreams& weights) {
+  Write(path, Servable(program, outputs), weights, /*fp8=*/false);
+}
+
+StoredModel OpenModel(const std::string& path) try {
+  const auto file = std::make_shared<const SafetensorsReader>(path, "model");
+  CheckFormat(file->metadata());
+  auto [program, outputs] = ReadProgram(file);
+  CheckServable(program, outputs);
+  TensorStreams weights;
+  std::set<std::string> used = {kProgramName};
+  for (const StateSpec& spec : program.states) weights[spec.name] = OpenWeight(file, spec, used);
+  for (const auto& [name, entry] : file->entries()) {
+    LODRT_REQUIRE(used.contains(name), "it has a tensor {} that its program does not use",
+                  Quote(name));
   }
+  NameFileInErrors("model", path, weights);
+  return {std::move(program), std::move(outputs), std::move(weights)};
+} catch (const Error& error) {
+  FailToLoad("model", path, error);
+}
+
+ModelFile ReadModel(const std::string& path) {
+  StoredModel model = OpenModel(path);
+  return {std::move(model.program), std::move(model.outputs), CollectOnHost(model.weights)};
 }
 
 }  // namespace lodrt

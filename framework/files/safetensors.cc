@@ -1,5 +1,8 @@
 #include "framework/files/safetensors.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -27,7 +30,7 @@ constexpr int64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr std::string_view kMetadataKey = "__metadata__";
 
 int64_t ElementBytes(const SafetensorsView& view) {
-  return std::ssize(view.bytes) / std::max<int64_t>(NumElements(view.shape), 1);
+  return view.bytes / std::max<int64_t>(NumElements(view.shape), 1);
 }
 
 // Sizes and offsets. The bound keeps their sums from overflowing.
@@ -75,14 +78,14 @@ void WriteSafetensors(const std::string& path, const SafetensorsMetadata& metada
 
   Json header;
   header[kMetadataKey] = metadata;
-  size_t offset = 0;
+  int64_t offset = 0;
   for (const auto* tensor : order) {
     const auto& [name, view] = *tensor;
     Json& entry = header[name];
     entry["dtype"] = view.dtype;
     entry["shape"] = view.shape;
-    entry["data_offsets"] = std::array{offset, offset + view.bytes.size()};
-    offset += view.bytes.size();
+    entry["data_offsets"] = std::array{offset, offset + view.bytes};
+    offset += view.bytes;
   }
   std::string text = header.dump();
   text.resize(RoundUp(kSizeBytes + std::ssize(text), kAlignment) - kSizeBytes, ' ');
@@ -90,9 +93,11 @@ void WriteSafetensors(const std::string& path, const SafetensorsMetadata& metada
                 "The names of the weights pass the file format's limit of 100 MB.");
 
   const auto size = std::bit_cast<std::array<char, kSizeBytes>>(uint64_t{text.size()});
-  std::vector<std::string_view> parts = {{size.data(), size.size()}, text};
-  for (const auto* tensor : order) parts.push_back(tensor->second.bytes);
-  ReplaceFile(path, parts);
+  ReplaceFile(path, [&](const PieceSink& sink) {
+    sink({size.data(), size.size()});
+    sink(text);
+    for (const auto* tensor : order) tensor->second.content(sink);
+  });
 }
 
 SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view kind) {
@@ -102,10 +107,10 @@ SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view k
   if (code) FailToRead(code);
   if (is_directory(status)) Fail(ErrorKind::kFile, "it is a directory, and a {} is one file", kind);
   if (!is_regular_file(status)) Fail(ErrorKind::kFile, "it is not a regular file");
-  file_.open(path, std::ios::binary | std::ios::ate);
-  if (!file_) FailToRead({errno, std::generic_category()});
+  file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const int64_t file_size = file_.is_open() ? lseek(file_.get(), 0, SEEK_END) : -1;
+  if (file_size < 0) FailToRead({errno, std::generic_category()});
 
-  const int64_t file_size = file_.tellg();
   LODRT_REQUIRE(file_size > 0, "it is empty");
   LODRT_REQUIRE(file_size > kSizeBytes, "it is cut short or is not a {}: it has only {} bytes",
                 kind, file_size);
@@ -126,9 +131,22 @@ SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view k
   CheckCoverage(data_offset, file_size);
 }
 
-void SafetensorsReader::Read(int64_t offset, int64_t bytes, char* out) {
-  file_.seekg(offset);
-  if (!file_.read(out, bytes)) Fail(ErrorKind::kFile, "reading failed at byte {}", offset);
+void SafetensorsReader::Read(const Entry& entry, const PieceSink& sink) const {
+  std::vector<char> piece;
+  for (int64_t first = 0; first < entry.bytes; first += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, entry.bytes - first));
+    Read(entry.offset + first, std::ssize(piece), piece.data());
+    sink({piece.data(), piece.size()});
+  }
+}
+
+void SafetensorsReader::Read(int64_t offset, int64_t bytes, char* out) const {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = pread(file_.get(), out + done, bytes - done, offset + done);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) Fail(ErrorKind::kFile, "reading failed at byte {}", offset + done);
+    done += count;
+  }
 }
 
 void SafetensorsReader::ParseHeader(const std::string& text, int64_t data_offset) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fstream>
 #include <map>
 #include <string>
 #include <string_view>
 
-#include "framework/tensor/dtype.h"
-#include "framework/tensor/shape.h"
+#include "framework/files/descriptor.h"
+#include "framework/runtime/tensor_stream.h"
 
 namespace lodrt {
 
@@ -21,7 +20,8 @@ std::string SafetensorsDType(DType dtype);
 struct SafetensorsView {
   std::string dtype;
   Shape shape;
-  std::string_view bytes;
+  int64_t bytes;
+  ByteStream content;
 };
 
 // Replaces the file whole or not at all. Each tensor starts at a multiple of its element size.
@@ -45,14 +45,15 @@ class SafetensorsReader {
   const SafetensorsMetadata& metadata() const { return metadata_; }
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
-  void Read(const Entry& entry, char* out) { Read(entry.offset, entry.bytes, out); }
+  // Threads and forked processes may read side by side.
+  void Read(const Entry& entry, const PieceSink& sink) const;
 
  private:
-  void Read(int64_t offset, int64_t bytes, char* out);
+  void Read(int64_t offset, int64_t bytes, char* out) const;
   void ParseHeader(const std::string& text, int64_t data_offset);
   void CheckCoverage(int64_t data_offset, int64_t file_size) const;
 
-  std::ifstream file_;
+  Descriptor file_;
   SafetensorsMetadata metadata_;
   std::map<std::string, Entry> entries_;
 };

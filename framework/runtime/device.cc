@@ -20,7 +20,15 @@ const Device& LoadCuda() {
 
 LoDTensor Device::Empty(DType dtype, Shape shape, int64_t rows, LoD lod) const {
   // A row of no elements counts as a byte, or nothing would bound the number of such rows.
-  Buffer buffer = pool().Allocate(std::max(LoDTensor::BytesFor(dtype, shape, rows), rows));
+  const int64_t bytes = std::max(LoDTensor::BytesFor(dtype, shape, rows), rows);
+  Buffer buffer;
+  try {
+    buffer = pool().Allocate(bytes);
+  } catch (const Error& error) {
+    Fail(error.kind(), "{} That was for {} of shape {} and dtype {}.", error.what(),
+         rows == kRowless ? "a tensor" : fmt::format("{} row{}", rows, rows == 1 ? "" : "s"),
+         FormatShape(shape), DTypeName(dtype));
+  }
   return {dtype, std::move(shape), rows, std::move(lod), std::move(buffer)};
 }
 

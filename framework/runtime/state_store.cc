@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <memory>
 #include <mutex>
+#include <shared_mutex>
 
 #include "framework/runtime/initializer.h"
 #include "platform/error.h"
@@ -23,6 +26,21 @@ void RefuseNames(const std::vector<std::string>& names, std::string_view problem
   Fail(ErrorKind::kKey,
        "The state dict {}: \"{}\". Pass strict=False to load the names that match.", problem,
        fmt::join(names, "\", \""));
+}
+
+using SharedLock = std::shared_ptr<std::shared_lock<FairSharedMutex>>;
+
+SharedLock LockShared(FairSharedMutex& mutex) {
+  return std::make_shared<SharedLock::element_type>(mutex);
+}
+
+// A stream that holds `lock`.
+TensorStream Lent(const Device& device, const StateStore::Entry& entry, const SharedLock& lock) {
+  TensorStream stream = StreamOf(device, std::get<LoDTensor>(entry.value));
+  stream.content = [lock, content = std::move(stream.content)](const PieceSink& sink) {
+    content(sink);
+  };
+  return stream;
 }
 
 }  // namespace
@@ -60,8 +78,12 @@ void StateStore::Declare(const std::vector<StateSpec>& specs) {
 const LoDTensor& StateStore::Initialised(Entry& entry) {
   if (entry.spec && std::holds_alternative<std::monostate>(entry.value)) {
     const bool random = entry.spec->role == StateSpec::Role::kRandom;
-    entry.value =
-        device_.FromHost(random ? RandomTensor(updates_) : InitialValue(*entry.spec, seed_));
+    try {
+      entry.value =
+          device_.FromHost(random ? RandomTensor(updates_) : InitialValue(*entry.spec, seed_));
+    } catch (const Error& error) {
+      FailToHold(entry.spec->name, error);
+    }
   }
   return std::get<LoDTensor>(entry.value);
 }
@@ -84,65 +106,118 @@ std::vector<StateStore::Entry*> StateStore::Bind(const std::vector<StateSpec>& s
   return bound;
 }
 
-StateDict StateStore::Read(const std::vector<StateSpec>& specs) {
+TensorStreams StateStore::Lend(const std::vector<StateSpec>& specs) {
   Declare(specs);
-  const std::unique_lock lock(mutex_);
-  const auto device_lock = device_.BeginRun();
-  StateDict values;
-  for (const StateSpec& spec : specs) {
-    values[spec.name] = Cpu().Own(device_.ToHost(Initialised(entries_.at(spec.name))));
+  const std::vector<Entry*> entries = Bind(specs);
+  const SharedLock lock = LockShared(mutex_);
+  TensorStreams streams;
+  for (size_t i = 0; i < specs.size(); ++i)
+    streams[specs[i].name] = Lent(device_, *entries[i], lock);
+  return streams;
+}
+
+TensorStreams StateStore::LendAll() {
+  const auto is_initialised = [](const auto& entry) {
+    return std::holds_alternative<LoDTensor>(entry.second.value);
+  };
+  // Between the two locks, another thread may declare more.
+  for (;;) {
+    if (const SharedLock lock = LockShared(mutex_); std::ranges::all_of(entries_, is_initialised)) {
+      TensorStreams streams;
+      for (const auto& [name, entry] : entries_) streams[name] = Lent(device_, entry, lock);
+      return streams;
+    }
+    const std::unique_lock lock(mutex_);
+    const auto device_lock = device_.BeginRun();
+    for (auto& [name, entry] : entries_) Initialised(entry);
   }
-  return values;
 }
 
-StateDict StateStore::ReadAll() {
-  const std::unique_lock lock(mutex_);
-  const auto device_lock = device_.BeginRun();
-  StateDict values;
-  for (auto& [name, entry] : entries_) values[name] = Cpu().Own(device_.ToHost(Initialised(entry)));
-  return values;
-}
-
-void StateStore::CheckNames(const StateDict& values) const {
+void StateStore::CheckNames(const Types& types) const {
   std::vector<std::string> names;
   for (const auto& [name, entry] : entries_) {
-    if (entry.spec && name != kRandomStateName && !values.contains(name)) names.push_back(name);
+    if (entry.spec && name != kRandomStateName && !types.contains(name)) names.push_back(name);
   }
   RefuseNames(names, "lacks what the executor holds");
-  for (const auto& [name, value] : values) {
+  for (const auto& [name, type] : types) {
     if (!entries_.contains(name)) names.push_back(name);
   }
   RefuseNames(names, "has names that the executor's programs do not");
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the tensors are moved out.
-void StateStore::Load(StateDict values, bool strict) {
-  const std::unique_lock lock(mutex_);
-  if (strict && has_met_program_) CheckNames(values);
-  const auto device_lock = device_.BeginRun();
-  int64_t seed = seed_;
-  int64_t updates = updates_;
-  for (auto& [name, value] : values) {
+void StateStore::CheckLoad(const Types& types, bool strict) const {
+  if (strict && has_met_program_) CheckNames(types);
+  for (const auto& [name, type] : types) {
     const auto found = entries_.find(name);
     const bool declared = found != entries_.end() && found->second.spec;
-    const VarType wanted = declared ? *HeldType(found->second) : TypeOf(value).WithDepth(kRowless);
-    LODRT_REQUIRE(TypeOf(value) == wanted, "The state dict's \"{}\" is a {}, but must be a {}.",
-                  name, TypeOf(value).ToString(), wanted.ToString());
-    if (name == kRandomStateName) {
-      seed = value.data<int64_t>()[0];
-      updates = value.data<int64_t>()[1];
-    }
-    value = device_.Own(device_.FromHost(std::move(value)));
+    const VarType wanted = declared ? *HeldType(found->second) : type.WithDepth(kRowless);
+    LODRT_REQUIRE(type == wanted, "The state dict's \"{}\" is a {}, but must be a {}.", name,
+                  type.ToString(), wanted.ToString());
   }
+}
 
-  for (auto& [name, value] : values) {
+void StateStore::Adopt(StateDict& on_device, bool strict) {
+  if (const auto random = on_device.find(std::string(kRandomStateName));
+      random != on_device.end()) {
+    const LoDTensor on_host = device_.ToHost(random->second);
+    seed_ = on_host.data<int64_t>()[0];
+    updates_ = on_host.data<int64_t>()[1];
+  }
+  for (auto& [name, value] : on_device) {
     Entry& entry = entries_[name];
     entry.value = std::move(value);
     ++entry.version;
   }
-  seed_ = seed;
-  updates_ = updates;
   expects_complete_ = strict && !has_met_program_;
+}
+
+void StateStore::Load(StateDict values, bool strict) {
+  Types types;
+  for (const auto& [name, value] : values) types[name] = TypeOf(value);
+  const std::unique_lock lock(mutex_);
+  CheckLoad(types, strict);
+  const auto device_lock = device_.BeginRun();
+  for (auto& [name, value] : values) {
+    try {
+      value = device_.Own(device_.FromHost(std::move(value)));
+    } catch (const Error& error) {
+      FailToHold(name, error);
+    }
+  }
+  Adopt(values, strict);
+}
+
+void StateStore::LoadInPlace(const TensorStreams& values, bool strict) {
+  Types types;
+  for (const auto& [name, value] : values) types[name] = {value.dtype, value.shape};
+  const std::unique_lock lock(mutex_);
+  CheckLoad(types, strict);
+  const auto device_lock = device_.BeginRun();
+
+  StateDict loaded;
+  std::vector<std::string> reused;
+  for (const auto& [name, value] : values) {
+    const auto found = entries_.find(name);
+    const auto* held =
+        found == entries_.end() ? nullptr : std::get_if<LoDTensor>(&found->second.value);
+    if (held != nullptr && TypeOf(*held) == types.at(name) && held->buffer().use_count() == 1) {
+      value.content([](std::string_view /*piece*/) {});  // A damaged file throws here.
+      loaded[name] = *held;
+      reused.push_back(name);
+    } else {
+      loaded[name] = Collect(device_, name, value);
+    }
+  }
+  try {
+    for (const std::string& name : reused) {
+      ++entries_.at(name).version;
+      Overwrite(device_, loaded.at(name), values.at(name));
+    }
+  } catch (const Error& error) {
+    Fail(error.kind(), "{} The executor now holds a part of the new state, so load it again.",
+         error.what());
+  }
+  Adopt(loaded, strict);
 }
 
 void StateStore::CountUpdate() {

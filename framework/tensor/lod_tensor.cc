@@ -21,8 +21,8 @@ int64_t LoDTensor::BytesFor(DType dtype, const Shape& shape, int64_t rows) {
   int64_t bytes = 0;
   if (__builtin_mul_overflow(NumElements(shape) * SizeOf(dtype), rows == kRowless ? 1 : rows,
                              &bytes)) {
-    Fail(ErrorKind::kMemory, "{} rows of shape {} are too large to allocate. Use a smaller batch.",
-         rows, FormatShape(shape));
+    Fail(ErrorKind::kMemory, "{} rows of shape {} are too large to allocate.", rows,
+         FormatShape(shape));
   }
   return bytes;
 }

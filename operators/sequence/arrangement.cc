@@ -109,7 +109,7 @@ Kernel MakeGradient(const Rearrangement& definition, const KernelSpec& spec) {
 
 void Advance(int64_t& pieces, int64_t count) {
   if (__builtin_add_overflow(pieces, count, &pieces))
-    Fail(ErrorKind::kMemory, "the result is too large to allocate. Use a smaller batch.");
+    Fail(ErrorKind::kMemory, "the result is too large to allocate.");
 }
 
 }  // namespace

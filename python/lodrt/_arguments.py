@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lodrt import _core
 from lodrt._errors import InvalidValueError, WrongTypeError
 
 T = TypeVar("T")
@@ -39,6 +40,16 @@ def as_int(value: object, what: str, minimum: int | None = None) -> int:
     if minimum is not None and number < minimum:
         raise InvalidValueError(f"{what} must be at least {minimum}, but it is {number}.")
     return number
+
+
+def as_count(value: object, what: str, things: str) -> int:
+    """How many of something to build. The core would refuse too many only once they all exist."""
+    count = as_int(value, what, 1)
+    if count > _core.MAX_LISTED:
+        raise InvalidValueError(
+            f"{what} asks for {count} {things}, and the limit is {_core.MAX_LISTED}."
+        )
+    return count
 
 
 def as_float(value: object, what: str, minimum: float = -math.inf) -> float:

@@ -59,6 +59,8 @@ class Executor(executor.Executor):
     def load_state_dict(self, state: Mapping[str, npt.ArrayLike], strict: bool = True) -> None:
         """As `lr.Executor` does it. The next run that the ranks make together takes rank 0's."""
         super().load_state_dict(state, strict)
+
+    def _note_load(self) -> None:
         if isinstance(self._native, _core.RankExecutor):
             self._native.note_own_state()
 

@@ -43,6 +43,7 @@ void BindBlocks(nb::module_& module);
 void BindExecutors(nb::module_& module);
 void BindFunctions(nb::module_& module);
 void BindCheckpoints(nb::module_& module);
+void BindTraining(nb::module_& module);
 void BindProfiles(nb::module_& module);
 void BindFluid(nb::module_& module);
 void BindRanks(nb::module_& module);

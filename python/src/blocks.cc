@@ -9,6 +9,7 @@
 
 #include "framework/autodiff/autodiff.h"
 #include "framework/ir/control_builder.h"
+#include "framework/ir/limits.h"
 #include "framework/ir/loop_builder.h"
 #include "operators/fp8/measure.h"
 #include "python/src/bindings.h"
@@ -102,6 +103,7 @@ nb::list MeasureFp8(Block& self, const Vars& results) {
 
 void BindBlocks(nb::module_& module) {
   module.attr("NO_VARIABLE") = kNoVar;
+  module.attr("MAX_LISTED") = kMaxListed;
 
   nb::class_<Block>(module, "Block")
       .def(nb::init<const ProgramHandle&>())

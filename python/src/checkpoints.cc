@@ -1,4 +1,5 @@
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "engine/executor/executor.h"
 #include "framework/files/checkpoint_file.h"
@@ -12,13 +13,27 @@ namespace {
 
 void Save(const nb::bytes& path, Executor& executor, const std::string& metadata) {
   const std::string file(path.c_str(), path.size());
-  WithoutGil([&] { WriteCheckpoint(file, {executor.state().ReadAll(), metadata}); });
+  WithoutGil([&] { WriteCheckpoint(file, {executor.state().LendAll(), metadata}); });
 }
 
-nb::tuple Read(const nb::bytes& path) {
+void Open(Checkpoint* self, const nb::bytes& path) {
   const std::string file(path.c_str(), path.size());
-  const auto [state, metadata] = WithoutGil([&] { return ReadCheckpoint(file); });
-  return nb::make_tuple(ToArrays(state), nb::bytes(metadata.data(), metadata.size()));
+  WithoutGil([&] { new (self) Checkpoint(OpenCheckpoint(file)); });
+}
+
+std::vector<std::string> Names(const Checkpoint& self) {
+  std::vector<std::string> names;
+  names.reserve(self.state.size());
+  for (const auto& [name, tensor] : self.state) names.push_back(name);
+  return names;
+}
+
+nb::object Read(const Checkpoint& self, const std::string& name) {
+  return ToArray(WithoutGil([&] { return Collect(Cpu(), name, self.state.at(name)); }));
+}
+
+void Load(const Checkpoint& self, Executor& executor, bool strict) {
+  WithoutGil([&] { executor.state().LoadInPlace(self.state, strict); });
 }
 
 nb::dict ReadWeights(const nb::bytes& path) {
@@ -30,7 +45,15 @@ nb::dict ReadWeights(const nb::bytes& path) {
 
 void BindCheckpoints(nb::module_& module) {
   module.def("save_checkpoint", Save);
-  module.def("read_checkpoint", Read);
+  nb::class_<Checkpoint>(module, "Checkpoint")
+      .def("__init__", Open)
+      .def("metadata",
+           [](const Checkpoint& self) {
+             return nb::bytes(self.metadata.data(), self.metadata.size());
+           })
+      .def("names", Names)
+      .def("read", Read)
+      .def("load", Load);
   module.def("read_weights", ReadWeights);
 }
 

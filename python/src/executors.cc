@@ -11,6 +11,7 @@
 #include "engine/explain.h"
 #include "framework/debug/program_dot.h"
 #include "framework/files/model_file.h"
+#include "framework/files/streamable.h"
 #include "framework/ir/builder.h"
 #include "framework/ir/prune.h"
 #include "framework/text.h"
@@ -71,15 +72,16 @@ nb::dict ReadState(Executor& self) {
 
 void LoadState(Executor& self, const nb::dict& arrays, bool strict) {
   std::forward_list<ArrayView> views;
-  StateDict values;
+  TensorStreams values;
   for (const auto& [name, array] : arrays) {
     const ArrayView& view = views.emplace_front(array);
     const std::optional<DType> dtype = view.dtype();
     if (!dtype)
       Fail(ErrorKind::kType, "The state dict's {} is not a plain array.", nb::repr(name).c_str());
-    values[nb::cast<std::string>(name)] = {*dtype, view.sizes(), kRowless, {}, view.data()};
+    values[nb::cast<std::string>(name)] =
+        StreamOf(Cpu(), {*dtype, view.sizes(), kRowless, {}, view.data()});
   }
-  WithoutGil([&] { self.state().Load(std::move(values), strict); });
+  WithoutGil([&] { self.state().LoadInPlace(values, strict); });
 }
 
 // Gives the next value of a state its input's feed key, unless it is fetched under that name.
@@ -97,9 +99,10 @@ void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs
   }
 }
 
-void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
-          const std::vector<std::pair<std::string, Var>>& fetches,
-          const std::vector<std::pair<Var, Var>>& states, bool fp8) {
+// Returns a warning, if the model is unfit for streaming.
+std::optional<std::string> Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
+                                const std::vector<std::pair<std::string, Var>>& fetches,
+                                const std::vector<std::pair<Var, Var>>& states, bool fp8) {
   NamedOutputs outputs;
   for (const auto& [name, var] : fetches) outputs.push_back({name, var});
   for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
@@ -110,6 +113,7 @@ void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = copy.results[i];
   const std::string file(path.c_str(), path.size());
   WithoutGil([&] { SaveModel(file, copy.program, outputs, self.state(), fp8); });
+  return FindStreamingProblem(copy.program, outputs);
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {

@@ -47,7 +47,7 @@ void Raise(nb::handle errors, ErrorKind kind, const char* message) {
 
 void Translate(const std::exception_ptr& thrown, void* errors_module) {
   const nb::handle errors(static_cast<PyObject*>(errors_module));
-  const char* const no_memory = "There is not enough memory. Use a smaller batch or model.";
+  const char* const no_memory = "Out of memory: the system refused a request for more.";
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
@@ -97,6 +97,7 @@ NB_MODULE(_core, module) {
   python::BindExecutors(module);
   python::BindFunctions(module);
   python::BindCheckpoints(module);
+  python::BindTraining(module);
   python::BindProfiles(module);
   python::BindFluid(module);
   python::BindRanks(module);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <thread>
 
+#include "engine/executor/executor.h"
 #include "framework/feeds/feed.h"
 #include "framework/files/model_file.h"
 #include "tests/framework/tagger.h"

@@ -62,6 +62,27 @@ def test_one_file_serves_both_devices_and_the_runner(rng, tmp_path, runner):
     np.testing.assert_allclose(rows, want, atol=1e-5)
 
 
+def test_weights_of_many_pieces_pass_between_the_gpu_and_files(rng, tmp_path):
+    weights = rng.standard_normal((4099, 1031), "float32")  # Enough for a load to plan at once.
+    with lr.Program() as program:
+        y = lr.data("x", [4099]) @ lr.parameter("w", weights)
+    executor, feed = lr.Executor("cuda"), {"x": np.eye(1, 4099, 4098)}
+    lr.save(tmp_path / "model", program, executor, {"y": y})
+    lr.save_checkpoint(tmp_path / "checkpoint", executor)
+    executor.load_state_dict({"w": np.zeros_like(weights)}, strict=False)
+    lr.load_checkpoint(tmp_path / "checkpoint", executor)
+    np.testing.assert_array_equal(executor.state_dict()["w"], weights)
+    np.testing.assert_array_equal(lr.load(tmp_path / "model", "cuda").run(feed)["y"], weights[-1:])
+
+
+def test_fit_finds_nan_in_weights_on_the_gpu():
+    with lr.Program() as program:
+        loss = lr.mean(lr.data("x") * lr.parameter("w", 1.0))
+        update = lr.optim.SGD(1).minimize(loss)
+    with pytest.raises(lr.Error, match='"w" has come to hold NaN'):
+        lr.fit(program, lr.Executor("cuda"), [{"x": [np.nan]}], loss=loss, update=update)
+
+
 @pytest.mark.parametrize(
     ("name", "message"), [("words", "embedding: the id 9"), ("tags", "pick: the label 9")]
 )

@@ -464,6 +464,44 @@ def test_fit_fails_on_all_ranks_if_rank_0_cannot_read_the_checkpoint(folder):
     assert all_reduce(1) == SIZE
 
 
+def test_fit_shards_a_stream_and_resumes_it(folder):
+    with lr.Program() as program:
+        loss = lr.sum(Tagger().costs())
+        update = lr.optim.SGD(0.1, momentum=0.5).minimize(loss)
+
+    def fit(exe, epochs, checkpoint=None):
+        options = {"epochs": epochs, "checkpoint": checkpoint, "validation": BATCHES}
+        return lr.fit(program, exe, BATCHES, loss=loss, update=update, progress=False, **options)
+
+    exe, reference = Executor(), lr.Executor()
+    fit(Executor(), 1, folder / "stream")
+    history = fit(exe, 2, folder / "stream")
+    assert history == [pytest.approx(record, rel=1e-5) for record in fit(reference, 2)]
+    assert_same_state(exe, reference)
+
+
+@several
+def test_fit_refuses_ranks_with_different_feeds():
+    with lr.Program() as program:
+        loss = lr.mean(lr.data("x") * lr.parameter("w", 1.0))
+        update = lr.optim.SGD(1).minimize(loss)
+    feeds = [{"x": [1, 2]}, {"x": [3, int(RANK == LAST)]}]
+    with pytest.raises(lr.Error, match="feed 1 differs between the ranks"):
+        lr.fit(program, Executor(), feeds, loss=loss, update=update, progress=False)
+
+
+@pytest.mark.parametrize("seconds", [0, 1e9])
+def test_all_ranks_stop_when_training_diverges(seconds, folder):
+    with lr.Program() as program:
+        loss = lr.mean(lr.data("x") * lr.parameter("w", 1.0))
+        update = lr.optim.SGD(1e30).minimize(loss)
+    batches = lr.Batches({"x": [1, 1e30, 1]}, size=1, shuffle=False)
+    options = {"checkpoint": folder / f"diverged{seconds}", "checkpoint_seconds": seconds}
+    with pytest.raises(lr.Error, match="has diverged"):
+        lr.fit(program, Executor(), batches, loss=loss, update=update, progress=False, **options)
+    assert all_reduce(1) == SIZE
+
+
 @several
 def test_fit_refuses_ranks_with_different_data():
     with lr.Program() as program:

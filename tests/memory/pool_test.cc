@@ -47,7 +47,7 @@ TEST(MemoryPool, RefusesToPassItsCapAndStillWorks) {
   MemoryPool pool(kCapped);
   Buffer held = pool.Allocate(3 * kMebibyte);
   EXPECT_LODRT_ERROR(pool.Allocate(2 * kMebibyte),
-                     "the cap of 4 MiB. Use a smaller batch, or raise the_cap");
+                     "the cap of 4 MiB. To allow more, raise the_cap");
   held.reset();
   held = pool.Allocate(2 * kMebibyte);
   EXPECT_EQ(pool.statistics().used_bytes, 2 * kMebibyte);

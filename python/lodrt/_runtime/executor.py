@@ -126,6 +126,10 @@ class Executor:
             array = as_numbers(value, what)
             arrays[name] = convert(array, as_dtype(array.dtype, what), what)
         self._native.load_state(arrays, as_bool(strict, "load_state_dict: strict"))
+        self._note_load()
+
+    def _note_load(self) -> None:
+        """Follows each load of state."""
 
 
 def _as_fetches(fetch: object, function: str) -> list[Variable | str]:

@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -109,6 +110,8 @@ def save(
     For streaming, `state` pairs inputs with their next values. Each next value is one more output,
     named after its input's feed key, for the caller to feed with the next chunk. A state that is
     not fed starts at zero or, if it has a LoD, as an empty sequence. The model keeps none itself.
+    It warns if an operator, such as a window or a reverse loop, reads across the edge of a chunk
+    and no state covers that.
 
     >>> with program:
     ...     before = lr.data("sum")
@@ -138,9 +141,11 @@ def save(
     states = [] if state is None else _as_pairs(program, state)
     in_fp8 = as_bool(fp8, "save: fp8")
     try:
-        exe._native.save(file, program._native, outputs, states, in_fp8)
+        doubt = exe._native.save(file, program._native, outputs, states, in_fp8)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
+    if doubt is not None:
+        warnings.warn(f"save: {doubt}", stacklevel=2)
 
 
 def load(path: Path, device: str = "cpu", *, parameters: Path | None = None) -> Model:

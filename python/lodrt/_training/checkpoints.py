@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lodrt import _core
-from lodrt._arguments import as_dict, as_instance, as_text
+from lodrt._arguments import as_bool, as_dict, as_instance, as_text
 from lodrt._data.arrays import Array
 from lodrt._errors import FileError, InvalidValueError, WrongTypeError
 from lodrt._runtime.executor import Executor
@@ -20,7 +20,8 @@ def save_checkpoint(
 ) -> None:
     """Writes `exe.state_dict()` to one file, with `metadata`, which JSON must be able to hold.
 
-    A file that was at `path` stays whole if saving fails, or if the process is killed.
+    It makes no copy of the state, so updates in other threads wait for it. A file that was at
+    `path` stays whole if saving fails, or if the process is killed.
 
     >>> with lr.Program() as program:
     ...     w = lr.parameter("w", 0.0)
@@ -52,13 +53,14 @@ def save_checkpoint(
 
 
 def load_checkpoint(path: Path, exe: Executor, strict: bool = True) -> dict[str, Any]:
-    """Checks a checkpoint, gives its state to `exe.load_state_dict`, and returns its metadata.
+    """Checks a checkpoint, loads it as `exe.load_state_dict` would, and returns its metadata.
 
-    If it raises, `exe` is as it was.
+    It reads into the memory that `exe` has, so it needs no room for a copy. If it refuses the file,
+    `exe` is as it was.
     """
     as_instance(exe, Executor, "load_checkpoint: exe")
-    state, metadata = read_checkpoint(_as_path(path, "load_checkpoint"))
-    exe.load_state_dict(state, strict)
+    checkpoint, metadata = open_checkpoint(_as_path(path, "load_checkpoint"))
+    load_state(checkpoint, exe, as_bool(strict, "load_checkpoint: strict"))
     return metadata
 
 
@@ -80,20 +82,26 @@ def read_weights(path: Path) -> dict[str, Array]:
         raise _refine(error, file) from None
 
 
-def read_checkpoint(file: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
+def open_checkpoint(file: bytes) -> tuple[_core.Checkpoint, dict[str, Any]]:
+    """The open file, whose tensors have not been read yet, and its metadata."""
     try:
-        state, text = _core.read_checkpoint(file)
+        checkpoint = _core.Checkpoint(file)
     except FileError as error:
         raise _refine(error, file) from None
     try:
-        metadata = json.loads(text)
+        metadata = json.loads(checkpoint.metadata())
     except (ValueError, RecursionError):
         metadata = None
     if not isinstance(metadata, dict):
         raise InvalidValueError(
             f'Cannot load the checkpoint "{os.fsdecode(file)}": its metadata is not a JSON object.'
         )
-    return state, metadata
+    return checkpoint, metadata
+
+
+def load_state(checkpoint: _core.Checkpoint, exe: Executor, strict: bool) -> None:
+    checkpoint.load(exe._native, strict)
+    exe._note_load()
 
 
 def _plain_number(value: object) -> object:

@@ -1,5 +1,6 @@
 """The usual training loop."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,20 +18,23 @@ from lodrt._runtime.model import Path, _as_path
 from lodrt._runtime.ranks import Ranks
 from lodrt._training.averages import Average, ratio
 from lodrt._training.checkpoints import save_checkpoint
+from lodrt._training.divergence import DivergenceGuard, describe_batch, is_alarming
 from lodrt._training.encoding import encoded
+from lodrt._training.job_checksums import job_checksums
 from lodrt._training.position import Position, Record, describe_setup, require_same_setup, resume
-from lodrt._training.shards import shard_feeds
+from lodrt._training.progress import progress_bar
+from lodrt._training.sources import Feeds, Source, open_source, require_data
 
 
 def fit(
     program: Program,
     exe: Executor,
-    batches: Batches,
+    batches: Batches | Feeds,
     *,
     loss: Variable | str,
     update: Variable | str,
     epochs: int = 1,
-    validation: Batches | None = None,
+    validation: Batches | Feeds | None = None,
     metrics: Mapping[str, Variable | str] | None = None,
     after_epoch: Callable[[Record], object] | None = None,
     checkpoint: Path | None = None,
@@ -39,16 +43,22 @@ def fit(
 ) -> list[Record]:
     """Fetches `update` on every batch of `epochs` epochs, and returns a record of each epoch.
 
+    For data that does not fit in memory, `batches` and `validation` may be anything that gives
+    feeds each time that it is iterated, or a function from the epoch's number, from 0, to its
+    feeds. To resume, it reads the feeds of one epoch again, so they must come in the same order.
+
     A record has "epoch", from 1, and the mean "loss". With `validation` it also has
     "validation_loss" and each of `metrics`, which are measured on that data with dropout off. A
     variable with rows is averaged over all of its elements. One that `lr.mean` made, or a quotient
     of two `lr.sum`s, comes out as on one batch of all the data. A sum is given per sample.
 
     `after_epoch(record)` may add numbers to the record, or save the model. If it returns True,
-    training stops. `progress` shows a bar on standard error.
+    training stops. `progress` shows a bar on standard error or, in a log, a line for each epoch and
+    one a minute. Once the weights are no longer finite, it raises, and does not save them.
 
     `checkpoint` is a file that is saved after each epoch and every `checkpoint_seconds`. If it
-    exists, training goes on from there, and ends as if it had never stopped.
+    exists, training goes on from there, and ends as if it had never stopped. It says so on standard
+    error, and warns if the file comes from other data or settings.
 
     With an `lr.distributed.Executor`, each rank takes its shard of every batch. All ranks call
     `after_epoch`, any of them may stop the training, and all return rank 0's records.
@@ -66,11 +76,9 @@ def fit(
     >>> history[-1]
     {'epoch': 2, 'loss': 1.0, 'validation_loss': 0.25, 'distance': 0.5}
     """
-    from tqdm import tqdm  # type: ignore[import-untyped]
-
     as_instance(program, Program, "fit: program")
     as_instance(exe, Executor, "fit: exe")
-    _require_samples(batches, "fit: batches")
+    require_data(batches, "fit: batches")
     training_loss = Average(program, loss, "fit: loss")
     update = _as_update(program, update)
     fetch = [*training_loss.fetch, update]
@@ -85,14 +93,26 @@ def fit(
 
     at = Position(describe_setup(program, batches))
     require_same_setup(at.setup, ranks)
-    if file is not None:
-        at = resume(file, exe, at, update, batches, epochs)
     # One epoch would not repay it, and `after_epoch` may change the samples in place.
-    if epochs - len(at.history) > 1 and after_epoch is None:
-        batches = encoded(batches, program)
-        validation = validation and encoded(validation, program)
-    feed = shard_feeds(batches, program, ranks)
-    validate = _validator(program, exe, validation, measures)
+    if epochs > 1 and after_epoch is None:
+        batches = encoded(batches, program) if isinstance(batches, Batches) else batches
+        validation = encoded(validation, program) if isinstance(validation, Batches) else validation
+    source = open_source(batches, "fit: batches", fetch, ranks, is_resumable=file is not None)
+    measured = [variable for measure in measures.values() for variable in measure.fetch]
+    held_out = None
+    if validation is not None:
+        held_out = open_source(validation, "fit: validation", measured, ranks, is_resumable=False)
+
+    remaining, mend = source.epoch(0), "Load finite weights first."
+    if file is not None:
+        at.checksums = ranks.broadcast(
+            "read the data", lambda: job_checksums(fetch[0], update, source, held_out, measured)
+        )
+        if resumed := resume(file, exe, at, update, source, epochs):
+            at, remaining = resumed
+            mend = f'Delete the checkpoint "{os.fsdecode(file)}", whose run has diverged.'
+    guard = DivergenceGuard(exe, update, file)
+    guard.accept("before training", mend)
     saved = time.monotonic()
 
     def save() -> None:
@@ -103,27 +123,34 @@ def fit(
 
     while not at.is_finished(epochs):
         record: Record = {"epoch": len(at.history) + 1}
-        cuts = batches._cut(len(at.history))
-        title = f"Epoch {record['epoch']}/{epochs}"
-        with tqdm(
-            None, title, len(cuts), initial=at.batches_done, unit="batch", disable=hidden
-        ) as bar:
-            for samples in cuts[at.batches_done :]:
-                results = exe.run(program, feed(samples), fetch)
-                total, weight = training_loss.weigh(results[:-1], len(samples), ranks)
-                at.loss_total += total
-                at.loss_weight += weight
-                at.batches_done += 1
+        title, count = f"Epoch {record['epoch']}/{epochs}", source.count(len(at.history))
+        with progress_bar(title, count, at.batches_done, hidden) as bar:
+            for batch in remaining:
+                results = exe.run(program, batch.feed(), fetch)
+                total, weight = training_loss.weigh(results[:-1], batch.size, ranks)
+                alarming = is_alarming(total, at.loss_total)
+                at.advance(total, weight, batch.checksum)
+                if alarming:
+                    guard.check(at, describe_batch(total, batch.samples))
                 bar.set_postfix_str(f"loss {at.loss:.4g}", refresh=False)
                 bar.update()
-                if time.monotonic() - saved >= interval:
-                    save()
-            means = {"loss": at.loss, **validate()}
+                if file is not None and ranks.rank == 0 and time.monotonic() - saved >= interval:
+                    with ranks.collective():
+                        guard.check_alone(at)
+                        save()
+            guard.check(at)
+            means = {"loss": at.loss}
+            if held_out is not None:
+                means |= _validate(program, exe, held_out, measures)
             bar.set_postfix_str(", ".join(f"{name} {mean:.4g}" for name, mean in means.items()))
         record |= means
-        stopped = after_epoch is not None and _is_true(after_epoch(record))
+        stopped = False
+        if after_epoch is not None:
+            stopped = _is_true(after_epoch(record))
+            guard.accept("after the call of after_epoch", "That must leave finite weights.")
         at = _end_epoch(at, record, stopped, ranks)
         ranks.broadcast("save a checkpoint", save)
+        remaining = source.epoch(len(at.history))
     return at.history
 
 
@@ -131,19 +158,12 @@ def _end_epoch(at: Position, record: Record, stopped: bool, ranks: Ranks) -> Pos
     """The same on all ranks, whatever `after_epoch` did on each."""
     any_stopped = bool(ranks.all_reduce([np.array(int(stopped))], "maximum")[0])
     first = ranks.broadcast("end an epoch", lambda: record)
-    return Position(at.setup, [*at.history, first], any_stopped)
+    return at.after_epoch(first, any_stopped)
 
 
 def _is_true(answer: object) -> bool:
     """A comparison of NumPy numbers gives NumPy's own True. Other results are no request."""
     return isinstance(answer, bool | np.bool_) and bool(answer)
-
-
-def _require_samples(batches: object, what: str) -> None:
-    if not isinstance(batches, Batches):
-        raise wrong_type(batches, what, "an lr.Batches, such as lr.Batches(data, size=32)")
-    if not batches._samples:
-        raise InvalidValueError(f"{what} has no samples.")
 
 
 def _as_update(program: Program, update: Variable | str) -> Variable:
@@ -154,7 +174,7 @@ def _as_update(program: Program, update: Variable | str) -> Variable:
 
 
 def _measures(
-    program: Program, loss: Average, validation: Batches | None, metrics: Mapping[str, Any] | None
+    program: Program, loss: Average, validation: object, metrics: Mapping[str, Any] | None
 ) -> dict[str, Average]:
     measures = {"validation_loss": loss}
     for name, variable in ({} if metrics is None else as_dict(metrics, "fit: metrics")).items():
@@ -162,7 +182,7 @@ def _measures(
             raise InvalidValueError(f'fit: each record has "{name}" already. Rename the metric.')
         measures[name] = Average(program, variable, f'fit: the metric "{name}"')
     if validation is not None:
-        _require_samples(validation, "fit: validation")
+        require_data(validation, "fit: validation")
     elif metrics:
         raise InvalidValueError(
             "fit: metrics are measured on validation data, so give validation=."
@@ -170,22 +190,15 @@ def _measures(
     return measures
 
 
-def _validator(
-    program: Program, exe: Executor, data: Batches | None, measures: dict[str, Average]
-) -> Callable[[], Record]:
-    if data is None:
-        return dict
+def _validate(
+    program: Program, exe: Executor, data: Source, measures: dict[str, Average]
+) -> Record:
     fetch = [variable for measure in measures.values() for variable in measure.fetch]
-    feed = shard_feeds(data, program, exe._ranks)
-
-    def validate() -> Record:
-        sums = np.zeros((len(measures), 2))
-        for samples in data._cut(0):
-            results = iter(exe.run(program, feed(samples), fetch, training=False))
-            sums += [
-                measure.weigh([next(results) for _ in measure.fetch], len(samples), exe._ranks)
-                for measure in measures.values()
-            ]
-        return {name: ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}
-
-    return validate
+    sums = np.zeros((len(measures), 2))
+    for batch in data.epoch(0):
+        results = iter(exe.run(program, batch.feed(), fetch, training=False))
+        sums += [
+            measure.weigh([next(results) for _ in measure.fetch], batch.size, exe._ranks)
+            for measure in measures.values()
+        ]
+    return {name: ratio(*pair) for name, pair in zip(measures, sums.tolist(), strict=True)}

@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
-
-from lodrt._arguments import as_bool, as_fraction, as_int, wrong_type
+from lodrt._arguments import as_bool, as_count, as_fraction, as_int, wrong_type
 from lodrt._errors import InvalidValueError
 from lodrt._graph.parameters import ParamAttr, as_attr
 from lodrt._graph.trees import leaves, map_leaves, outline, with_leaves
-from lodrt._graph.variable import Operand, Variable, as_variable, constant, program_for
+from lodrt._graph.variable import (
+    Operand,
+    Variable,
+    as_variable,
+    broadcast_to,
+    constant,
+    program_for,
+)
 from lodrt._operators.control.dynamic_rnn import DynamicRNN
 from lodrt._operators.dense.neural import dropout
 from lodrt._operators.dense.rows import concat, split
@@ -113,7 +118,7 @@ class _Stack(Layer):
     ) -> None:
         super().__init__(name)
         self._size = as_int(size, f"{self._kind}: size", 1)
-        self._num_layers = as_int(num_layers, f"{self._kind}: num_layers", 1)
+        self._num_layers = as_count(num_layers, f"{self._kind}: num_layers", "layers")
         both = as_bool(bidirectional, f"{self._kind}: bidirectional")
         self._directions = ("forward", "backward") if both else ("forward",)
         self._dropout = as_fraction(dropout, f"{self._kind}: dropout")
@@ -158,7 +163,7 @@ class _Stack(Layer):
         cells = self._num_layers * len(self._directions)
         if not isinstance(state, Variable):
             state = constant(program_for(x), state, x._type.dtype, f"{self._kind}: the state")
-            state = state if state.shape else state + np.zeros(cells * self._size, x.dtype)
+            state = state if state.shape else broadcast_to(state, (cells * self._size,))
         if state.shape != (cells * self._size,):
             raise InvalidValueError(
                 f"{self._kind}: the state has the row shape {state.shape}, but needs "

@@ -41,6 +41,14 @@ class Recorder(lr.Executor):
         return super().run(program, feed, *arguments, **options)
 
 
+class Slow(lr.Executor):
+    """An epoch lasts long enough for a bar on a terminal to be redrawn."""
+
+    def run(self, *arguments, **options):
+        time.sleep(0.03)
+        return super().run(*arguments, **options)
+
+
 def fit_on_words(words, spelt=False, **options):
     """The loss of each epoch, which adds up the ids, and what the last run was fed."""
     with lr.Program() as program:
@@ -133,6 +141,25 @@ def test_the_bar_goes_to_standard_error_unless_it_is_off(capsys):
     assert "validation_loss" in err
 
 
+def test_a_log_gets_one_line_for_each_epoch(capsys):
+    Job(Slow()).fit(epochs=2, progress=True, validation=None)
+    log = capsys.readouterr().err
+    assert "\r" not in log
+    assert [line[:15] for line in log.splitlines()] == ["Epoch 1/2: 100%", "Epoch 2/2: 100%"]
+
+
+def test_a_log_gets_lines_within_a_long_epoch(capsys, monkeypatch):
+    monkeypatch.setattr("lodrt._training.progress._LOG_SECONDS", 0.01)
+    Job(Slow()).fit(epochs=1, progress=True, validation=None)
+    assert len(capsys.readouterr().err.splitlines()) > 2
+
+
+def test_a_terminal_gets_a_bar_that_is_redrawn(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    Job().fit(epochs=1, progress=True)
+    assert "\rEpoch 1/1:   0%" in capsys.readouterr().err
+
+
 def test_importing_lodrt_leaves_tqdm_alone():
     code = "import lodrt, sys; assert 'tqdm' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -207,12 +234,13 @@ def test_a_killed_run_ends_bit_identical(tmp_path):
             return position() > start and bool(unfinished() - left) == while_saving
 
         kill_when(ready, path)
-    assert len(unfinished()) == 2
+    assert len(unfinished()) == 1  # The first has gone with a later save.
 
     epochs = position()[0] + 2
     train_slowly(path, epochs)
     train_slowly(whole, epochs)
     assert path.read_bytes() == whole.read_bytes()
+    assert not unfinished()
 
 
 def test_the_checkpoint_of_another_run_is_refused(tmp_path):

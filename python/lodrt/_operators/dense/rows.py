@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lodrt._arguments import as_axis, as_bool, as_int, as_ints, as_list
+from lodrt._arguments import as_axis, as_bool, as_count, as_int, as_ints, as_list
 from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._graph.variable import (
     Operand,
@@ -92,7 +92,7 @@ def split(x: Variable, sections: int | Sequence[int], axis: int = -1) -> list[Va
     axis = as_axis(axis, as_variable(x, "split: x").shape, "split")
     if not isinstance(sections, int | np.integer):
         return emit_all("split", x, axis=axis, sizes=as_ints(sections, "split: sections"))
-    count, size = as_int(sections, "split: sections", 1), x.shape[axis]
+    count, size = as_count(sections, "split: sections", "outputs"), x.shape[axis]
     if size % count or count > max(size, 1):
         raise InvalidValueError(
             f'split: axis {axis} of "{x.name}" has size {size}, which does not divide into {count} '

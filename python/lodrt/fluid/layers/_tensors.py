@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lodrt._arguments import as_int
+from lodrt._arguments import as_count, as_int
 from lodrt._data.arrays import Array
 from lodrt.fluid._coverage import NotCoveredError, not_covered
 from lodrt.fluid._types import DType, element_type, is_float
@@ -93,7 +93,7 @@ def split(
     if isinstance(num_or_sections, Sequence):
         num, sections = 0, ints(num_or_sections, "split: num_or_sections")
     else:
-        num, sections = as_int(num_or_sections, "split: num_or_sections", 1), []
+        num, sections = as_count(num_or_sections, "split: num_or_sections", "outputs"), []
     axis = as_int(dim, "split: dim")
     axis += len(layer.check(input).shape) if axis < 0 else 0
     parts = [layer.temporary() for _ in range(num or len(sections))]
