@@ -15,6 +15,7 @@
 
 #include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
+#include "operators/primitives/search.h"
 
 namespace lodrt {
 namespace {
@@ -28,17 +29,6 @@ struct Hypothesis {
 };
 
 VarType BeamType(int depth) { return {DType::kFloat64, {4}, depth}; }
-
-// NaN comes first, so that it shows in the results.
-bool IsBetter(double a, double b) { return a > b || (std::isnan(a) && !std::isnan(b)); }
-
-template <typename T>
-void SetRows(const KernelArgs& args, size_t i, const CappedVector<T>& rows, const LoD& lod) {
-  const VarType& type = args.program.Type(args.op.outputs[i]);
-  LoDTensor tensor = LoDTensor::OnHost(type.dtype, type.shape, std::ssize(rows), lod);
-  std::ranges::copy(rows, tensor.data<T>());
-  args.Set(args.context.device.FromHost(std::move(tensor)), i);
-}
 
 void InferStep(InferContext& ctx) {
   const int depth = ctx.In(0).depth;

@@ -3,6 +3,7 @@
 //   ctc_loss_grad:     its gradient on the log-probabilities.
 //   ctc_greedy_decode: the best class of each frame, through ctc_collapse.
 //   ctc_collapse:      ids without repeats, and then without blanks.
+//   ctc_beam_search:   a list of likely labels for each sequence, best first, and their scores.
 // A sequence with no frames has the loss 0. One whose labels do not fit its frames has an infinite
 // loss, or 0 with `zero_infinity`. Both have a zero gradient.
 
@@ -10,8 +11,10 @@
 
 #include "framework/ir/op_registry.h"
 #include "operators/expr.h"
+#include "operators/primitives/search.h"
 #include "operators/primitives/segmented_reduce.h"
 #include "operators/structured/ctc_kernels.h"
+#include "operators/structured/ctc_prefix_search.h"
 
 namespace lodrt {
 namespace {
@@ -113,6 +116,40 @@ Vars ExpandDecode(Builder& builder, const Op& op, const Vars& inputs) {
               .Apply("ctc_collapse", {}, op.attrs)};
 }
 
+// On a GPU this waits for the scores, as Collapse does for its ids.
+template <typename T>
+void SearchBeams(const KernelArgs& args) {
+  const LoDTensor scores = args.context.device.ToHost(args.In(0));
+  const Offsets& frames = scores.lod()[scores.depth() - 1];
+  const int64_t sequences = std::ssize(frames) - 1;
+  const CtcSearchOptions options{scores.width(), args.op.Int("blank"), args.op.Int("beam_size"),
+                                 args.op.Int("n_best")};
+  CappedVector<CappedVector<CtcHypothesis>> found(sequences);
+  const int64_t cost = 1024 * (1 + scores.rows() / (sequences + 1));
+  args.context.ParallelFor(sequences, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      found[i] = SearchCtcPrefixes(scores.data<T>() + frames[i] * options.classes,
+                                   frames[i + 1] - frames[i], options);
+    }
+  });
+
+  Indices labels;
+  CappedVector<T> totals;
+  Offsets lists = {0};
+  Offsets words = {0};
+  for (const auto& list : found) {
+    for (const CtcHypothesis& hypothesis : list) {
+      labels.insert(labels.end(), hypothesis.labels.begin(), hypothesis.labels.end());
+      totals.push_back(static_cast<T>(hypothesis.score));
+      words.push_back(std::ssize(labels));
+    }
+    lists.push_back(std::ssize(totals));
+  }
+  const LoD hypotheses = OuterLevels(args).With(std::move(lists));
+  SetRows(args, 0, labels, hypotheses.With(std::move(words)));
+  SetRows(args, 1, totals, hypotheses);
+}
+
 // Returns the innermost level.
 int CheckScores(const InferContext& ctx) {
   const VarType& scores = ctx.In(0);
@@ -140,6 +177,15 @@ void InferGradient(InferContext& ctx) {
   LODRT_REQUIRE(ctx.In(2) == CheckLabels(ctx), "{} is not the gradient of the losses.",
                 ctx.Describe(2));
   ctx.Output(ctx.In(0));
+}
+
+void InferSearch(InferContext& ctx) {
+  const int depth = CheckScores(ctx) + 1;
+  LODRT_REQUIRE(depth < kMaxLoDDepth, "the limit is {} LoD levels.", kMaxLoDDepth);
+  LODRT_REQUIRE(ctx.op().Int("beam_size") > 0 && ctx.op().Int("n_best") > 0,
+                "beam_size and n_best must be at least 1.");
+  ctx.Output({DType::kInt64, {}, depth + 1});
+  ctx.Output({ctx.In(0).dtype, {}, depth});
 }
 
 void Gradient(const GradContext& g) {
@@ -170,6 +216,15 @@ const auto kDecode = Define("ctc_greedy_decode")
                            ctx.Output({DType::kInt64, {}, CheckScores(ctx) + 1});
                          })
                          .Expand(ExpandDecode);
+
+const auto kSearch =
+    Define("ctc_beam_search")
+        .Attr("beam_size", AttrKind::kInt)
+        .Attr("n_best", AttrKind::kInt)
+        .Infer(InferSearch)
+        .Kernel([](const KernelArgs& args) {
+          VisitFloat(args.In(0).dtype(), [&]<typename T>() { SearchBeams<T>(args); });
+        });
 
 const auto kCollapse = DefineOp("ctc_collapse")
                            .Input("ids", kIntegers)
