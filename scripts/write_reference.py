@@ -18,7 +18,7 @@ SECTIONS = {
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",
     "Scoring sequences": "ctc crf edit_distance",
-    "Loops and decoding": "dynamic_rnn control tensor_arrays decoding",
+    "Loops and decoding": "dynamic_rnn control tensor_arrays decoding generation",
 }
 PACKAGES = {
     "Layers": lr.nn,

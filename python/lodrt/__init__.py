@@ -19,6 +19,7 @@ from lodrt._graph.variable import Variable
 from lodrt._operators.control.blocks import cond, while_loop
 from lodrt._operators.control.decoding import beam_search, greedy_search
 from lodrt._operators.control.dynamic_rnn import DynamicRNN
+from lodrt._operators.control.generation import generate, sample
 from lodrt._operators.control.tensor_arrays import (
     array_length,
     array_read,
@@ -71,6 +72,7 @@ from lodrt._operators.dense.neural import (
     embedding,
     layer_norm,
     log_softmax,
+    rms_norm,
     softmax,
 )
 from lodrt._operators.dense.reductions import all, any, argmin, logsumexp, max, min
@@ -86,7 +88,7 @@ from lodrt._operators.dense.rows import (
     transpose,
 )
 from lodrt._operators.dense.selection import one_hot, take, take_along_axis, top_k, where
-from lodrt._operators.sequence.attention import attention
+from lodrt._operators.sequence.attention import attention, self_attention
 from lodrt._operators.sequence.levels import lod_add_level, lod_drop_level, lod_reset
 from lodrt._operators.sequence.padding import (
     sequence_mask,
@@ -112,7 +114,7 @@ from lodrt._operators.sequence.splicing import (
     sequence_slice,
 )
 from lodrt._operators.structured.crf import crf_decode, crf_loss
-from lodrt._operators.structured.ctc import ctc_greedy_decode, ctc_loss
+from lodrt._operators.structured.ctc import ctc_beam_search, ctc_greedy_decode, ctc_loss
 from lodrt._operators.structured.edit_distance import edit_distance
 from lodrt._runtime.executor import Executor
 from lodrt._runtime.memory import empty_cache
@@ -153,6 +155,7 @@ __all__ = [
     "crf_decode",
     "crf_loss",
     "cross_entropy",
+    "ctc_beam_search",
     "ctc_greedy_decode",
     "ctc_loss",
     "cumsum",
@@ -169,6 +172,7 @@ __all__ = [
     "fp8",
     "full_like",
     "gelu",
+    "generate",
     "get_flags",
     "gradients",
     "greedy_search",
@@ -208,9 +212,12 @@ __all__ = [
     "reorder_by_rank",
     "reshape",
     "restore_order",
+    "rms_norm",
+    "sample",
     "save",
     "save_checkpoint",
     "segment_reduce",
+    "self_attention",
     "sequence_concat",
     "sequence_expand",
     "sequence_gather",

@@ -56,6 +56,7 @@ _MODULES = {
     "_control": "_operators.control.blocks",
     "_decoding": "_operators.control.decoding",
     "_dynamic_rnn": "_operators.control.dynamic_rnn",
+    "_generation": "_operators.control.generation",
     "_tensor_arrays": "_operators.control.tensor_arrays",
     "_executor": "_runtime.executor",
     "_model": "_runtime.model",

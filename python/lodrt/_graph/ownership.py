@@ -65,6 +65,11 @@ class Owner:
         finally:
             _cell.reset(token)
 
+    @property
+    def name(self) -> str | None:
+        """None until it is given one, or first used."""
+        return self._name
+
     def name_in(self, program: Program) -> str:
         """The owner's name. One that has none takes the next free one of `program`."""
         while self._name is None:

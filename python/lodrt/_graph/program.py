@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 from lodrt import _core
 from lodrt._arguments import as_text, wrong_type
@@ -31,6 +32,8 @@ class Program:
         self._native = native
         # The root block, and then the steps that are open.
         self._blocks = [_core.Block(native)]
+        # For each loop that is open, what counts its steps. A while_loop has nothing that does.
+        self._step_counters: list[Callable[[], Variable] | None] = []
         # Who declared each piece of state, and how many layers of each kind have been named.
         self._owners: dict[str, object] = {}
         self._layer_names = {part for spec in native.states() for part in spec.name.split(".")}
@@ -51,6 +54,13 @@ class Program:
 
     def __str__(self) -> str:
         return str(self._native)
+
+    def __repr__(self) -> str:
+        sizes = [math.prod(spec.type.shape) for spec in self._native.states() if spec.is_parameter]
+        return (
+            f"<Program: variables {self._native.num_vars:,}, parameters {len(sizes):,}, "
+            f"numbers in them {sum(sizes):,}>"
+        )
 
     def __reduce__(self) -> tuple[object, ...]:
         return Program.parse, (self.serialize(),)

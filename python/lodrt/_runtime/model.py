@@ -57,6 +57,13 @@ class Model:
             raise MissingFileError(*error.args) if missing else _refine(error, file) from None
         self._names = [output[0] for output in self._native.outputs()]
         self._state_keys = frozenset(self._native.state_keys())
+        self._origin = f"{os.fsdecode(file)!r} on {device}"
+
+    def __repr__(self) -> str:
+        lines = [f"<Model {self._origin}"]
+        lines += [f"  input {_summary(port)}" for port in self.inputs]
+        lines += [f"  output {_summary(port)}" for port in self.outputs]
+        return "\n".join(lines) + ">"
 
     @property
     def inputs(self) -> list[Port]:
@@ -188,3 +195,12 @@ def _describe(
     symbols = None if vocabulary is None else vocabulary.symbols()
     depth = max(type_.depth, 0)
     return Port(name, np.dtype(type_.dtype), type_.shape, depth, symbols, unknown, source)
+
+
+def _summary(port: Port) -> str:
+    parts = [f"{port.name}: {port.dtype}", f"shape {port.shape}", f"depth {port.depth}"]
+    if port.symbols is not None:
+        parts.append(f"{len(port.symbols):,} symbols")
+    if port.source not in (None, port.name):
+        parts.append(f"fed as {port.source!r}")
+    return ", ".join(parts + ["a state"] * port.is_state)

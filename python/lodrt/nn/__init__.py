@@ -8,7 +8,7 @@ program that first calls it: "linear_0.weight", "linear_1.weight" and so on.
 from lodrt.nn._cells import GRUCell, LSTMCell
 from lodrt.nn._convolution import SequenceConv
 from lodrt.nn._crf import CRF
-from lodrt.nn._layers import Embedding, LayerNorm, Linear
+from lodrt.nn._layers import Embedding, LayerNorm, Linear, RMSNorm
 from lodrt.nn._recurrent import GRU, LSTM, RNN
 
 __all__ = [
@@ -21,5 +21,6 @@ __all__ = [
     "LSTMCell",
     "LayerNorm",
     "Linear",
+    "RMSNorm",
     "SequenceConv",
 ]

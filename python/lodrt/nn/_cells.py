@@ -25,6 +25,9 @@ class GatedCell(Layer):
         self._bias_attr = as_attr(bias_attr, f"{self._kind}: bias_attr")
         self._start = Uniform(-(self._size**-0.5), self._size**-0.5)
 
+    def _settings(self) -> dict[str, object]:
+        return {"size": self._size}
+
     def _bias(self, x: Variable, key: str, gates: int) -> Variable:
         return self._parameter(x, key, (gates * self._size,), self._bias_attr, self._start)
 

@@ -69,3 +69,12 @@ class SequenceConv(Layer):
         if not self._has_bias:
             return y
         return y + self._parameter(x, "bias", shape[1:], self._bias_attr, Constant(0))
+
+    def _settings(self) -> dict[str, object]:
+        return {
+            "size": self._size,
+            "kernel_size": self._kernel_size,
+            "padding": "same" if self._start is None else "causal",
+            "dilation": self._dilation,
+            "bias": self._has_bias,
+        }

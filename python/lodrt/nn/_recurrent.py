@@ -94,6 +94,9 @@ class RNN(Layer):
             )
         return result[0], result[1]
 
+    def _settings(self) -> dict[str, object]:
+        return {"cell": self._cell, "state_size": self._state_size, "reverse": self._reverse}
+
 
 class _Stack(Layer):
     """Layers of one kind of cell, each in one direction or in both."""
@@ -119,6 +122,14 @@ class _Stack(Layer):
         self._dropout = as_fraction(dropout, f"{self._kind}: dropout")
         self._weight_attr = as_attr(weight_attr, f"{self._kind}: weight_attr")
         self._bias_attr = as_attr(bias_attr, f"{self._kind}: bias_attr")
+
+    def _settings(self) -> dict[str, object]:
+        return {
+            "size": self._size,
+            "num_layers": self._num_layers,
+            "bidirectional": len(self._directions) > 1,
+            "dropout": self._dropout,
+        }
 
     def _run(
         self, x: Variable, state: list[Operand] | None, level: int | None
@@ -151,7 +162,7 @@ class _Stack(Layer):
 
         parts = [self._cut(part, x) for part in state or []]
         both = len(self._directions) > 1
-        with self._owner.adopting(), self._pretrained(x):
+        with self._owner.adopting(), self._pretrained(program_for(x)):
             return run_stack(run_cell, x, parts, self._num_layers, both, self._dropout)
 
     def _cut(self, state: Operand, x: Variable) -> list[Variable]:

@@ -81,6 +81,35 @@ def test_the_gradient_of_cross_entropy(shape, lod, device, rng):
     check_gradients(device, lr.cross_entropy, draw_rows(rng, LODS[lod], shape), labels)
 
 
+@pytest.mark.parametrize("ignored", [-100, 2])
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_ignored_labels_have_no_loss_and_no_gradient(ignored, shape, device, rng):
+    scores, labels = draw_rows(rng, [[4, 0, 3]], (*shape, 3)), draw_ids(rng, [[4, 0, 3]], 2, shape)
+    counts = np.arange(labels.values.size).reshape(labels.values.shape) % 3 > 0
+    chances = np.exp(scores.values) / np.exp(scores.values).sum(-1, keepdims=True)
+    targets = 0.7 * np.eye(3)[labels.values] + 0.1
+    losses = -(targets * np.log(chances)).sum(-1) * counts
+    slopes = (chances - targets) * counts[..., None]
+    labels.values[~counts], scores.values[~counts] = ignored, np.nan
+
+    def both(scores, labels):
+        loss = lr.cross_entropy(scores, labels, label_smoothing=0.3, ignore_index=ignored)
+        return loss, *lr.gradients(loss, [scores])
+
+    check(device, both, [scores, labels], [like(scores, losses), like(scores, slopes)])
+
+
+def test_a_symbol_can_be_ignored_and_other_bad_labels_still_fail(device):
+    with lr.Program() as program:
+        scores, tags = lr.data("scores", [2]), lr.data("tags", (), "int32", symbols="ab?_")
+        loss = lr.cross_entropy(scores, tags, ignore_index="_")
+    exe, feed = lr.Executor(device), {"scores": [[0, 0], [0, 0]]}
+    (losses,) = exe.run(program, feed | {"tags": ["_", "b"]}, [loss])
+    np.testing.assert_allclose(losses, [0, np.log(2)], 1e-6)
+    with pytest.raises(IndexError, match="label 2"):
+        exe.run(program, feed | {"tags": ["_", "?"]}, [loss])
+
+
 def test_a_class_that_is_masked_out_has_no_gradient(device):
     def loss_and_slope(scores, labels):
         loss = lr.cross_entropy(scores, labels)

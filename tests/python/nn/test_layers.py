@@ -231,3 +231,46 @@ def test_a_stack_starts_from_arrays_and_numbers():
         _, (h, c) = lr.nn.LSTM(1, bidirectional=True)(x, (np.array([1.0, 2.0]), 3))
     finals = lr.Executor().run(program, {"x": [[]]}, [h, c])
     assert [final.tolist() for final in finals] == [[[1, 2]], [[3, 3]]]
+
+
+@pytest.mark.parametrize("weight_first", [False, True])
+def test_a_tied_embedding_learns_from_both_of_its_uses(weight_first, device, rng):
+    table, ids, mix = rng.standard_normal((4, 3)), [1, 1, 3], rng.standard_normal((3, 4))
+    embed = lr.nn.Embedding(4, 3, dtype="float64", weight_attr=lr.ParamAttr(table))
+    with lr.Program() as program:
+        early = embed.weight if weight_first else None
+        rows = embed(lr.data("ids", dtype="int64"))
+        logits = rows @ (early if weight_first else embed.weight).T
+        update = lr.optim.SGD(1).minimize(lr.sum(logits * lr.data("mix", [4], "float64")))
+    exe = lr.Executor(device)
+    exe.run(program, {"ids": ids, "mix": mix}, [update])
+    gradient = mix.T @ table[ids]
+    np.add.at(gradient, ids, mix @ table)
+    np.testing.assert_allclose(exe.state_dict()["embedding_0.weight"], table - gradient)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "Linear(3)",
+        "Linear(3, bias=False, name='out')",
+        "Embedding(10, 4, dtype='float64')",
+        "LayerNorm()",
+        "RMSNorm(epsilon=0.001)",
+        "SequenceConv(8, 1, padding='causal', dilation=2)",
+        "CRF(name='crf')",
+        "LSTM(16, num_layers=2, bidirectional=True, dropout=0.5)",
+        "GRU(16)",
+        "RNN(LSTMCell(4), state_size=(4, 4), reverse=True)",
+    ],
+)
+def test_a_layer_shows_the_call_that_makes_it(call):
+    assert repr(eval(call, vars(lr.nn).copy())) == call
+
+
+def test_a_used_layer_shows_its_name_and_its_program_counts_the_parameters():
+    layer = lr.nn.Linear(500)
+    with lr.Program() as program:
+        layer(lr.data("x", [2]))
+    assert repr(layer) == "Linear(500, name='linear_0')"
+    assert repr(program) == "<Program: variables 5, parameters 2, numbers in them 1,500>"

@@ -193,6 +193,21 @@ def test_a_state_in_a_file_of_format_1_may_be_left_out():
     assert model.run(feed)["h"].tolist() == zeros["h"].tolist()
 
 
+def test_a_model_shows_its_file_and_its_ports(tmp_path):
+    with lr.Program() as program:
+        ids = lr.data("ids", (), "int64", 1, symbols="abc", source="text")
+        before = lr.data("total", [2])
+        after = before + lr.sequence_pool(lr.nn.Embedding(3, 2)(ids), "sum")
+    lr.save(tmp_path / "sum", program, lr.Executor(), {"odd": ids % 2 == 1}, {before: after})
+    assert repr(lr.load(tmp_path / "sum")).splitlines() == [
+        f"<Model '{tmp_path}/sum' on cpu",
+        "  input ids: int64, shape (), depth 1, 3 symbols, fed as 'text'",
+        "  input total: float32, shape (2,), depth 0, a state",
+        "  output odd: bool, shape (), depth 1",
+        "  output total: float32, shape (2,), depth 0, a state>",
+    ]
+
+
 def approximately(value):
     if isinstance(value, list):
         return [approximately(item) for item in value]

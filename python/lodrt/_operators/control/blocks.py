@@ -70,12 +70,12 @@ def while_loop(
             return _predicate(call(condition, items), "while_loop: what the condition returns")
 
     with program:
-        initial = [_as_value(program, leaf, "while_loop: a value") for leaf in leaves(values)]
+        initial = [as_value(program, leaf, "while_loop: a value") for leaf in leaves(values)]
         predicate = test(initial)
         initial = [_with_rows(value, predicate) for value in initial]
         numbers = [*map(program._number, initial)]
         block = _core.Branches(program._block(), program._number(predicate), numbers, limit)
-        with _inside(program, block):
+        with _inside(program, block), _in_uncounted_loop(program):
             arguments = [
                 keeping_symbols(Variable(program, number), value)
                 for number, value in zip(block.arguments(), initial, strict=True)
@@ -83,7 +83,7 @@ def while_loop(
             returned = call(body, arguments)
             _require_form(returned, values, "while_loop: the body returns", "it was given")
             results = [
-                _with_rows(_as_value(program, leaf, "while_loop: a result", argument), argument)
+                _with_rows(as_value(program, leaf, "while_loop: a result", argument), argument)
                 for leaf, argument in zip(leaves(returned), arguments, strict=True)
             ]
             numbers = [*map(program._number, [*results, _with_rows(test(results), predicate)])]
@@ -115,7 +115,7 @@ def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[],
     program = program_for(as_variable(condition, "cond: condition"))
 
     def result(leaf: object, like: Variable | None = None) -> Variable:
-        return _with_rows(_as_value(program, leaf, "cond: a result", like), predicate)
+        return _with_rows(as_value(program, leaf, "cond: a result", like), predicate)
 
     with program:
         predicate = _predicate(condition, "cond: condition")
@@ -147,6 +147,15 @@ def _inside(program: Program, block: _core.Block) -> Iterator[None]:
         program._blocks.remove(block)
 
 
+@contextlib.contextmanager
+def _in_uncounted_loop(program: Program) -> Iterator[None]:
+    program._step_counters.append(None)
+    try:
+        yield
+    finally:
+        program._step_counters.pop()
+
+
 def _require_function(value: object, what: str) -> None:
     if not callable(value):
         raise wrong_type(value, what, "a function")
@@ -169,7 +178,7 @@ def _predicate(value: object, what: str) -> Variable:
     )
 
 
-def _as_value(program: Program, value: object, what: str, like: Variable | None = None) -> Variable:
+def as_value(program: Program, value: object, what: str, like: Variable | None = None) -> Variable:
     if isinstance(value, Variable):
         return value
     dtype = as_numbers(value, what, "a Variable, a number or an array").dtype

@@ -160,19 +160,34 @@ class _Step:
         self.float_dtype: str | None = None
         self.outputs: list[int] = []
         self.finals: dict[int, int] = {}
+        self.counter: Variable | None = None
         self.finished = False
         self.dropped = False
 
     def number(self, variable: Variable, what: str) -> int:
         return self.program._number(as_variable(variable, what))
 
+    def steps_taken(self) -> Variable:
+        """How many steps came before this one. Any block within the step may ask for it."""
+        if self.counter is None:
+            zero, one = (
+                self.block.emit("constant", [], {"dtype": "int64", "shape": (), "data": data})[0]
+                for data in (np.int64(0).tobytes(), np.int64(1).tobytes())
+            )
+            memory = self.block.memory(zero)
+            self.block.update_memory(memory, self.block.emit("add", [memory, one], {})[0])
+            self.counter = Variable(self.program, memory)
+        return self.counter
+
     def __enter__(self) -> None:
         if self.finished or self.dropped or self.program._blocks[-1] is not self.block.parent:
             raise UsageError("Enter a block once, where it is made: `with rnn.block():`.")
         self.program._blocks.append(self.block)
+        self.program._step_counters.append(self.steps_taken)
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
         self.program._blocks.remove(self.block)
+        self.program._step_counters.remove(self.steps_taken)
         self.dropped = True
         if kind is None:
             self.block.finish()

@@ -3,9 +3,19 @@
 from collections.abc import Sequence
 
 from lodrt._arguments import as_axis, as_bool, as_fraction, as_int, as_positive
+from lodrt._errors import InvalidValueError
 from lodrt._graph.inputs import as_vocabulary, with_symbols
-from lodrt._graph.variable import Operand, Variable, as_variable, emit, program_for
+from lodrt._graph.variable import (
+    Operand,
+    Variable,
+    as_floats,
+    as_ids,
+    as_variable,
+    emit,
+    program_for,
+)
 from lodrt._operators.dense.rows import mean
+from lodrt._operators.dense.selection import where
 
 
 def embedding(table: Variable, ids: Variable) -> Variable:
@@ -39,6 +49,23 @@ def layer_norm(
     return y if bias is None else y + bias
 
 
+def rms_norm(x: Variable, weight: Operand | None = None, epsilon: float = 1e-5) -> Variable:
+    """Divides the last axis by the root of its mean square, and then multiplies by `weight`.
+
+    `epsilon` is added to the mean square, so zeros stay zeros.
+
+    >>> with lr.Program() as program:
+    ...     y = lr.rms_norm(lr.data("x", [2]))
+    >>> lr.Executor().run(program, {"x": [[1, -7], [0, 0]]}, [y])[0].round(3)
+    array([[ 0.2, -1.4],
+           [ 0. ,  0. ]], dtype=float32)
+    """
+    as_axis(-1, as_floats(x, "rms_norm: x").shape, "rms_norm")
+    square = mean(x * x, axis=-1, keepdims=True)
+    y = x * emit("rsqrt", square + as_positive(epsilon, "rms_norm: epsilon"))
+    return y if weight is None else y * weight
+
+
 def dropout(x: Variable, p: float, per_sequence: bool = False) -> Variable:
     """In training, zeroes each element with probability `p` and divides the rest by 1 - p.
 
@@ -62,7 +89,13 @@ def dropout(x: Variable, p: float, per_sequence: bool = False) -> Variable:
     return emit("dropout", x, keys, state, rate=rate, salt=program._native.num_vars)
 
 
-def cross_entropy(scores: Variable, labels: Variable, *, label_smoothing: float = 0) -> Variable:
+def cross_entropy(
+    scores: Variable,
+    labels: Variable,
+    *,
+    label_smoothing: float = 0,
+    ignore_index: int | str | None = None,
+) -> Variable:
     """-log_softmax(scores)[label] for each row. `scores` are not normalised beforehand.
 
     `label_smoothing` is the share of the target that is spread evenly over all the classes.
@@ -72,10 +105,36 @@ def cross_entropy(scores: Variable, labels: Variable, *, label_smoothing: float 
     ...     losses = [lr.cross_entropy(scores, label, label_smoothing=share) for share in (0, 0.5)]
     >>> lr.Executor().run(program, {"scores": [[0, 1000]], "label": [0]}, losses)
     [array([1000.], dtype=float32), array([750.], dtype=float32)]
+
+    Where the label is `ignore_index`, which may be one of its symbols, the loss and its gradient
+    are 0. `lr.mean` would still count those rows, so divide by the number of the others:
+
+    >>> with program:
+    ...     losses = lr.cross_entropy(scores, label, ignore_index=-100)
+    ...     loss = lr.sum(losses) / lr.maximum(lr.sum(lr.cast(label != -100, "float32")), 1)
+    >>> feed = {"scores": [[0, 1000], [5, 7]], "label": [0, -100]}
+    >>> [y.tolist() for y in lr.Executor().run(program, feed, [losses, loss])]
+    [[1000.0, 0.0], 1000.0]
     """
     as_variable(scores, "cross_entropy: scores")
     as_variable(labels, "cross_entropy: labels")
     share = as_fraction(label_smoothing, "cross_entropy: label_smoothing")
+    if ignore_index is None:
+        return _cross_entropy(scores, labels, share)
+    if not isinstance(ignore_index, str):
+        ignore_index = as_int(ignore_index, "cross_entropy: ignore_index")
+    if scores.shape[:-1] != as_ids(labels, "cross_entropy: labels").shape or not scores.shape:
+        raise InvalidValueError(
+            f"cross_entropy: the scores have the row shape {scores.shape} and the labels "
+            f"{labels.shape}. The scores need the labels' shape and one more axis, for the classes."
+        )
+    # The scores are replaced too, or a NaN among them would reach the gradient.
+    counts = labels != ignore_index
+    losses = _cross_entropy(where(counts[..., None], scores, 0), where(counts, labels, 0), share)
+    return where(counts, losses, 0)
+
+
+def _cross_entropy(scores: Variable, labels: Variable, share: float) -> Variable:
     logs = log_softmax(scores)
     picked = emit("pick", logs, labels)
     return -picked if share == 0 else (share - 1) * picked - share * mean(logs, axis=-1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_bool, as_int
 from lodrt._graph.inputs import as_vocabulary, with_symbols
-from lodrt._graph.variable import Variable, as_variable, emit
+from lodrt._graph.variable import Variable, as_floats, as_variable, emit, emit_all
 from lodrt._operators.dense.neural import log_softmax
 
 
@@ -48,3 +48,38 @@ def ctc_greedy_decode(
     """
     ids = emit("ctc_greedy_decode", logits, blank=as_int(blank, "ctc_greedy_decode: blank"))
     return with_symbols(ids, as_vocabulary(symbols, "ctc_greedy_decode", logits.shape[-1]))
+
+
+def ctc_beam_search(
+    logits: Variable,
+    beam_size: int,
+    *,
+    n_best: int | None = None,
+    blank: int = 0,
+    symbols: Sequence[str] | None = None,
+) -> tuple[Variable, Variable]:
+    """Searches for the likeliest labels of each innermost sequence. Returns (ids, scores).
+
+    After each frame it keeps the `beam_size` likeliest prefixes, each with the summed probability
+    of its alignments. `ids` has one more LoD level than `logits`: up to `n_best` hypotheses (by
+    default `beam_size`), best first. A score is the logarithm of that sum. It equals `-ctc_loss`
+    if the beam dropped none of the alignments, and is lower otherwise. There is no gradient.
+
+    Here the blank wins both frames, but the three alignments of "a" together are likelier:
+
+    >>> with lr.Program() as program:
+    ...     fetch = lr.ctc_beam_search(lr.data("x", [2], lod_level=1), 2, symbols=["-", "a"])
+    >>> frame = np.log([0.6, 0.4])
+    >>> ids, scores = lr.Executor().run(program, {"x": [[frame, frame], []]}, fetch)
+    >>> ids.tolist(), np.exp(scores.values).round(2)
+    ([[['a'], []], [[]]], array([0.64, 0.36, 1.  ], dtype=float32))
+    """
+    shape = as_floats(logits, "ctc_beam_search: logits").shape
+    ids, scores = emit_all(
+        "ctc_beam_search",
+        log_softmax(logits) if shape else logits,  # The operator says what is wrong with a scalar.
+        beam_size=as_int(beam_size, "ctc_beam_search: beam_size", 1),
+        n_best=as_int(beam_size if n_best is None else n_best, "ctc_beam_search: n_best", 1),
+        blank=as_int(blank, "ctc_beam_search: blank"),
+    )
+    return with_symbols(ids, as_vocabulary(symbols, "ctc_beam_search", shape[-1])), scores
