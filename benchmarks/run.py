@@ -26,7 +26,13 @@ from layers import layer_rows, wrapper_rows
 from models import model_rows
 
 ROWS: dict[str, list[Row]] = {
-    "cpu": [*layer_rows.CPU_ROWS, *wrapper_rows.ROWS, *job_rows.ROWS, *model_rows.ROWS, *lac_rows.ROWS,],
+    "cpu": [
+        *layer_rows.CPU_ROWS,
+        *wrapper_rows.ROWS,
+        *job_rows.ROWS,
+        *model_rows.ROWS,
+        *lac_rows.ROWS,
+    ],
     "cuda": [*layer_rows.GPU_ROWS],
 }
 

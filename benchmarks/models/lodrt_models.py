@@ -29,7 +29,12 @@ def deltanet(projected: lr.Variable) -> lr.Variable:
     return lr.nn.RNN(cell)((_unit(q), _unit(k), v, lr.sigmoid(gates)), start)[0]
 
 
-MIXES = {"deltanet": deltanet}
+def self_attention(projected: lr.Variable) -> lr.Variable:
+    q, k, v = (lr.reshape(x, [HEADS, -1]) for x in lr.split(projected, 3))
+    return lr.self_attention(q, k, v, causal=True)
+
+
+MIXES = {"deltanet": deltanet, "self-attention": self_attention}
 
 
 class Trainer:

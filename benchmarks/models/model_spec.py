@@ -13,7 +13,7 @@ HEADS = 4
 LAYERS = 2
 
 # By mix: the columns of `w_in`, which are queries, keys and values, and then any gates.
-COLUMNS = {"deltanet": 3 * WIDTH + HEADS}
+COLUMNS = {"deltanet": 3 * WIDTH + HEADS, "self-attention": 3 * WIDTH}
 
 
 def first_weights(mix: str) -> Arrays:

@@ -37,15 +37,23 @@ def deltanet(chunk: int, projected: Tensor) -> Tensor:
     scores = (q @ k.mT).tril()
     state = q.new_zeros(len(q), HEADS, k.shape[-1], v.shape[-1])
     outputs = []
-    for q_c, k_c, u_c, w_c, scores_c in zip(*(x.unbind(2) for x in (q, k, u, w, scores)), strict=True):
+    for q_c, k_c, u_c, w_c, scores_c in zip(
+        *(x.unbind(2) for x in (q, k, u, w, scores)), strict=True
+    ):
         changes = u_c - w_c @ state
         outputs.append(q_c @ state + scores_c @ changes)
         state = state + k_c.mT @ changes
     return torch.cat(outputs, 2)
 
 
+def self_attention(projected: Tensor) -> Tensor:
+    q, k, v = map(_by_head, projected.chunk(3, -1))
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
 MIXES: dict[str, dict[str, Mix]] = {
     "deltanet": {f"chunks of {chunk}": partial(deltanet, chunk) for chunk in (16, 32, 64)},
+    "self-attention": {"PyTorch SDPA": self_attention},
 }
 
 

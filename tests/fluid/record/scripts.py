@@ -1,6 +1,5 @@
 """Programs that are run as they are built, and never saved: training, and metrics."""
 
-import cells
 import decoders
 import loops
 import numpy as np
@@ -8,6 +7,8 @@ import paddle.fluid as fluid
 import structured
 from case import BATCHES, Batch, Case, build, describe, integers, set_weights, the_lengths
 from paddle.fluid import layers, optimizer, regularizer
+
+import cells
 
 SCRIPTS = {}
 
