@@ -24,6 +24,20 @@ double QuotaOf(const std::filesystem::path& group) {
   return quota > 0 && period > 0 ? quota / period : std::numeric_limits<double>::infinity();
 }
 
+bool ListsCpu(const std::string& controllers) {
+  return ("," + controllers + ",").find(",cpu,") != std::string::npos;
+}
+
+// Version 1 mounts each set of controllers in a folder that lists them, but not always in the
+// kernel's order: "cpuacct,cpu" may be in "cpu,cpuacct".
+std::filesystem::path CpuFolder(const std::filesystem::path& top) {
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(top, absent)) {
+    if (ListsCpu(entry.path().filename())) return entry.path();
+  }
+  return top;
+}
+
 }  // namespace
 
 const std::vector<SimdTarget>& SimdTargets() {
@@ -48,10 +62,10 @@ int QuotaCores(const std::filesystem::path& root) {
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
-      continue;
+    if (!controllers.empty() && !ListsCpu(controllers)) continue;
+    std::filesystem::path group = root / "sys/fs/cgroup";
+    if (!controllers.empty()) group = CpuFolder(group);
     // A container sees its own group as the top one, whatever the path says.
-    std::filesystem::path group = root / "sys/fs/cgroup" / controllers;
     cores = std::min(cores, QuotaOf(group));
     for (const auto& name : std::filesystem::path(path).relative_path())
       cores = std::min(cores, QuotaOf(group /= name));

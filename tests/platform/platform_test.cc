@@ -55,6 +55,10 @@ TEST(Cores, TheTightestQuotaOfAGroupOrItsParentsIsRoundedUp) {
   EXPECT_EQ(QuotaCores(root), INT_MAX);
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(QuotaCores(root), 1);
+
+  write("proc/self/cgroup", "2:cpuacct,cpu:/\n");
+  write("sys/fs/cgroup/cpuset/tasks", "");
+  EXPECT_EQ(QuotaCores(root), 1);
   std::filesystem::remove_all(root);
 }
 
