@@ -3,8 +3,8 @@
 //   ctc_loss_grad:     its gradient on the log-probabilities.
 //   ctc_greedy_decode: the best class of each frame, through ctc_collapse.
 //   ctc_collapse:      ids without repeats, and then without blanks.
-// A sequence with no frames has the loss 0. One whose labels do not fit its frames has an infinite
-// loss, or 0 with `zero_infinity`. Both have a zero gradient.
+// Labels that do not fit their frames, even if there are none, have an infinite loss, or 0 with
+// `zero_infinity`, and a zero gradient.
 
 #include <utility>
 

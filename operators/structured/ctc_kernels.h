@@ -55,7 +55,7 @@ struct Ctc {
     Probability* saved = weights == nullptr ? nullptr : history + history_offsets[sequence];
     const Probability total = Forward(lattice, saved, team);
     if (weights == nullptr) {
-      const bool zero = lattice.frames == 0 || (zero_infinity && total.IsZero());
+      const bool zero = zero_infinity && total.IsZero();
       if (team.leads()) out[sequence] = zero ? 0 : static_cast<T>(-total.Log());
     } else if (!total.IsZero()) {
       Backward(out + frame_offsets[sequence] * classes, lattice, saved, total, weights[sequence],

@@ -22,10 +22,10 @@ def collapse(path, blank):
 
 
 def enumerated_loss(logits, labels, blank):
-    """Adds up the probability of every path that spells `labels`. Over no rows, any loss is 0."""
+    """Adds up the probability of every path that spells `labels`."""
     frames, classes = logits.shape
     if not frames:
-        return 0
+        return np.inf if labels else 0
     powers = np.exp(logits.astype("float64"))
     chances = powers / powers.sum(1, keepdims=True)
     paths = itertools.product(range(classes), repeat=frames)
@@ -74,8 +74,9 @@ def loss_and_slope(logits, labels):
     return [loss, *lr.gradients(loss, [logits])]
 
 
-def test_an_infinite_loss_has_a_zero_gradient(device, rng):
-    logits = draw_rows(rng, [[2]], (3,), "float32")
+@pytest.mark.parametrize("frames", [0, 2])
+def test_an_infinite_loss_has_a_zero_gradient(frames, device, rng):
+    logits = draw_rows(rng, [[frames]], (3,), "float32")
     wants = [np.float32([np.inf]), like(logits, np.zeros_like(logits.values))]
     check(device, loss_and_slope, [logits, lr.lod_tensor([[1, 1]], 1, "int64")], wants, exact=True)
 

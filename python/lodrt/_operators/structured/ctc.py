@@ -15,7 +15,7 @@ def ctc_loss(
 
     `logits` has one row of unnormalised class scores for each frame. Where there are too few
     frames for the labels, the loss is infinite, or 0 with `zero_infinity`, and its gradient is 0.
-    A sequence of no frames has the loss 0.
+    So a sequence of no frames has the loss 0 only if it has no labels either.
 
     >>> with lr.Program() as program:
     ...     logits = lr.data("logits", [2], "float64", lod_level=1)
