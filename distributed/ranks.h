@@ -21,6 +21,7 @@ class Ranks {
 
   int rank() const { return host_->rank(); }
   int size() const { return host_->size(); }
+  bool allows_threads() const { return host_->allows_threads(); }
 
   // Returns every rank's `number`. `purpose` completes "is about to ...", and must be the same on
   // all. Nothing may throw between a roll call and the use of a transport that it announced.

@@ -32,6 +32,9 @@ class HostTransport : public Transport {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
+  // Whether threads may take turns at calling it. MPI can grant less, or be started with less.
+  virtual bool allows_threads() const = 0;
+
   // A sum that adds the ranks in the order 0, 1, 2 and so on.
   virtual void AddInRankOrder(std::byte* data, DType dtype, int64_t count) = 0;
 

@@ -13,7 +13,7 @@ PREFIXES = {"package": "lodrt.", "benchmarks": ""}
 # A file may import from its own folder, and from the files and folders of earlier rows.
 LAYERS = {
     "package": [
-        "_core _errors _pickle_names",
+        "_caller _core _errors _pickle_names",
         "_arguments",
         "_data _flags initializers",
         "_graph",

@@ -70,8 +70,8 @@ class MpiTransport final : public HostTransport {
   explicit MpiTransport(void (*leave)()) : leave_(leave), started_mpi_(!Ask(MPI_Initialized)) {
     if (Ask(MPI_Finalized))
       Fail(ErrorKind::kRuntime, "MPI has been finalized, so this process can join no others.");
-    int granted = 0;
-    if (started_mpi_) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &granted);
+    started_mpi_ ? MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &thread_level_)
+                 : MPI_Query_thread(&thread_level_);
 
     // A communicator of our own keeps apart the messages of other libraries, such as mpi4py.
     MPI_Comm_dup(MPI_COMM_WORLD, &ranks_);
@@ -91,6 +91,7 @@ class MpiTransport final : public HostTransport {
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
+  bool allows_threads() const override { return thread_level_ >= MPI_THREAD_SERIALIZED; }
 
   void AllReduce(std::byte* data, DType dtype, int64_t count, Reduction reduction) override {
     InPieces(count, [&](int64_t first, int size) {
@@ -169,6 +170,7 @@ class MpiTransport final : public HostTransport {
   MPI_Comm ranks_ = MPI_COMM_NULL;
   int rank_ = 0;
   int size_ = 1;
+  int thread_level_ = MPI_THREAD_SINGLE;
 };
 
 }  // namespace

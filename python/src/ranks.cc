@@ -68,6 +68,7 @@ void BindRanks(nb::module_& module) {
           "get", [] { return WithoutGil([] { return &Ranks::Get(); }); }, nb::rv_policy::reference)
       .def_prop_ro("rank", &Ranks::rank)
       .def_prop_ro("size", &Ranks::size)
+      .def_prop_ro("allows_threads", &Ranks::allows_threads)
       .def("all_reduce", ReduceArrays)
       .def("broadcast", Broadcast)
       .def("begin_work", &Ranks::BeginWork)

@@ -66,6 +66,22 @@ def test_the_launcher_of_another_mpi_is_noticed(tmp_path):
     assert "has started 4 ranks, but MPI has found 1" in output
 
 
+@needs_mpi
+@pytest.mark.parametrize(("level", "warns"), [(None, False), (0, True), (1, True), (2, False)])
+def test_an_mpi_that_was_started_without_threads_is_warned_of(level, warns, tmp_path):
+    """The levels are Open MPI's numbers for SINGLE, FUNNELED and SERIALIZED."""
+    script = "import lodrt\nprint('sum', lodrt.distributed.all_reduce(3))\n"
+    if level is not None:
+        script = (
+            "import ctypes as c\nmpi = c.CDLL('libmpi.so', c.RTLD_GLOBAL)\n"
+            f"mpi.MPI_Init_thread(None, None, {level}, c.byref(c.c_int()))\n"
+            f"{script}mpi.MPI_Finalize()"
+        )
+    status, output = mpirun(1, ["-c", script], tmp_path)
+    assert (status, "sum 3" in output) == (0, True), output
+    assert ("less than MPI_THREAD_SERIALIZED" in output) == warns
+
+
 def python(script, **variables):
     command = [sys.executable, "-c", f"import lodrt as lr\n{script}"]
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)

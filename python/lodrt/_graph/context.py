@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import threading
 from typing import TYPE_CHECKING
 
+from lodrt._caller import user_frame
 from lodrt._errors import UsageError
 
 if TYPE_CHECKING:
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
     from lodrt._graph.program import Program
     from lodrt._graph.variable import Variable
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Entered(threading.local):
@@ -39,12 +37,7 @@ def current_program(function: str) -> Program:
 
 def user_location() -> str:
     """The innermost line on the stack that is not lodrt's or PyTorch's, as "file.py:line"."""
-    frame = inspect.currentframe()
-    while frame and (
-        frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_globals.get("__package__") == "torch.nn.modules"
-    ):
-        frame = frame.f_back
+    frame = user_frame()
     if not frame:
         return ""
     # Without its folder, so that a saved model tells nothing of the machine that made it.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from lodrt import _core
+from lodrt._caller import warn
 from lodrt._data.arrays import Array
 from lodrt._errors import UsageError
 from lodrt._runtime.placement import Place, share_machine
@@ -56,6 +57,13 @@ class MpiRanks(Ranks):
             raise UsageError(
                 f"The launcher has started {sizes[0]} ranks, but MPI has found {self.size}. Use "
                 "the mpirun of the MPI that lodrt was built with."
+            )
+        if not self._native.allows_threads:
+            warn(
+                "MPI has granted less than MPI_THREAD_SERIALIZED, which lodrt needs to be safe with "
+                "threads. If your program starts MPI, ask for that level in MPI_Init_thread, or in "
+                "mpi4py.rc.thread_level; otherwise use an MPI that supports threads. Until then, "
+                "train only on the thread that started MPI."
             )
         share_machine(self.all_gather("say where it runs", Place.here()), self.rank)
 
