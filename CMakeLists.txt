@@ -38,7 +38,9 @@ target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_
 target_link_libraries(lodrt
   PUBLIC fmt::fmt
   PRIVATE Eigen3::Eigen gflags hwy::hwy nlohmann_json::nlohmann_json PkgConfig::glog
-          protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
+          PkgConfig::utf8proc protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB
+          ${CMAKE_DL_LIBS})
+target_include_directories(lodrt SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})
 
 # The core looks for the libraries of CUDA, MPI and NCCL beside itself.
 set_target_properties(lodrt PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")

@@ -148,6 +148,7 @@ std::vector<LoDTensor> ReadFeeds(const Model& model, std::span<const lodrt_tenso
     }
     feed->Tensor(given[key]);
   }
+  model.LogWarnings(feeds);
   return feeds.Finish();
 }
 

@@ -1,8 +1,12 @@
 #include "api/json_input.h"
 
+#include <rapidjson/reader.h>
+
+#include <algorithm>
+#include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
-#include <utility>
+#include <cstdlib>
+#include <new>
 
 #include "framework/text.h"
 #include "platform/error.h"
@@ -10,72 +14,134 @@
 namespace lodrt {
 namespace {
 
-using Json = nlohmann::json;
+// The parser hands over numbers as text, as its own conversion is slower than from_chars and not
+// always exact. Its check of UTF-8 misses half a surrogate pair, so strings are checked here.
+constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseIterativeFlag |
+                            rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag;
 
-// The parser's message without its code, its own count of lines, or the token, which can be huge.
-std::string Cause(std::string_view message) {
-  const size_t dash = message.find(" - ");
-  message.remove_prefix(dash != message.npos ? dash + 3 : message.find("] ") + 2);
-  return Printable(message.substr(0, std::min(message.find("; last read"), size_t{200})));
+// For the stack of open lists and objects. The parser would write through a null pointer.
+struct ThrowingAllocator : rapidjson::CrtAllocator {
+  static void* Realloc(void* block, size_t /*old_size*/, size_t size) {
+    void* const moved = std::realloc(block, size);
+    if (moved == nullptr) throw std::bad_alloc();
+    return moved;
+  }
+};
+
+const char* Cause(rapidjson::ParseErrorCode code) {
+  switch (code) {
+    case rapidjson::kParseErrorDocumentRootNotSingular:
+      return "expected the end of the line";
+    case rapidjson::kParseErrorObjectMissName:
+      return "expected a key in double quotes";
+    case rapidjson::kParseErrorObjectMissColon:
+      return "expected ':'";
+    case rapidjson::kParseErrorObjectMissCommaOrCurlyBracket:
+      return "expected ',' or '}'";
+    case rapidjson::kParseErrorArrayMissCommaOrSquareBracket:
+      return "expected ',' or ']'";
+    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+      return "expected four hex digits after '\\u'";
+    case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
+      return "a string has half a surrogate pair";
+    case rapidjson::kParseErrorStringEscapeInvalid:
+    case rapidjson::kParseErrorStringInvalidEncoding:
+      return "a string has a bad escape, or a control character that needs one";
+    case rapidjson::kParseErrorStringMissQuotationMark:
+      return "a string has no closing quote";
+    case rapidjson::kParseErrorNumberTooBig:
+      return "a number overflows float64";
+    case rapidjson::kParseErrorNumberMissFraction:
+    case rapidjson::kParseErrorNumberMissExponent:
+      return "expected a digit";
+    default:
+      return "expected a value";
+  }
 }
 
-class SampleHandler final : public Json::json_sax_t {
+class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, SampleHandler> {
  public:
-  SampleHandler(std::string_view line, Feeds& feeds) : line_(line), feeds_(feeds) {}
+  SampleHandler(std::string_view line, Feeds& feeds) : line_(line), copy_(line), feeds_(feeds) {}
 
-  bool null() override { return Send(&Feed::Null, "null"); }
-  bool boolean(bool value) override { return Send(&Feed::Bool, value); }
-  bool number_integer(int64_t value) override { return Send(&Feed::Integer, value); }
-  bool number_float(double value, const std::string& /*text*/) override {
-    // JSON has one kind of number, and many writers spell an id as 3.0. Only a float can be -0.
-    const bool is_whole = std::abs(value) < 0x1p53 && value == std::trunc(value) &&
-                          (value != 0 || !std::signbit(value));
-    return is_whole ? Send(&Feed::Integer, static_cast<int64_t>(value)) : Send(&Feed::Float, value);
+  void Parse() {
+    rapidjson::InsituStringStream stream(copy_.data());
+    rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, ThrowingAllocator> reader;
+    const rapidjson::ParseResult result = reader.Parse<kFlags>(stream, *this);
+    if (result.IsError()) FailAt(copy_.data() + result.Offset(), Cause(result.Code()));
   }
-  bool number_unsigned(uint64_t value) override {
-    return std::in_range<int64_t>(value) ? Send(&Feed::Integer, static_cast<int64_t>(value))
-                                         : Send(&Feed::Float, static_cast<double>(value));
-  }
-  bool string(std::string& value) override { return Send(&Feed::String, value); }
-  bool binary(Json::binary_t& /*value*/) override { return Send(&Feed::Reject, "bytes"); }
-  bool start_array(size_t /*size*/) override { return Send(&Feed::BeginList); }
-  bool end_array() override { return Send(&Feed::EndList); }
 
-  bool start_object(size_t /*size*/) override {
+  bool Null() { return Send<&Feed::Null>("null"); }
+  bool Bool(bool value) { return Send<&Feed::Bool>(value); }
+  bool StartArray() { return Send<&Feed::BeginList>(); }
+  bool EndArray(size_t /*items*/) { return Send<&Feed::EndList>(); }
+
+  bool RawNumber(const char* text, size_t size, bool /*copy*/) {
+    const char* const end = text + size;
+    const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+    if (!is_digit(end[-1]) || !std::all_of(text + (*text == '-' ? 1 : 0), end, is_digit))
+      return Send<&Feed::Number>(ReadFloat(text, end));
+    int64_t integer = 0;
+    return std::from_chars(text, end, integer).ec == std::errc()
+               ? Send<&Feed::Integer>(integer)
+               : Send<&Feed::LongInteger>(std::string_view(text, end));
+  }
+
+  bool String(const char* text, size_t size, bool /*copy*/) {
+    return Send<&Feed::String>(Checked({text, size}));
+  }
+
+  bool StartObject() {
     ++open_objects_;
-    return Send(&Feed::Reject, "an object");
+    return Send<&Feed::Reject>("an object");
   }
-  bool key(std::string& name) override {
+  bool Key(const char* text, size_t size, bool /*copy*/) {
+    const std::string_view name = Checked({text, size});
     if (open_objects_ == 1) feed_ = feeds_.Find(name);
     return true;
   }
-  bool end_object() override {
+  bool EndObject(size_t /*members*/) {
     --open_objects_;
     return true;
   }
 
-  bool parse_error(size_t position, const std::string& token,
-                   const Json::exception& error) override {
-    Fail(ErrorKind::kValue, "it is not valid JSON at byte {}: {}. {}", position,
-         Cause(error.what()), Mend(token));
-  }
-
  private:
-  const char* Mend(const std::string& token) const {
-    if (token.ends_with('N') || token.ends_with('I')) {
-      return R"(Write "NaN", "Infinity" and "-Infinity" as strings.)";
-    }
-    if (open_objects_ == 0 && line_.find("\r{") != line_.npos) {
-      return "A carriage return alone does not end a line. Save the input with LF or CRLF.";
-    }
-    return "Each line must be one whole JSON object, in UTF-8.";
+  template <auto kMethod, typename... Args>
+  bool Send(const Args&... args) {
+    if (open_objects_ == 0) FailNotObject();
+    if (feed_ != nullptr) (feed_->*kMethod)(args...);
+    return true;
   }
 
-  template <typename Method, typename... Args>
-  bool Send(Method method, const Args&... args) {
-    if (open_objects_ == 0) FailNotObject();
-    if (feed_ != nullptr) (feed_->*method)(args...);
-    return true;
+  // The parser lets some misspellings of NaN and Infinity through, and some numbers that overflow.
+  double ReadFloat(const char* text, const char* end) const {
+    double value = 0;
+    const auto [stop, error] = std::from_chars(text, end, value);
+    if (stop != end) FailAt(text, Cause(rapidjson::kParseErrorValueInvalid));
+    if (error == std::errc()) return value;
+    // It is too large, or so small that it rounds to zero. Only the latter can pass a wider range.
+    long double wide = 0;
+    std::from_chars(text, end, wide);
+    if (std::abs(wide) > 1) FailAt(text, Cause(rapidjson::kParseErrorNumberTooBig));
+    return std::copysign(static_cast<double>(wide), *text == '-' ? -1 : 1);
+  }
+
+  std::string_view Checked(std::string_view text) const {
+    if (!IsUtf8(text))
+      FailAt(text.data() - 1, "a string has bytes that are not UTF-8, or half a surrogate pair");
+    return text;
+  }
+
+  // `place` points into `copy_`.
+  [[noreturn]] void FailAt(const char* place, const char* cause) const {
+    constexpr size_t kShown = 20;
+    const size_t offset = std::min<size_t>(place - copy_.data(), line_.size());
+    const std::string_view rest = line_.substr(offset, kShown);
+    const bool has_bare_return = open_objects_ == 0 && line_.find("\r{") != line_.npos;
+    Fail(ErrorKind::kValue, "it is not valid JSON at byte {}, {}: {}. {}", offset + 1,
+         rest.empty() ? "where it ends" : fmt::format("near `{}`", Printable(rest)), cause,
+         has_bare_return
+             ? "A carriage return alone does not end a line. Save the input with LF or CRLF."
+             : "Each line must be one whole JSON object, in UTF-8.");
   }
 
   [[noreturn]] void FailNotObject() const {
@@ -88,6 +154,7 @@ class SampleHandler final : public Json::json_sax_t {
   }
 
   std::string_view line_;
+  std::string copy_;  // The parser decodes strings in place, and stops at the zero byte.
   Feeds& feeds_;
   Feed* feed_ = nullptr;  // Null within the value of a key that is skipped.
   int64_t open_objects_ = 0;
@@ -96,12 +163,14 @@ class SampleHandler final : public Json::json_sax_t {
 }  // namespace
 
 void ReadSample(std::string_view line, Feeds& feeds) {
+  LODRT_REQUIRE(
+      !line.starts_with("\x1F\x8B"),
+      "it is compressed with gzip. Unpack it first, as in `zcat FILE | lodrt-run MODEL`.");
   // The parser would take a zero byte for the end of the line.
   LODRT_REQUIRE(
       line.find('\0') == line.npos,
       "it has a zero byte, so it is binary data or UTF-16. Save the input as UTF-8 text.");
-  SampleHandler handler(line, feeds);
-  Json::sax_parse(line, &handler);
+  SampleHandler(line, feeds).Parse();
   feeds.EndSample();
 }
 

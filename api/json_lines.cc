@@ -39,6 +39,7 @@ std::string RunSamples(const Model& model, std::span<const Sample> samples, bool
       Fail(error.kind(), "line {}: {}", sample.line, error.what());
     }
   }
+  model.LogWarnings(feeds);
   return FormatResults(model.outputs(), model.Run(feeds.Finish()), std::ssize(samples));
 }
 

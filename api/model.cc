@@ -1,5 +1,7 @@
 #include "api/model.h"
 
+#include <glog/logging.h>
+
 #include <filesystem>
 
 #include "engine/explain.h"
@@ -49,6 +51,13 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
     needed.push_back(std::move(feeds[input_positions_.at(input.name)]));
   }
   return executor_.Run(*bound, std::move(needed));
+}
+
+void Model::LogWarnings(const Feeds& feeds) const {
+  for (const auto& [message, example] : feeds.warnings()) {
+    const std::lock_guard lock(warnings_mutex_);
+    if (warnings_.insert(message).second) LOG(WARNING) << message << ' ' << example;
+  }
 }
 
 void Model::Save(const std::string& path) const {

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "engine/executor/executor.h"
+#include "framework/feeds/feed.h"
 
 namespace lodrt {
 
@@ -36,6 +39,9 @@ class Model {
   // a host value for each output, under the flags as they are now.
   std::vector<Value> Run(std::vector<LoDTensor> feeds) const;
 
+  // Logs each warning of `feeds` that this model has not given before.
+  void LogWarnings(const Feeds& feeds) const;
+
   // The plan of a run under the flags as they are now, in words.
   std::string Explain() const;
 
@@ -58,6 +64,9 @@ class Model {
   Vars fetches_;
   std::vector<std::string> files_;
   std::string batch_dependence_;
+
+  mutable std::mutex warnings_mutex_;
+  mutable std::set<std::string> warnings_;
 };
 
 }  // namespace lodrt

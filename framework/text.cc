@@ -1,10 +1,27 @@
 #include "framework/text.h"
 
 #include <utf8.h>
+#include <utf8proc.h>
+
+#include <cstdlib>
+#include <memory>
 
 #include "platform/error.h"
 
 namespace lodrt {
+namespace {
+
+std::string Normalized(std::string_view text, utf8proc_option_t form) {
+  utf8proc_uint8_t* bytes = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &bytes,
+                   static_cast<utf8proc_option_t>(form | UTF8PROC_STABLE));
+  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  LODRT_REQUIRE(size >= 0, "Cannot normalize {}: {}", Quote(text), utf8proc_errmsg(size));
+  return {bytes, bytes + size};
+}
+
+}  // namespace
 
 bool IsUtf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
 
@@ -21,6 +38,23 @@ std::vector<std::string_view> SplitCharacters(std::string_view text) {
     characters.emplace_back(start, next);
   }
   return characters;
+}
+
+std::string Composed(std::string_view text) { return Normalized(text, UTF8PROC_COMPOSE); }
+
+std::string Decomposed(std::string_view text) { return Normalized(text, UTF8PROC_DECOMPOSE); }
+
+std::string_view FirstGrapheme(std::string_view text) {
+  utf8proc_int32_t state = 0;
+  utf8proc_int32_t last = 0;
+  for (const auto* next = text.begin(); next != text.end();) {
+    const auto* const start = next;
+    const auto code = static_cast<utf8proc_int32_t>(utf8::next(next, text.end()));
+    if (start != text.begin() && utf8proc_grapheme_break_stateful(last, code, &state))
+      return {text.begin(), start};
+    last = code;
+  }
+  return text;
 }
 
 std::string Printable(std::string_view text) {

@@ -39,6 +39,14 @@ void Feed::Integer(int64_t value) {
   for (InputColumn& column : columns_) column.Integer(value);
 }
 
+void Feed::LongInteger(std::string_view digits) {
+  for (InputColumn& column : columns_) column.LongInteger(digits);
+}
+
+void Feed::Number(double value) {
+  for (InputColumn& column : columns_) column.Number(value);
+}
+
 void Feed::Float(double value) {
   for (InputColumn& column : columns_) column.Float(value);
 }
@@ -126,6 +134,16 @@ std::vector<LoDTensor> Feeds::Finish() {
     }
   }
   return tensors;
+}
+
+std::vector<FeedWarning> Feeds::warnings() const {
+  std::vector<FeedWarning> warnings;
+  for (const Feed& feed : feeds_) {
+    for (const InputColumn& column : feed.columns_) {
+      if (const auto& warning = column.warning()) warnings.push_back(*warning);
+    }
+  }
+  return warnings;
 }
 
 void Feeds::FailMissing(const Feed& feed) const {

@@ -13,6 +13,12 @@ namespace lodrt {
 
 class InputColumn;
 
+// Something doubtful that an input has accepted.
+struct FeedWarning {
+  std::string message;  // The same for every batch, so that repeats can be left out.
+  std::string example;  // A sentence on the first such value.
+};
+
 // The value of one feed key, on its way to every input that reads the key. An adapter walks its own
 // kind of nested data and reports each part here, so JSON and Python meet the same rules.
 //   [[4, 7], []]  ->  BeginList BeginList Integer(4) Integer(7) EndList BeginList EndList EndList
@@ -37,7 +43,12 @@ class Feed {
 
   void Bool(bool value);
   void Integer(int64_t value);
-  void Float(double value);  // Also for an integer that is too large for Integer().
+  void LongInteger(std::string_view digits);  // One that is too large for Integer().
+  void Float(double value);
+
+  // A float from a format with one kind of number, whose writers may spell an id as 3.0.
+  void Number(double value);
+
   void String(std::string_view utf8);
 
   // A C-contiguous, aligned block, which counts as lists nested `sizes.size()` deep. If it is the
@@ -91,6 +102,9 @@ class Feeds {
   // In the order of the inputs. Throws a key error if a required key got no value, or if no key
   // did, and a value error if two have different numbers of samples.
   std::vector<LoDTensor> Finish();
+
+  // At most one for each input. It is for the adapter to show them.
+  std::vector<FeedWarning> warnings() const;
 
  private:
   [[noreturn]] void FailMissing(const Feed& feed) const;

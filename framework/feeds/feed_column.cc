@@ -1,10 +1,12 @@
 #include "framework/feeds/feed_column.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <utility>
 
+#include "framework/feeds/spelling.h"
 #include "framework/text.h"
 
 namespace lodrt {
@@ -16,6 +18,12 @@ std::optional<double> ParseNonFinite(std::string_view text) {
   if (text == "Infinity") return std::numeric_limits<double>::infinity();
   if (text == "-Infinity") return -std::numeric_limits<double>::infinity();
   return std::nullopt;
+}
+
+// The nearest value that a float dtype has.
+template <typename T>
+double RoundedTo(DType dtype, T value) {
+  return dtype == DType::kFloat32 ? static_cast<float>(value) : static_cast<double>(value);
 }
 
 // The LoD of an array's leading axes, in which all sequences of a level have one length.
@@ -103,7 +111,41 @@ void InputColumn::Integer(int64_t value) {
   if (dtype == DType::kInt32 && !std::in_range<int32_t>(value)) {
     FailHere(ErrorKind::kValue, fmt::format("the number {} is out of range for int32.", value));
   }
+  if (IsFloat(dtype) && !warning_) {
+    const double rounded = RoundedTo(dtype, value);
+    if (rounded == 0x1p63 || static_cast<int64_t>(rounded) != value)
+      NoteRounding(std::to_string(value), rounded);
+  }
   AppendNumber(value);
+}
+
+void InputColumn::LongInteger(std::string_view digits) {
+  double value = 0;
+  if (std::from_chars(digits.begin(), digits.end(), value).ec != std::errc())
+    Reject("an integer that is too large for any dtype", ErrorKind::kType);
+  if (const DType dtype = spec_->type.dtype; IsFloat(dtype) && !warning_) {
+    const double rounded = RoundedTo(dtype, value);
+    if (fmt::format("{:.0f}", rounded) != digits) NoteRounding(digits, rounded);
+  }
+  Float(value);
+}
+
+void InputColumn::NoteRounding(std::string_view digits, double rounded) {
+  const bool is_narrow = spec_->type.dtype == DType::kFloat32;
+  warning_ = {
+      fmt::format("Integers in {} were rounded to {}, which holds them all only up to 2^{}. So "
+                  "different ones may have become equal. Subtract an offset first, such as the "
+                  "earliest time, or use the dtype {}.",
+                  Quote(spec_->source), DTypeName(spec_->type.dtype), is_narrow ? 24 : 53,
+                  is_narrow ? "float64 or int64" : "int64"),
+      fmt::format("The first is {}, where {} became {:.0f}.", Path(), digits, rounded)};
+}
+
+void InputColumn::Number(double value) {
+  // Past 2^53, a float no longer tells which integer was written. Only a float can be -0.
+  const bool is_integer = !IsFloat(spec_->type.dtype) && std::abs(value) < 0x1p53 &&
+                          value == std::trunc(value) && (value != 0 || !std::signbit(value));
+  is_integer ? Integer(static_cast<int64_t>(value)) : Float(value);
 }
 
 void InputColumn::Float(double value) {
@@ -124,7 +166,7 @@ void InputColumn::String(std::string_view utf8) {
   if (lists_left() == 1 && spec_->symbols && spec_->symbols->spells_characters()) {
     if (!IsUtf8(utf8)) FailHere(ErrorKind::kValue, Quote(utf8) + " is not valid UTF-8.");
     BeginList();
-    for (const std::string_view character : SplitCharacters(utf8)) Symbol(character);
+    SpellCharacters(*spec_->symbols, utf8, [this](std::string_view symbol) { Symbol(symbol); });
     EndList();
   } else if (lists_left() > 0) {
     reject(ErrorKind::kValue);
@@ -141,13 +183,10 @@ void InputColumn::Symbol(std::string_view symbol) {
   std::optional<int64_t> id = spec_->symbols->Find(symbol);
   if (!id && spec_->unknown) id = spec_->symbols->Find(*spec_->unknown);
   if (!id) {
-    const bool is_ascii = std::ranges::all_of(symbol, [](unsigned char c) { return c < 0x80; });
-    FailHere(
-        ErrorKind::kValue,
-        fmt::format("{} is not one of the {} symbols of the input \"{}\". Use one of them, or "
-                    "declare the input with a stand-in as its `unknown`.{}",
-                    Quote(symbol), spec_->symbols->size(), spec_->name,
-                    is_ascii ? "" : " Accents must be in the symbols' Unicode form, NFC or NFD."));
+    FailHere(ErrorKind::kValue,
+             fmt::format("{} is not one of the {} symbols of the input \"{}\". Use one of them, or "
+                         "declare the input with a stand-in as its `unknown`.",
+                         Quote(symbol), spec_->symbols->size(), spec_->name));
   }
   AppendNumber(*id);
 }
@@ -286,10 +325,14 @@ std::string InputColumn::Layout() const {
                                  : fmt::format("lists nested {} deep", deep));
 }
 
-void InputColumn::FailHere(ErrorKind kind, std::string_view message) const {
+std::string InputColumn::Path() const {
   std::string path = spec_->source;
   for (size_t i = by_sample_ ? 1 : 0; i < open_.size(); ++i) path += fmt::format("[{}]", open_[i]);
-  Fail(kind, "{}: {}", path, message);
+  return path;
+}
+
+void InputColumn::FailHere(ErrorKind kind, std::string_view message) const {
+  Fail(kind, "{}: {}", Path(), message);
 }
 
 }  // namespace lodrt

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/ir/program.h"
+#include "framework/feeds/feed.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -21,7 +21,9 @@ class InputColumn {
   void EndList();
   void Bool(bool value);
   void Integer(int64_t value);
+  void LongInteger(std::string_view digits);
   void Float(double value);
+  void Number(double value);
   void String(std::string_view utf8);
   void Array(DType dtype, const Shape& sizes, const Buffer& data);
   void Tensor(const LoDTensor& tensor);
@@ -36,6 +38,7 @@ class InputColumn {
   size_t open_lists() const { return open_.size(); }
   bool has_value() const { return by_sample_ || complete_; }
   int64_t samples() const { return open_.empty() ? samples_ : open_.front(); }
+  const std::optional<FeedWarning>& warning() const { return warning_; }
   LoDTensor Finish();
 
  private:
@@ -45,6 +48,7 @@ class InputColumn {
   template <typename T>
   void Append(T value);
   void AppendNumber(int64_t value);
+  void NoteRounding(std::string_view digits, double rounded);
   void Symbol(std::string_view symbol);
   void Block(DType dtype, std::span<const int64_t> sizes, const std::byte* data);
   void Entries(const LoDTensor& tensor, int level, int64_t begin, int64_t end);
@@ -53,6 +57,7 @@ class InputColumn {
 
   std::string Expected() const;
   std::string Layout() const;
+  std::string Path() const;
   [[noreturn]] void FailHere(ErrorKind kind, std::string_view message) const;
 
   const InputSpec* spec_;
@@ -61,6 +66,7 @@ class InputColumn {
   std::vector<Offsets> offsets_;
   CappedVector<std::byte> elements_;
   std::optional<LoDTensor> shared_;  // A whole value that needed no copy.
+  std::optional<FeedWarning> warning_;
   int64_t samples_ = 0;
   bool complete_ = false;
 };

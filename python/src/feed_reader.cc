@@ -35,8 +35,10 @@ void WalkInteger(nb::handle value, Feed& feed) {
   int overflow = 0;
   const int64_t integer = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
   if (overflow == 0) return feed.Integer(integer);
-  const double rounded = PyLong_AsDouble(value.ptr());
-  if (PyErr_Occurred() == nullptr) return feed.Float(rounded);
+  // Python refuses to write out thousands of digits.
+  PyLong_AsDouble(value.ptr());
+  if (PyErr_Occurred() == nullptr)
+    return feed.LongInteger(nb::steal<nb::str>(PyNumber_ToBase(value.ptr(), 10)).c_str());
   PyErr_Clear();
   feed.Reject("an integer that is too large for any dtype");
 }
@@ -109,6 +111,8 @@ std::vector<LoDTensor> FeedReader::Read(const nb::dict& values,
     if (!known_keys.contains(*name) && !IsTableColumn(value))
       FailUnknown(key, ErrorKind::kKey, known_keys);
   }
+  for (const FeedWarning& warning : feeds_.warnings())
+    nb::module_::import_("lodrt._caller").attr("warn")(warning.message);
   return feeds_.Finish();
 }
 

@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -119,6 +120,10 @@ void BindTensors(nb::module_& module) {
              new (self) VocabularyHandle{std::make_shared<const Vocabulary>(std::move(symbols))};
            })
       .def("symbols", [](const VocabularyHandle& self) { return self.vocabulary->symbols(); })
+      .def("find",
+           [](const VocabularyHandle& self, const nb::bytes& symbol) {
+             return self.vocabulary->Find({symbol.c_str(), symbol.size()});
+           })
       .def("spell", Spell);
 
   nb::class_<TensorHandle>(module, "Tensor")

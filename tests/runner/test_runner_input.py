@@ -1,4 +1,6 @@
+import gzip
 import json
+import math
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ SAME_SAMPLES = {
     "blank_lines": "\n" + LINES.replace("\n", "\n \t\r\n"),
     "whole_floats": '{"x":[1.0]}\n{"x":[]}\n',
     "exponents": '{"x":[0.1e1]}\n{"x":[]}\n',
+    "not_finite_in_an_extra_key": '{"x":[1],"y":[NaN,-Infinity]}\n{"y":Infinity,"x":[]}\n',
     "extra_keys": '{"id":{"x":[null,{}]},"x":[1],"y":2}\n{"x":[],"z":{"x":3}}\n',
     "deep_extra_key": '{"x":[1],"y":' + '[{"a":' * DEEP + "0" + "}]" * DEEP + '}\n{"x":[]}\n',
 }
@@ -34,7 +37,13 @@ BAD_LINES = {
     "inexact_float": (b'{"x":[9007199254740993.0]}', "expected an integer"),
     "past_int64": (b'{"x":[9223372036854775808]}', "out of range for int64"),
     "past_float64": (b'{"x":[1e999]}', "overflow"),
-    "bare_nan": (b'{"x":[NaN]}', "as strings"),
+    "nan": (b'{"x":[NaN]}', "x[0]: expected an integer, but found the float nan"),
+    "misspelled_nan": (b'{"x":[1],"y":NInf}', "at byte 14, near `NInf}`: expected a value"),
+    "nan_with_a_fraction": (b'{"x":[1],"y":NaN.5}', "expected a value"),
+    "just_past_float64": (b'{"x":[1],"y":1.8e308}', "overflow"),
+    "single_quotes": (b"{'x':[1]}", "at byte 2, near `'x':[1]}`: expected a key in double quotes"),
+    "half_a_surrogate": (rb'{"x":[1],"y":"\udc00"}', "half a surrogate pair"),
+    "cut_within_a_character": (b'{"x":[1],"y":"\xf0', "no closing quote"),
     "latin_1": (b'{"x":[1],"y":"\xe9"}', "UTF-8"),
     "utf_16": ('{"x":[1]}'.encode("utf-16"), "UTF-16"),
     "zero_byte": (b'{"x":[1]}\0', "zero byte"),
@@ -51,6 +60,36 @@ def test_other_spellings_give_the_same_results(runner, case):
 def test_no_samples_give_no_results(runner, text):
     runner.save_identity()
     assert runner.run(text) == (0, "", "")
+
+
+def test_floats_that_are_not_finite_may_be_written_as_python_does(runner):
+    runner.save_identity(lod_level=1)
+    results = runner.results([{"x": [math.nan, math.inf, -math.inf]}])
+    assert results == [{"x": ["NaN", "Infinity", "-Infinity"]}]
+
+
+def test_each_spelling_of_a_float_gives_the_nearest_one(runner):
+    numbers = ["5e-324", "2e-324", "-1e-999", "1e-99999", "-0.0", "1E+2", "1.7976931348623157e308"]
+    numbers += ["9007199254740993.0000000001", "0." + "0" * 400 + "1e400", "2.2250738585072011e-308"]
+    runner.save_identity(dtype="float64", lod_level=1)
+    _, output, _ = runner.run('{"x":[' + ",".join(numbers) + "]}")
+    assert [x.hex() for x in json.loads(output)["x"]] == [float(x).hex() for x in numbers]
+
+
+def test_rounded_integers_are_warned_of_once(runner):
+    runner.save_identity(lod_level=1)
+    status, output, error = runner.run('{"x":[1,1700000030]}\n' * 3, "--batch_size=1")
+    assert (status, [*map(json.loads, output.splitlines())]) == (0, [{"x": [1, 1.7e9]}] * 3)
+    assert error.count('Integers in "x" were rounded to float32') == 1
+    assert "x[1], where 1700000030 became 1700000000" in error
+    assert runner.run('{"x":[1700000000,1700000030.0,1e15]}')[2] == ""
+
+
+def test_gzip_is_named(runner):
+    runner.save_identity(dtype="int64", lod_level=1)
+    status, output, error = runner.run(gzip.compress(LINES.encode()))
+    assert (status, output) == (1, "")
+    assert "compressed with gzip" in error
 
 
 @pytest.mark.parametrize("case", BAD_LINES)

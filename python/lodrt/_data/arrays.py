@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from lodrt._arguments import wrong_type
+from lodrt._caller import warn
 from lodrt._errors import InvalidValueError, WrongTypeError
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -49,9 +50,9 @@ def as_array(value: object, what: str, its_dtype: str) -> Array:
 def convert(value: object, dtype: str, what: str) -> Array:
     """`value` as an aligned, contiguous array of `dtype`, copied only if it is not one already.
 
-    Floats may round. Whatever else would change a number is an error.
+    Floats may round, and integers with a warning. Whatever else would change a number is an error.
     """
-    array = as_numbers(value, what)
+    given = array = as_numbers(value, what)
     target = np.dtype(dtype)
     if array.size and array.dtype != target and not np.can_cast(array.dtype, target):
         if target.kind == "f":
@@ -68,7 +69,20 @@ def convert(value: object, dtype: str, what: str) -> Array:
             low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
             _refuse_misfits(array, (array < low) | (array > high), dtype, what)
     converted = np.asarray(array, target, order="C")
+    if given.dtype.kind in "iu" and target.kind == "f":
+        _warn_of_rounding(given, converted, what)
     return converted if converted.flags.aligned else converted.copy()
+
+
+def _warn_of_rounding(integers: Array, floats: Array, what: str) -> None:
+    with np.errstate(invalid="ignore"):  # The largest integers round to beyond their own range.
+        if (floats.astype(integers.dtype) == integers).all():
+            return
+    warn(
+        f"{what} has integers that were rounded to {floats.dtype}, which holds them all only up to "
+        f"2^{np.finfo(floats.dtype).nmant + 1}. Subtract an offset first, use a dtype that holds "
+        "them or, if rounding is what you want, give floats."
+    )
 
 
 def _refuse_misfits(array: Array, misfits: Array, dtype: str, what: str) -> None:

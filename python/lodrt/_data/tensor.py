@@ -183,10 +183,10 @@ class LoDTensor(_core.Tensor):
         [[1, 2], [], [3]]
         """
         if isinstance(fill, str) and self._symbols is not None:
-            symbols = self._symbols.symbols()
-            if fill not in symbols:
+            found = self._symbols.find(fill.encode(errors="surrogatepass"))
+            if found is None:
                 raise InvalidValueError(f"to_padded: fill is {fill!r}, which is not a symbol.")
-            fill = symbols.index(fill)
+            fill = found
         if as_numbers(fill, "to_padded: fill", "a number").ndim:
             raise wrong_type(fill, "to_padded: fill", "a number")
         filler = convert(fill, self._values.dtype.name, "to_padded: fill")

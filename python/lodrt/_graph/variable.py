@@ -271,12 +271,12 @@ def symbol_id(symbol: str, vocabulary: _core.Vocabulary | None, what: str) -> in
             f'{what} is the string "{symbol}", but the ids have no symbols. Give a number, or '
             "declare them with symbols=."
         )
-    symbols = vocabulary.symbols()
-    if symbol not in symbols:
+    found = vocabulary.find(symbol.encode(errors="surrogatepass"))
+    if found is None:
         raise InvalidValueError(
             f'{what} is "{symbol}", which is not one of the symbols. Add it to them.'
         )
-    return symbols.index(symbol)
+    return found
 
 
 def vocabulary_of(x: Variable) -> _core.Vocabulary | None:

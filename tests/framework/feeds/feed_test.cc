@@ -97,7 +97,7 @@ TEST(Feed, GivesThePathOfAFault) {
       {pairs, "[ [ 1 2 ] [ 3 ]", "x[1]: expected a list of length 2, but found one of length 1"},
       {Input(DType::kBool, 0), "[ true 0 2", "x[2]: expected a bool, 0 or 1"},
       {words, "[ [ 'a 'dog", "x[0][1]: \"dog\" is not one of the 2 symbols"},
-      {words, "[ [ 'a\u0301", "NFC or NFD"},
+      {words, "[ [ 'a\u0301", "is not one of the"},
       {words, "[ [ 2", "the id 2 is out of range"},
       {words, "[ [ -1", "the id -1 is out of range"},
       {words, "[ 'a", "x[0]: expected a list, but found the string"},
