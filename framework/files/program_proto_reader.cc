@@ -84,7 +84,7 @@ Attr ReadAttribute(const proto::Attribute& in) {
 
 class Reader {
  public:
-  explicit Reader(Program& program) : program_(program), root_(program) {}
+  explicit Reader(Program& program) : program_(program), root_(program, Builder::Mode::kFile) {}
 
   NamedOutputs Read(const proto::Program& in) {
     for (const auto& vocabulary : in.vocabularies()) {

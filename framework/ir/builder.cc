@@ -4,6 +4,7 @@
 
 #include "framework/ir/limits.h"
 #include "framework/ir/op_registry.h"
+#include "framework/ir/symbol_flow.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -36,6 +37,24 @@ const VarInfo& Builder::Info(Var var) const {
   return program_.vars[var];
 }
 
+// Work on static inputs has moved out of the step, so the ids may have a variable there too.
+void Builder::SetSymbols(Var var, const VocabularyPtr& symbols) {
+  editor().SetSymbols(var, symbols);
+  const Var outer = OuterOfStatic(var);
+  if (!is_root()) parent_->SetSymbols(outer == kNoVar ? var : outer, symbols);
+}
+
+Var Builder::AddArgument(std::string_view stem, VarType type, Var outer) {
+  const Var argument = editor().AddArgument(stem, std::move(type), block_);
+  if (const VocabularyPtr& symbols = Info(outer).symbols; symbols && mode_ == Mode::kUser)
+    editor().SetSymbols(argument, symbols);
+  return argument;
+}
+
+void Builder::FollowSymbolsOfLast() {
+  if (mode_ == Mode::kUser) FollowSymbols(program_, *ops_.back());
+}
+
 Var Builder::Import(Var var) {
   const VarInfo& info = Info(var);
   if (info.block == block_) return var;
@@ -62,7 +81,7 @@ Var Builder::BlockKeys(bool per_sequence) {
 
 Vars Builder::EmitAll(std::string_view type, Vars inputs, Attrs attrs) {
   const OpDef& def = FindOp(type);
-  LODRT_REQUIRE(!def.internal || mode_ != Mode::kUser, "Only the planner may emit {}.", type);
+  LODRT_REQUIRE(!def.internal || is_runtime(), "Only the planner may emit {}.", type);
   const auto is_own = [&](Var var) { return Info(var).block == block_; };
   if (std::ranges::none_of(inputs, is_own) && Hoists(inputs)) {
     Vars outputs = parent_->EmitAll(type, std::move(inputs), std::move(attrs));
@@ -100,12 +119,16 @@ void Builder::RefuseSums(std::string_view type, const Vars& inputs) const {
 
 Vars Builder::Append(const OpDef& def, Vars inputs, Attrs attrs) {
   // Passes may lengthen a step that was within the limit.
-  if (in_step() && mode_ == Mode::kUser)
+  if (in_step() && !is_runtime())
     CheckLimit(ops_.size() + 1, kMaxListed, "The step of a loop", "operators");
   RefuseSums(def.type, inputs);
   Editor::Draft draft = editor().Check(block_, def, std::move(inputs), std::move(attrs), origin());
   RefuseMixing(*draft.op, draft.outputs);
-  if (mode_ != Mode::kOptimizing) return editor().Insert(std::move(draft), ops_, ops_.size());
+  if (mode_ != Mode::kOptimizing) {
+    Vars outputs = editor().Insert(std::move(draft), ops_, ops_.size());
+    FollowSymbolsOfLast();
+    return outputs;
+  }
 
   Vars& outputs = emitted_[{&def, draft.op->inputs, draft.op->attrs}];
   if (outputs.empty()) outputs = editor().Insert(std::move(draft), ops_, ops_.size());

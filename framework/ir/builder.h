@@ -15,9 +15,10 @@ inline constexpr int kMaxBlockNesting = 8;
 // the program valid.
 class Builder {
  public:
-  // The runtime's own builders may emit internal operators. With kOptimizing, emitting an operator
-  // that the block already has returns the earlier outputs.
-  enum class Mode { kUser, kRuntime, kOptimizing };
+  // Symbols follow ids only with kUser, since a file or an earlier program has said which have
+  // them. The last two, the runtime's own, may emit internal operators. With kOptimizing, emitting
+  // an operator that the block already has returns the earlier outputs.
+  enum class Mode { kUser, kFile, kRuntime, kOptimizing };
 
   // Builds the root block.
   explicit Builder(Program& program, Mode mode = Mode::kUser);
@@ -44,7 +45,7 @@ class Builder {
   Var RandomState();
 
   // Gives an integer variable the strings that its ids stand for.
-  void SetSymbols(Var var, VocabularyPtr symbols) { editor().SetSymbols(var, std::move(symbols)); }
+  void SetSymbols(Var var, const VocabularyPtr& symbols);
 
   // Emits an operator, and returns its outputs. Work that is the same at every turn of a loop goes
   // to the enclosing block: an operator on outer variables alone, and a row-wise one on static
@@ -85,6 +86,13 @@ class Builder {
   void RefuseMixing(const Op& op, const std::vector<VarType>& outputs);
   void RefuseSums(std::string_view type, const Vars& inputs) const;
   Vars Append(const OpDef& def, Vars inputs, Attrs attrs);
+  bool is_runtime() const { return mode_ == Mode::kRuntime || mode_ == Mode::kOptimizing; }
+
+  // An argument of this block, which starts as `outer` or as a part of it.
+  Var AddArgument(std::string_view stem, VarType type, Var outer);
+
+  // To be called once an operator has been added to this block.
+  void FollowSymbolsOfLast();
 
   Program& program_;
   Builder& root_;

@@ -22,7 +22,9 @@ class ControlBuilder::BlockBuilder final : public Builder {
   bool Hoists(const Vars& outer_inputs) const override {
     return std::ranges::all_of(outer_inputs, [&](Var var) {
       const VarType& type = Type(var);
-      if (type.kind == VarKind::kArray) return false;
+      // The rows in an array are those of the whole batch, so some samples alone cannot read it.
+      if (type.kind == VarKind::kArray)
+        return repeats_ && type.has_rows() && Type(predicate_).has_rows();
       return repeats_ || (mode_ == Mode::kOptimizing && !type.has_rows() && IsFloat(type.dtype));
     });
   }
@@ -70,7 +72,7 @@ ControlBuilder::ControlBuilder(Builder& parent, Var predicate, const Vars& initi
     LODRT_REQUIRE(!per_sample_ || type.has_rows(),
                   "while: each sample stops by itself, so \"{}\" needs a row for each.",
                   parent.program().Name(var));
-    arguments_.push_back(parent.editor().AddArgument("carried", type, block().block_));
+    arguments_.push_back(block().AddArgument("carried", type, control_->initial.back()));
   }
   control_->blocks[0].arguments = arguments_;
 }
@@ -89,10 +91,11 @@ Builder& ControlBuilder::block() const {
 Var ControlBuilder::Passed(Builder& builder, Var var) const {
   var = builder.Import(var);
   const VarType& type = builder.Type(var);
-  if (!type.is_tensor() && (type.kind != VarKind::kArray || per_sample_)) {
+  const bool takes_arrays = !per_sample_ || control_->is_while();
+  if (!type.is_tensor() && (type.kind != VarKind::kArray || !takes_arrays)) {
     Fail(ErrorKind::kType, "{}: \"{}\" is {}, but must be a tensor{}.", type_,
          builder.program().Name(var), type.ToString(),
-         per_sample_ ? ", as each sample has its own condition" : " or a tensor array");
+         takes_arrays ? " or a tensor array" : ", as each sample has its own condition");
   }
   return var;
 }
@@ -156,7 +159,10 @@ Vars ControlBuilder::Finish() {
   }
   LODRT_REQUIRE(!values.empty(), "{}: it needs at least one value.", type_);
   CheckLimit(values.size(), kMaxListed, type_, "values");
-  return parent_.editor().AppendControl(parent_.ops_, parent_.block_, std::move(control_), origin_);
+  Vars outputs =
+      parent_.editor().AppendControl(parent_.ops_, parent_.block_, std::move(control_), origin_);
+  parent_.FollowSymbolsOfLast();
+  return outputs;
 }
 
 }  // namespace lodrt

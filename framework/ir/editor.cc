@@ -115,9 +115,10 @@ Var Editor::AddState(StateSpec spec) {
 }
 
 void Editor::SetSymbols(Var var, VocabularyPtr symbols) {
-  if (!program_.Type(var).is_tensor() || !IsInteger(program_.Type(var).dtype)) {
+  const VarType& type = program_.Type(var);
+  if ((!type.is_tensor() && type.kind != VarKind::kArray) || !IsInteger(type.dtype)) {
     Fail(ErrorKind::kType, "\"{}\" is {}, but only ids can have symbols.", program_.Name(var),
-         program_.Type(var).ToString());
+         type.ToString());
   }
   vars_[var].symbols = std::move(symbols);
 }

@@ -75,8 +75,7 @@ Var LoopBuilder::StepInput(Var outer) {
   if (loop().table == kNoVar)
     UseTable(parent_->Emit("lod_rank_table", {outer}, {{"level", level_}}));
 
-  const Var inner = editor().AddArgument("step", type.WithDepth(type.depth - Level() - 1), block_);
-  if (const auto& symbols = program().vars[outer].symbols) SetSymbols(inner, symbols);
+  const Var inner = AddArgument("step", type.WithDepth(type.depth - Level() - 1), outer);
   Add(loop().step_inputs, {outer, inner}, "step inputs");
   return step_inputs_[outer] = inner;
 }
@@ -94,8 +93,7 @@ Var LoopBuilder::StaticInput(Var outer) {
                 "each sequence of level {}. Spread it with sequence_expand.",
                 program().Name(outer), type.depth, Level());
 
-  const Var inner = editor().AddArgument("static", type.WithDepth(type.depth - Level()), block_);
-  if (const auto& symbols = program().vars[outer].symbols) SetSymbols(inner, symbols);
+  const Var inner = AddArgument("static", type.WithDepth(type.depth - Level()), outer);
   Add(loop().static_inputs, {outer, inner}, "static inputs");
   static_outers_[inner] = outer;
   return static_inputs_[outer] = inner;
@@ -122,7 +120,7 @@ Var LoopBuilder::Memory(Var initial) {
   initial = Outside(initial);
   RequireTensor(program(), initial, "initial memory");
   if (!Type(initial).has_rows()) initial = Import(initial);
-  const Var inner = editor().AddArgument("memory", Type(initial).WithDepth(0), block_);
+  const Var inner = AddArgument("memory", Type(initial).WithDepth(0), initial);
   Add(loop().memories, {initial, inner, kNoVar, editor().ReserveOutput("final", Type(inner))},
       "memories");
   return inner;
@@ -196,6 +194,7 @@ const Loop& LoopBuilder::Finish() {
                   program().Name(memory.initial), initial.depth, Level(), Level());
   }
   editor().AppendLoop(parent_->ops_, parent_->block_, std::move(pending), loop_origin_);
+  parent_->FollowSymbolsOfLast();
   return *parent_->ops_.back()->loop;
 }
 

@@ -27,6 +27,11 @@ DefineOp& DefineOp::Input(const std::string& name, unsigned accepts) {
   return *this;
 }
 
+DefineOp& DefineOp::Moves(std::vector<size_t> inputs, bool (*rule)(const Op&)) {
+  def_->moved_inputs = std::move(inputs);
+  return Set(def_->moves, rule);
+}
+
 DefineOp& DefineOp::Kernel(void (*kernel)(const KernelArgs&)) {
   return PlannedKernel([kernel](const KernelSpec&) { return lodrt::Kernel(kernel); });
 }

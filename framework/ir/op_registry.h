@@ -115,6 +115,14 @@ struct OpDef {
   // operator whose inputs may differ in that, or whose kernel checks for itself.
   bool (*skips_sample_check)(const Op&) = nullptr;
 
+  // The inputs of which the outputs' elements are mere copies, zeros aside, so that ids keep their
+  // symbols (symbol_flow.h). A repeated input counts once.
+  std::vector<size_t> moved_inputs = {};
+  bool (*moves)(const Op&) = nullptr;
+
+  // Whether a moved input that has no symbols is taken to hold ids of those that another has.
+  bool lends_symbols = false;
+
   // Roughly the multiply-adds of one row. Without it, the elements that a row reads and writes.
   std::function<int64_t(const KernelSpec&)> row_cost = nullptr;
 
@@ -146,6 +154,8 @@ class DefineOp {
     return Set(def_->skips_sample_check, rule);
   }
   DefineOp& Role(BatchRole role) { return Set(def_->batch_role, role); }
+  DefineOp& Moves(std::vector<size_t> inputs = {0}, bool (*rule)(const Op&) = Always);
+  DefineOp& LendsSymbols() { return Set(def_->lends_symbols, true); }
   DefineOp& Internal() { return Set(def_->internal, true); }
 
   DefineOp& Input(const std::string& name, unsigned accepts = kAnyTensor);

@@ -145,7 +145,8 @@ struct Loop {
 //   while: one block, whose arguments start as `initial`. Its results are their next values, and
 //          then the next predicate. The outputs are the arguments once the predicate is false.
 // A rowless predicate decides for the whole batch. With one for each sample, a block runs on just
-// the samples that chose it, and a rowless output is the sum over the blocks.
+// the samples that chose it, and a rowless output is the sum over the blocks. An array that such a
+// `while` carries is never cut down: each element holds the samples that took its turn.
 struct Control {
   struct Block {
     Vars arguments;

@@ -60,6 +60,7 @@ const auto kCreate = DefineOp("tensor_array")
                          .Kernel([](const KernelArgs& args) { args.Set(TensorArray()); });
 
 const auto kWrite = DefineOp("array_write")
+                        .Moves({0, 1})
                         .Input("array", kArrayOnly)
                         .Input("x")
                         .Input("index", kIndex | kOptional)
@@ -68,6 +69,7 @@ const auto kWrite = DefineOp("array_write")
 
 const auto kRead =
     DefineOp("array_read")
+        .Moves()
         .Input("array", kArrayOnly)
         .Input("index", kIndex)
         .Infer(InferRead)

@@ -1,5 +1,6 @@
 // The two operators that a `while` needs to search. A beam is a sequence of hypotheses for each
-// source, best first. A source whose hypotheses have all ended has an empty beam from then on.
+// source, best first. A source whose hypotheses have all ended has an empty beam from then on, and
+// a sample whose sources have all ended may be left out of the later beams.
 //
 // beam_step:    the next beam, from the best continuations of each hypothesis that is still going.
 //               Those that have ended keep their scores, and compete for their places. It also
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "framework/ir/op_registry.h"
 #include "operators/primitives/move.h"
@@ -172,15 +174,51 @@ struct Result {
   Indices tokens;
 };
 
-// The tokens of the hypothesis at `place` in the source's beam of the last of `beams`.
-Indices Trace(std::span<const LoDTensor> beams, int64_t source, double place) {
+// The beams of one source, from its first step to its last.
+using Trail = CappedVector<std::span<const Hypothesis>>;
+
+// Of the `sources` that `beam` holds, those of the samples in which a hypothesis is still going.
+Indices SourcesGoing(const LoDTensor& beam, const Indices& sources) {
+  const int level = beam.depth() - 1;
+  const Offsets rows = beam.lod().RowOffsets(0);
+  const auto first_source = [&](int64_t entry) {
+    for (int outer = 0; outer < level; ++outer) entry = beam.lod()[outer][entry];
+    return sources.begin() + entry;
+  };
+  Indices going;
+  for (int64_t sample = 0; sample < beam.NumEntries(0); ++sample) {
+    const std::span hypotheses(beam.data<Hypothesis>() + rows[sample],
+                               rows[sample + 1] - rows[sample]);
+    if (std::ranges::count(hypotheses, 0.0, &Hypothesis::ended) > 0)
+      going.insert(going.end(), first_source(sample), first_source(sample + 1));
+  }
+  return going;
+}
+
+CappedVector<Trail> TrailsOf(std::span<const LoDTensor> beams, int64_t count) {
+  CappedVector<Trail> trails(count);
+  Indices sources(count);
+  std::iota(sources.begin(), sources.end(), 0);
+  for (size_t step = 0; step < beams.size(); ++step) {
+    const Offsets& offsets = beams[step].lod()[beams[step].depth() - 1];
+    if (step > 0 && offsets.size() != sources.size() + 1)
+      sources = SourcesGoing(beams[step - 1], sources);
+    LODRT_REQUIRE(offsets.size() == sources.size() + 1, "the beams belong to different sources.");
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (const int64_t size = offsets[i + 1] - offsets[i]; size > 0)
+        trails[sources[i]].emplace_back(beams[step].data<Hypothesis>() + offsets[i], size);
+    }
+  }
+  return trails;
+}
+
+// The tokens of the hypothesis at `place` in the last beam of a source.
+Indices Trace(const Trail& trail, int64_t source, double place) {
   Indices tokens;
-  for (auto beam = beams.rbegin(); beam != beams.rend(); ++beam) {
-    const Offsets& offsets = beam->lod()[beam->depth() - 1];
-    LODRT_REQUIRE(place >= 0 && place < static_cast<double>(offsets[source + 1] - offsets[source]),
+  for (auto beam = trail.rbegin(); beam != trail.rend(); ++beam) {
+    LODRT_REQUIRE(place >= 0 && place < static_cast<double>(beam->size()),
                   "a hypothesis of source {} has no parent.", source);
-    const Hypothesis& step =
-        beam->data<Hypothesis>()[offsets[source] + static_cast<int64_t>(place)];
+    const Hypothesis& step = (*beam)[static_cast<size_t>(place)];
     if (step.token >= 0 && step.token < 0x1p63) tokens.push_back(static_cast<int64_t>(step.token));
     place = step.parent;
   }
@@ -194,15 +232,10 @@ void Results(const KernelArgs& args) {
   const int64_t sources = args.In(1).NumEntries(level);
   const LoD outer = args.In(1).lod().Outer(level);
   std::vector<LoDTensor> beams;
-  std::vector<size_t> steps(sources);
-  for (int64_t step = 0; step < array.size(); ++step) {
-    const LoDTensor& beam = beams.emplace_back(args.context.device.ToHost(array[step]));
-    LODRT_REQUIRE(beam.lod().StartsWith(outer) && beam.NumEntries(level) == sources,
-                  "the beams belong to different sources.");
-    for (int64_t source = 0; source < sources; ++source) {
-      if (beam.lod()[level][source] < beam.lod()[level][source + 1]) steps[source] = beams.size();
-    }
-  }
+  beams.reserve(array.size());
+  for (int64_t step = 0; step < array.size(); ++step)
+    beams.push_back(args.context.device.ToHost(array[step]));
+  const CappedVector<Trail> trails = TrailsOf(beams, sources);
 
   Indices tokens;
   CappedVector<double> scores;
@@ -210,15 +243,13 @@ void Results(const KernelArgs& args) {
   Offsets sentences = {0};
   for (int64_t source = 0; source < sources; ++source) {
     CappedVector<Result> results;
-    if (const auto trail = std::span(beams).first(steps[source]); !trail.empty()) {
-      const Offsets& offsets = trail.back().lod()[level];
-      for (int64_t row = offsets[source]; row < offsets[source + 1]; ++row) {
-        if (trail.back().data<Hypothesis>()[row].ended == 0) continue;  // It had no way on.
-        auto traced = Trace(trail, source, static_cast<double>(row - offsets[source]));
-        const double divisor = std::pow(traced.size() + 1, args.op.Float("length_penalty"));
-        results.push_back(
-            {trail.back().data<Hypothesis>()[row].score / divisor, std::move(traced)});
-      }
+    const Trail& trail = trails[source];
+    for (size_t place = 0; !trail.empty() && place < trail.back().size(); ++place) {
+      const Hypothesis& last = trail.back()[place];
+      if (last.ended == 0) continue;  // It had no way on.
+      auto traced = Trace(trail, source, static_cast<double>(place));
+      const double divisor = std::pow(traced.size() + 1, args.op.Float("length_penalty"));
+      results.push_back({last.score / divisor, std::move(traced)});
     }
     std::ranges::stable_sort(results, IsBetter, &Result::score);
     results.resize(std::min(std::ssize(results), args.op.Int("n_best")));

@@ -131,6 +131,7 @@ class ControlPlan {
       const auto [going, ended] = Partition(context.device, carried.back());
       if (per_sample_ && !ended.empty()) {
         for (size_t i = 0; i < arguments.size(); ++i) {
+          if (std::holds_alternative<TensorArray>(carried[i])) continue;
           pieces[i].push_back(
               {std::get<LoDTensor>(Narrow(context, carried[i], ended)), Pick(live, ended)});
           carried[i] = Narrow(context, carried[i], going);
@@ -154,8 +155,11 @@ class ControlPlan {
         throw;
       }
     }
-    if (per_sample_) return Join(args, std::move(pieces));
-    for (size_t i = 0; i < arguments.size(); ++i) args.Set(Detached(context.device, carried[i]), i);
+    if (per_sample_) Join(args, std::move(pieces));
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (!per_sample_ || std::holds_alternative<TensorArray>(carried[i]))
+        args.Set(Detached(context.device, carried[i]), i);
+    }
   }
 
  private:
@@ -174,9 +178,9 @@ class ControlPlan {
     }
     std::vector<Value> results;
     for (const Var var : control_.blocks[i].results) {
-      results.push_back(frame.Get(var));
-      LODRT_REQUIRE(!per_sample_ || !frame.Tensor(var).has_rows() ||
-                        frame.Tensor(var).NumEntries(0) == std::ssize(samples),
+      const auto* tensor = std::get_if<LoDTensor>(&results.emplace_back(frame.Get(var)));
+      LODRT_REQUIRE(!per_sample_ || tensor == nullptr || !tensor->has_rows() ||
+                        tensor->NumEntries(0) == std::ssize(samples),
                     "\"{}\" does not have one entry for each sample.", args.program.Name(var));
     }
     for (const Var var : leftovers_[i]) frame.Release(var);
@@ -186,6 +190,7 @@ class ControlPlan {
   static void Join(const KernelArgs& args, std::vector<std::vector<Piece>> pieces) {
     for (size_t i = 0; i < pieces.size(); ++i) {
       const VarType& type = args.program.Type(args.op.outputs[i]);
+      if (!type.is_tensor()) continue;
       if (type.has_rows()) {
         args.Set(Assemble(args.context, type, {}, std::move(pieces[i])), i);
         continue;

@@ -139,6 +139,7 @@ void Unshrink(const KernelArgs& args) {
 
 DefineOp Permutation(const char* type, const char* inverse, int direction) {
   return DefineOp(type)
+      .Moves()
       .Role(direction < 0 ? BatchRole::kArranges : BatchRole::kRestores)
       .SkipsSampleCheck()
       .Input("x", kRowsOnly)
@@ -160,6 +161,7 @@ const auto kMaxLength =
 
 const auto kToArray =
     DefineOp("lod_tensor_to_array")
+        .Moves()
         .Role(BatchRole::kArranges)
         .SkipsSampleCheck()
         .Input("x", kRowsOnly)
@@ -168,6 +170,7 @@ const auto kToArray =
         .Kernel(ToArray);
 
 const auto kFromArray = DefineOp("array_to_lod_tensor")
+                            .Moves()
                             .Role(BatchRole::kRestores)
                             .SkipsSampleCheck()
                             .Input("array", kArrayOnly)
@@ -176,6 +179,7 @@ const auto kFromArray = DefineOp("array_to_lod_tensor")
                             .Kernel(FromArray);
 
 const auto kShrink = DefineOp("shrink_memory")
+                         .Moves()
                          .Role(BatchRole::kArranges)
                          .SkipsSampleCheck()
                          .Input("x", kRowsOnly)

@@ -99,6 +99,7 @@ void AddGradient(const GradContext& g) {
 }
 
 const auto kTake = DefineOp("take_along_axis")
+                       .Moves()
                        .RowWise()
                        .Input("x")
                        .Input("indices", kIntegers)

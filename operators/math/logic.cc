@@ -97,6 +97,7 @@ void WhereGradient(const GradContext& g) {
 }
 
 const auto kWhere = DefineOp("where")
+                        .Moves({1, 2})
                         .RowWise()
                         .Input("condition")
                         .Input("x")

@@ -13,6 +13,7 @@ Vars Expand(Builder& builder, const Op& /*op*/, const Vars& inputs) {
 
 const auto kStopGradient =
     DefineOp("stop_gradient")
+        .Moves()
         .RowWise()
         .Recomputed()
         .Input("x")

@@ -187,9 +187,15 @@ bool DefineRearrangement(const Rearrangement& definition) {
     for (const OpDef::Input& input : definition.inputs) each->Input(input.name, input.accepts);
     for (const auto& [name, kind] : definition.attrs) each->Attr(name, kind);
   }
-  op.Infer([infer = definition.infer](InferContext& ctx) {
-      ctx.Output(infer({ctx, 0}));
-    })
+  std::vector<size_t> moved = {0};
+  for (size_t i = 1; i < definition.inputs.size(); ++i) {
+    if ((definition.inputs[i].accepts & kSameDType) != 0) moved.push_back(i);
+  }
+  op.Moves(std::move(moved))
+      .LendsSymbols()
+      .Infer([infer = definition.infer](InferContext& ctx) {
+        ctx.Output(infer({ctx, 0}));
+      })
       .Gradient([definition](const GradContext& g) { EmitGradient(definition, g); })
       .PlannedKernel([arrange = definition.arrange](const KernelSpec&) -> Kernel {
         return [arrange](const KernelArgs& args) { MovePieces(args, arrange(args)); };

@@ -40,6 +40,7 @@ void Gradient(const GradContext& g) {
 }
 
 const auto kExpand = DefineOp("sequence_expand")
+                         .Moves()
                          .Recomputed()
                          .Input("x", kRowsOnly)
                          .Input("like", kRowsOnly)

@@ -122,7 +122,7 @@ bool GroupsSamples(const Op& op) { return op.Int("level") == 0 && op.inputs.size
 bool IsAcrossSamples(const Op& op) { return op.Int("across_samples") != 0; }
 
 DefineOp Define(const char* type) {
-  return DefineOp(type).Recomputed().Input("x", kRowsOnly).Gradient(Gradient);
+  return DefineOp(type).Moves().Recomputed().Input("x", kRowsOnly).Gradient(Gradient);
 }
 
 const auto kAdd = Define("lod_add_level")

@@ -26,6 +26,8 @@ Kind KindOf(const Op& op) {
   return static_cast<Kind>(found - kNames.begin());
 }
 
+bool TakesAnEnd(const Op& op) { return KindOf(op) == Kind::kFirst || KindOf(op) == Kind::kLast; }
+
 void TakeEnds(const RunContext& context, const LoDTensor& out, const LoDTensor& x,
               const Offsets& offsets, bool last) {
   Indices sequences;
@@ -130,6 +132,7 @@ void Gradient(const GradContext& g) {
 }
 
 const auto kPool = DefineOp("sequence_pool")
+                       .Moves({0}, TakesAnEnd)
                        .Input("x", kNumbers)
                        .Input("init", kSameDType | kRowlessOnly | kOptional)
                        .Attr("kind", AttrKind::kString)

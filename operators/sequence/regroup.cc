@@ -72,6 +72,7 @@ void Infer(InferContext& ctx) {
 template <bool kGroups>
 DefineOp Define(const char* type, const char* inverse) {
   return DefineOp(type)
+      .Moves()
       .Input("x")
       .Input("index", kIntegers)
       .Attr("level", AttrKind::kInt)

@@ -41,6 +41,7 @@ void Gradient(const GradContext& g) {
 }
 
 const auto kReshape = DefineOp("sequence_reshape")
+                          .Moves()
                           .Recomputed()
                           .Input("x")
                           .Attr("shape", AttrKind::kInts)

@@ -88,6 +88,7 @@ void SplitGradient(const GradContext& g) {
 }
 
 const auto kConcat = DefineOp("concat")
+                         .Moves()
                          .RowWise()
                          .Recomputed()
                          .Input("x", kRepeated | kSameDType)
@@ -97,6 +98,7 @@ const auto kConcat = DefineOp("concat")
                          .RowKernel(MakeKernel<true>);
 
 const auto kSplit = DefineOp("split")
+                        .Moves()
                         .RowWise()
                         .Input("x")
                         .Attr("axis", AttrKind::kInt)

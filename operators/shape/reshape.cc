@@ -56,6 +56,7 @@ void BroadcastGradient(const GradContext& g) {
 }
 
 const auto kReshape = DefineOp("reshape")
+                          .Moves()
                           .RowWise()
                           .Recomputed()
                           .Input("x")
@@ -66,6 +67,7 @@ const auto kReshape = DefineOp("reshape")
                           .Kernel(Reshape);
 
 const auto kBroadcastTo = DefineOp("broadcast_to")
+                              .Moves()
                               .RowWise()
                               .Recomputed()
                               .Input("x")
@@ -76,6 +78,7 @@ const auto kBroadcastTo = DefineOp("broadcast_to")
 
 const auto kBroadcastRows =
     DefineOp("broadcast_rows")
+        .Moves()
         .RowWise()
         .Input("x", kRowlessOnly)
         .Input("like", kRowsOnly)

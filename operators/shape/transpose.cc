@@ -53,6 +53,7 @@ void Gradient(const GradContext& g) {
 }
 
 const auto kTranspose = DefineOp("transpose")
+                            .Moves()
                             .RowWise()
                             .Input("x")
                             .Attr("axes", AttrKind::kInts)

@@ -32,7 +32,6 @@ _MODULES = {
     "_ownership": "_graph.ownership",
     "_parameters": "_graph.parameters",
     "_program": "_graph.program",
-    "_symbols": "_graph.symbols",
     "_trees": "_graph.trees",
     "_variable": "_graph.variable",
     "_activations": "_operators.dense.activations",

@@ -126,6 +126,45 @@ def test_it_searches_for_each_entry_of_a_nested_batch(device, rng, lengths):
     ]
 
 
+def test_nested_searches_end_in_any_order(device, rng):
+    lengths = [[2, 0, 1, 3, 1], [2, 0, 3, 1, 1, 2, 4]]
+    decoder, memory = Decoder(rng), draw_rows(rng, lengths, (WIDTH,))
+    h = draw_rows(rng, lengths[:1], (WIDTH,))
+    limits = [1, 3, 1, 0, 6, 2, 4]
+    extra = [lr.LoDTensor(np.array(x), lengths=lengths[:1]) for x in ([START] * 7, limits)]
+    ids, _ = decoder.model(device, h, memory, *extra, beam_size=9).run()
+    sources = zip(h.values, sequences(memory), limits, strict=True)
+    assert [found for sample in ids.tolist() for found in sample] == [
+        [tokens for tokens, _ in decoder.search(h, memory, 9, limit)] for h, memory, limit in sources
+    ]
+
+
+def test_samples_that_are_done_take_no_part_in_later_steps(flags):
+    """One offset for each of them at each step would take 64 MB."""
+
+    def decode(logits, limit):
+        return lr.greedy_search(lambda _, x: (x, x), logits, start=0, end=0, max_length=limit)
+
+    limits = np.ones(4000, "int64")
+    limits[7] = 2000
+    flags(cpu_memory_limit_mb=16)
+    ids, _ = Model("cpu", decode, np.tile(np.float32([0, 1]), (4000, 1)), limits).run()
+    assert ids.tolist() == [[[1] * limit] for limit in limits]
+
+
+def test_the_step_may_read_a_tensor_array_of_the_whole_batch(device):
+    def decode(logits, limit):
+        array = lr.array_write(lr.tensor_array(logits), logits)
+
+        def step(_, x):
+            return lr.array_read(array, 0), x
+
+        return lr.greedy_search(step, logits, start=0, end=0, max_length=limit)
+
+    ids, _ = Model(device, decode, np.float32([[0, 1, 0], [0, 0, 1]]), np.array([1, 3])).run()
+    assert ids.tolist() == [[[1]], [[2, 2, 2]]]
+
+
 def test_a_state_with_its_own_sequence_follows_its_hypothesis(device):
     """The state lists the ids so far, and forbids them."""
 

@@ -9,11 +9,10 @@ import numpy as np
 from lodrt import _core
 from lodrt._arguments import as_int, wrong_type
 from lodrt._data.arrays import as_dtype, as_numbers
-from lodrt._errors import InvalidValueError
+from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._graph.context import current_program
 from lodrt._graph.ownership import Owner
 from lodrt._graph.program import Program
-from lodrt._graph.symbols import keeping_symbols, share_symbols, with_shared_symbols
 from lodrt._graph.trees import leaves, outline, with_leaves
 from lodrt._graph.variable import (
     Variable,
@@ -22,7 +21,6 @@ from lodrt._graph.variable import (
     constant,
     emit,
     program_for,
-    vocabulary_of,
 )
 
 MAX_ITERATIONS = 100_000
@@ -55,6 +53,21 @@ def while_loop(
     limit = as_int(max_iterations, "while_loop: max_iterations", 0)
     _require_function(condition, "while_loop: condition")
     _require_function(body, "while_loop: body")
+    return build_while(condition, body, values, limit)
+
+
+def build_while(
+    condition: Callable[..., Variable],
+    body: Callable[..., Any],
+    values: Any,
+    limit: int,
+    *,
+    uneven_arrays: bool = False,
+) -> Any:
+    """With `uneven_arrays`, it may carry tensor arrays although each sample stops by itself.
+
+    An element then holds just the samples that took its turn, which only its reader can tell.
+    """
     several = isinstance(values, tuple | list)
     variables = [leaf for leaf in leaves(values) if isinstance(leaf, Variable)]
     program = program_for(variables[0]) if variables else current_program("while_loop")
@@ -73,13 +86,12 @@ def while_loop(
         initial = [_as_value(program, leaf, "while_loop: a value") for leaf in leaves(values)]
         predicate = test(initial)
         initial = [_with_rows(value, predicate) for value in initial]
+        if predicate._type.has_rows and not uneven_arrays:
+            _refuse_arrays(initial)
         numbers = [*map(program._number, initial)]
         block = _core.Branches(program._block(), program._number(predicate), numbers, limit)
         with _inside(program, block):
-            arguments = [
-                keeping_symbols(Variable(program, number), value)
-                for number, value in zip(block.arguments(), initial, strict=True)
-            ]
+            arguments = [Variable(program, number) for number in block.arguments()]
             returned = call(body, arguments)
             _require_form(returned, values, "while_loop: the body returns", "it was given")
             results = [
@@ -88,10 +100,6 @@ def while_loop(
             ]
             numbers = [*map(program._number, [*results, _with_rows(test(results), predicate)])]
             outputs = [Variable(program, number) for number in block.finish(numbers)]
-        # All or none, since the body may hand one value on as another.
-        pairs = zip(initial, results, strict=True)
-        if all(vocabulary_of(start) is None or share_symbols(start, end) for start, end in pairs):
-            outputs = [*map(keeping_symbols, outputs, initial)]
     return with_leaves(values, outputs)
 
 
@@ -135,7 +143,7 @@ def cond(condition: Variable, if_true: Callable[[], Any], if_false: Callable[[],
             if not isinstance(leaf, Variable):
                 block.revise(i, program._number(result(leaf, seconds[i])))
         outputs = [Variable(program, n) for n in block.finish([*map(program._number, seconds)])]
-        return with_leaves(first, map(with_shared_symbols, outputs, firsts, seconds))
+        return with_leaves(first, outputs)
 
 
 @contextlib.contextmanager
@@ -150,6 +158,15 @@ def _inside(program: Program, block: _core.Block) -> Iterator[None]:
 def _require_function(value: object, what: str) -> None:
     if not callable(value):
         raise wrong_type(value, what, "a function")
+
+
+def _refuse_arrays(values: Sequence[Variable]) -> None:
+    for value in values:
+        if value._type.kind is _core.Kind.ARRAY:
+            raise WrongTypeError(
+                f'while: "{value.name}" is {value._type}, but must be a tensor, as each sample has '
+                "its own condition."
+            )
 
 
 def _require_form(tree: Any, model: Any, subject: str, other: str) -> None:

@@ -19,7 +19,7 @@ from lodrt._graph.variable import (
     program_for,
     symbol_id,
 )
-from lodrt._operators.control.blocks import MAX_ITERATIONS, while_loop
+from lodrt._operators.control.blocks import MAX_ITERATIONS, build_while
 from lodrt._operators.control.dynamic_rnn import DynamicRNN
 from lodrt._operators.control.tensor_arrays import array_write, tensor_array
 from lodrt._operators.dense.elementwise import cast
@@ -27,6 +27,7 @@ from lodrt._operators.dense.neural import log_softmax
 from lodrt._operators.dense.reductions import max as largest
 from lodrt._operators.dense.selection import top_k, where
 from lodrt._operators.sequence.levels import lod_add_level
+from lodrt._operators.sequence.sequences import sequence_lengths, sequence_pool
 from lodrt._operators.sequence.splicing import sequence_gather
 
 Step: TypeAlias = Callable[[Variable, Any], tuple[Variable, Any]]
@@ -122,11 +123,12 @@ def _search(
     end_id = _marker(end, vocabulary, f"{function}: end")
     logit_types: list[_core.Type] = []
 
+    def for_each_source(x: Variable) -> Variable:
+        return x if x._type.has_rows else emit("broadcast_rows", x, source)
+
     def first_hypothesis(value: object, dtype: str, what: str) -> Variable:
         x = value if isinstance(value, Variable) else constant(program, value, dtype, what)
-        return lod_add_level(
-            x if x._type.has_rows else emit("broadcast_rows", x, source), level=level
-        )
+        return lod_add_level(for_each_source(x), level=level)
 
     def extend(beam: Variable, ids: Variable, earlier: Any, room: Variable, beams: Variable) -> Any:
         # Gathered here, the planner sees which states are equal, and multiplies each just once.
@@ -152,7 +154,9 @@ def _search(
         return beam, ids, [continued, *states], room - 1, array_write(beams, beam)
 
     def going(beam: Variable, ids: Variable, *rest: object) -> Variable:
-        return emit("row_count", cast(ids, "float64")) > 0
+        # One condition for each sample, so that those that are done leave the loop.
+        hypotheses = sequence_lengths(ids, level)
+        return (sequence_pool(hypotheses, "sum", 0) if level else hypotheses) > 0
 
     with program:
         if not isinstance(start, Variable):
@@ -165,8 +169,8 @@ def _search(
         dtype = source._type.dtype if source.dtype.kind == "f" else "float32"
         states = [first_hypothesis(x, dtype, f"{function}: the state") for x in leaves(state)]
         ids = first_hypothesis(cast(start, "int64"), "int64", "")
-        values = (beam, ids, [ids * 0, *states], max_length, tensor_array(beam))
-        beams = while_loop(going, extend, values, max_iterations=limit)[-1]
+        values = (beam, ids, [ids * 0, *states], for_each_source(max_length), tensor_array(beam))
+        beams = build_while(going, extend, values, limit, uneven_arrays=True)[-1]
         ids, scores = emit_all(
             "beam_results", beams, beam, n_best=n_best, length_penalty=length_penalty
         )

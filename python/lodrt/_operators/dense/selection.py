@@ -8,7 +8,6 @@ import numpy.typing as npt
 from lodrt._arguments import as_axis, as_int
 from lodrt._data.arrays import Array, as_dtype, as_numbers
 from lodrt._errors import InvalidValueError, OutOfRangeError, WrongTypeError
-from lodrt._graph.symbols import with_shared_symbols
 from lodrt._graph.variable import (
     Operand,
     Variable,
@@ -50,7 +49,7 @@ def where(condition: Variable | Array | bool, x: Operand, y: Operand) -> Variabl
         dtype = "float32" if "f" in kinds else "bool" if kinds == {"b"} else "int64"
         x = constant(program, x, dtype, "where: x")
     x, y = as_operands("where", (x, y))
-    return with_shared_symbols(emit("where", condition, x, y), x, y)
+    return emit("where", condition, x, y)
 
 
 def take(x: Variable, indices: Variable | int | Sequence[int] | Array, axis: int = -1) -> Variable:

@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from lodrt._errors import InvalidValueError
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.variable import (
     Operand,
     Variable,
@@ -37,15 +34,3 @@ def fill_rows(function: str, x: Variable, fill: Fill, shape: Sequence[int], leve
     if fill._type.has_rows:
         return fill
     return emit("broadcast_rows", fill, emit("sequence_lengths", x, level=level))
-
-
-def with_fill_symbols(result: Variable, x: Variable, fill: Fill) -> Variable:
-    """`result` with the symbols of `x`, unless `fill` is a number that none of them stands for."""
-    if isinstance(fill, Variable):
-        return keeping_symbols(result, x, fill)
-    vocabulary = vocabulary_of(x)
-    if vocabulary is not None and fill is not None and not isinstance(fill, str):
-        ids = np.asarray(fill)
-        if np.any((ids < 0) | (ids >= len(vocabulary.symbols()))):
-            return result
-    return keeping_symbols(result, x)

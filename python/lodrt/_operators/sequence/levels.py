@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from lodrt._arguments import as_bool, as_int, as_ints
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.variable import Variable, as_variable, constant, emit, program_for
 
 
@@ -40,7 +39,7 @@ def lod_add_level(
         what = "lod_add_level: lengths"
         inputs.append(constant(program_for(x), np.array(as_ints(lengths, what)), "int64", what))
     level = as_int(level, "lod_add_level: level")
-    return keeping_symbols(emit("lod_add_level", *inputs, level=level), x)
+    return emit("lod_add_level", *inputs, level=level)
 
 
 def lod_drop_level(x: Variable, level: int = -1) -> Variable:
@@ -55,7 +54,7 @@ def lod_drop_level(x: Variable, level: int = -1) -> Variable:
     [[[1, 2, 3], []], [[1, 2], [], [3]]]
     """
     level = as_int(level, "lod_drop_level: level")
-    return keeping_symbols(emit("lod_drop_level", x, level=level), x)
+    return emit("lod_drop_level", x, level=level)
 
 
 def lod_reset(x: Variable, like: Variable, *, across_samples: bool = False) -> Variable:
@@ -71,4 +70,4 @@ def lod_reset(x: Variable, like: Variable, *, across_samples: bool = False) -> V
     [[[1], [2, 3]], [[]]]
     """
     across = int(as_bool(across_samples, "lod_reset: across_samples"))
-    return keeping_symbols(emit("lod_reset", x, like, across_samples=across), x)
+    return emit("lod_reset", x, like, across_samples=across)

@@ -9,10 +9,9 @@ import numpy.typing as npt
 from lodrt._arguments import as_int
 from lodrt._data.arrays import as_dtype
 from lodrt._errors import InvalidValueError
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.variable import Variable, as_variable, emit
 from lodrt._operators.dense.elementwise import cast
-from lodrt._operators.sequence.fill import Fill, fill_rows, with_fill_symbols
+from lodrt._operators.sequence.fill import Fill, fill_rows
 
 
 def sequence_pad(x: Variable, length: int, fill: Fill = None, level: int = -1) -> Variable:
@@ -32,7 +31,7 @@ def sequence_pad(x: Variable, length: int, fill: Fill = None, level: int = -1) -
     shape = as_variable(x, "sequence_pad: x").shape
     length, level = as_int(length, "sequence_pad: length"), as_int(level, "sequence_pad: level")
     rows = [] if fill is None else [fill_rows("sequence_pad", x, fill, shape, level)]
-    return with_fill_symbols(emit("sequence_pad", x, *rows, length=length, level=level), x, fill)
+    return emit("sequence_pad", x, *rows, length=length, level=level)
 
 
 def sequence_mask(
@@ -65,9 +64,9 @@ def sequence_unpad(
     [[1, 2], []]
     """
     if lengths is not None and like is None:
-        return keeping_symbols(emit("sequence_unpad", x, lengths), x)
+        return emit("sequence_unpad", x, lengths)
     if like is not None and lengths is None:
-        return keeping_symbols(emit("sequence_unpad_like", x, like), x)
+        return emit("sequence_unpad_like", x, like)
     raise InvalidValueError("sequence_unpad: give either lengths or like=.")
 
 
@@ -105,7 +104,6 @@ def sequence_window(
         places = max(0, -start) + max(0, start + (size - 1) * dilation)
         places = as_int(places, "sequence_window: the reach of the window")
         rows.append(fill_rows("sequence_window", x, fill, (places, *shape), level))
-    result = emit(
+    return emit(
         "sequence_window", x, *rows, size=size, start=start, dilation=dilation, level=level
     )
-    return with_fill_symbols(result, x, fill)

@@ -5,7 +5,6 @@ from typing import Literal, overload
 
 from lodrt._arguments import as_int, as_ints, as_text, wrong_type
 from lodrt._data.tensor import LoDTensor, RankTable
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.variable import Variable, emit
 
 
@@ -67,8 +66,7 @@ def sequence_expand(x: Variable, like: Variable, level: int | None = None) -> Va
     """Repeats each row of `x` for all rows of `like` that lie beneath it.
 
     With `level`, `x` has one entry for each sequence of that level of `like`. The entry, with all
-    that is nested in it, is repeated once for each entry of the sequence. Ids keep their symbols
-    only in this form.
+    that is nested in it, is repeated once for each entry of the sequence.
 
     >>> with lr.Program() as program:
     ...     x, like = lr.data("x"), lr.data("like", lod_level=2)
@@ -80,7 +78,7 @@ def sequence_expand(x: Variable, like: Variable, level: int | None = None) -> Va
     if level is None:
         return emit("sequence_expand", x, like)
     level = as_int(level, "sequence_expand: level")
-    return keeping_symbols(emit("sequence_repeat", x, like, level=level), x)
+    return emit("sequence_repeat", x, like, level=level)
 
 
 def sequence_reshape(x: Variable, shape: int | Sequence[int]) -> Variable:

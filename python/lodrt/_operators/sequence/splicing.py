@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_bool, as_int, as_list
 from lodrt._errors import InvalidValueError
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.variable import Variable, as_variable, emit
-from lodrt._operators.sequence.fill import Fill, fill_rows, with_fill_symbols
+from lodrt._operators.sequence.fill import Fill, fill_rows
 
 
 def sequence_concat(xs: Sequence[Variable], level: int = -1) -> Variable:
@@ -26,7 +25,7 @@ def sequence_concat(xs: Sequence[Variable], level: int = -1) -> Variable:
     if not parts:
         raise InvalidValueError("sequence_concat: xs is empty. Give at least one Variable.")
     level = as_int(level, "sequence_concat: level")
-    return keeping_symbols(emit("sequence_concat", *parts, level=level), *parts)
+    return emit("sequence_concat", *parts, level=level)
 
 
 def sequence_reverse(x: Variable, level: int = -1) -> Variable:
@@ -39,7 +38,7 @@ def sequence_reverse(x: Variable, level: int = -1) -> Variable:
     [[[[2, 1], [], [3]]], [[[3], [], [1, 2]]]]
     """
     level = as_int(level, "sequence_reverse: level")
-    return keeping_symbols(emit("sequence_reverse", x, level=level), x)
+    return emit("sequence_reverse", x, level=level)
 
 
 def sequence_slice(
@@ -66,7 +65,7 @@ def sequence_slice(
         name: [] if isinstance(bound, Variable) else [as_int(bound, f"sequence_slice: {name}")]
         for name, bound in bounds.items()
     }
-    result = emit(
+    return emit(
         "sequence_slice",
         x,
         *(bound for bound in bounds.values() if isinstance(bound, Variable)),
@@ -74,7 +73,6 @@ def sequence_slice(
         level=as_int(level, "sequence_slice: level"),
         **numbers,
     )
-    return keeping_symbols(result, x)
 
 
 def sequence_shift(
@@ -106,14 +104,13 @@ def sequence_shift(
     level = as_int(level, "sequence_shift: level")
     if fill is not None:
         inputs.append(fill_rows("sequence_shift", x, fill, x.shape, level))
-    result = emit(
+    return emit(
         "sequence_shift",
         *inputs,
         shift=as_int(shift, "sequence_shift: shift"),
         grow=int(as_bool(grow, "sequence_shift: grow")),
         level=level,
     )
-    return with_fill_symbols(result, x, fill)
 
 
 def sequence_gather(x: Variable, index: Variable, level: int = -1) -> Variable:
@@ -129,4 +126,4 @@ def sequence_gather(x: Variable, index: Variable, level: int = -1) -> Variable:
     [[9, 9, 7], []]
     """
     level = as_int(level, "sequence_gather: level")
-    return keeping_symbols(emit("sequence_gather", x, index, level=level), x)
+    return emit("sequence_gather", x, index, level=level)
