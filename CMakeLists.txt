@@ -63,6 +63,10 @@ if(LODRT_SANITIZER STREQUAL "address")
   # With all the checks and -O1, clang 14 spends over ten minutes on this file.
   set_source_files_properties(engine/row_program/vector_instructions.cc PROPERTIES
     COMPILE_OPTIONS "-O0;-fno-sanitize=undefined,fuzzer-no-link")
+
+  # RapidJSON 1.1 finds out that its stack is empty by adding to a null pointer.
+  set_source_files_properties(api/json_input.cc PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
 endif()
 
 # Where the compiler happens to put the product's inner loop is otherwise worth 3% of its speed.

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
-#include <new>
 
 #include "framework/text.h"
+#include "memory/capped_vector.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -19,13 +18,18 @@ namespace {
 constexpr unsigned kFlags = rapidjson::kParseInsituFlag | rapidjson::kParseIterativeFlag |
                             rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag;
 
-// For the stack of open lists and objects. The parser would write through a null pointer.
-struct ThrowingAllocator : rapidjson::CrtAllocator {
-  static void* Realloc(void* block, size_t /*old_size*/, size_t size) {
-    void* const moved = std::realloc(block, size);
-    if (moved == nullptr) throw std::bad_alloc();
-    return moved;
+// The parser's one block of memory, its stack of open lists and objects. That can take 8 times the
+// size of the line, so it counts against the memory cap.
+class NestingStack {
+ public:
+  void* Realloc(void* /*block*/, size_t /*old_size*/, size_t size) {
+    bytes_.resize(size);
+    return bytes_.data();
   }
+  static void Free(void* /*block*/) {}
+
+ private:
+  CappedVector<std::byte> bytes_;
 };
 
 const char* Cause(rapidjson::ParseErrorCode code) {
@@ -65,7 +69,8 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
 
   void Parse() {
     rapidjson::InsituStringStream stream(copy_.data());
-    rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, ThrowingAllocator> reader;
+    NestingStack stack;
+    rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, NestingStack> reader(&stack);
     const rapidjson::ParseResult result = reader.Parse<kFlags>(stream, *this);
     if (result.IsError()) FailAt(copy_.data() + result.Offset(), Cause(result.Code()));
   }

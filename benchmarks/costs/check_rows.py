@@ -66,6 +66,7 @@ CHECKS = [
     ),
     Check("also-runner-start", runner.start, runner.cat_start, "cat", "ms", 30, True),
     Check("also-runner-memory", runner.memory, runner.cat_memory, "cat", "MB", 30, True),
+    Check("also-runner-floats", runner.floats, runner.python_floats, "json.loads", "ms", 0.5),
     Check("also-runner-size", runner.size, runner.onnx_size, "ONNX Runtime", "MB", 10, True),
     *model_rows.CHECKS,
     *cell_checks.CHECKS,

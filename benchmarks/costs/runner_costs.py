@@ -1,4 +1,4 @@
-"""What lodrt-run takes to give its first result, and its size on disk."""
+"""What lodrt-run takes to give its first result and to read floats, and its size on disk."""
 
 import json
 import subprocess
@@ -6,9 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import lodrt as lr
-from harness.checks import Side
 from harness.memory import peak_resident
+from harness.checks import Side, timed
 from harness.peer_environment import runner_path, without_settings
 from harness.rows import BUILD_DIR
 
@@ -56,6 +58,38 @@ def memory(threads: int) -> Side:
 
 def cat_memory(threads: int) -> Side:
     return Side(lambda: _first_result(["cat"])[1])
+
+
+def _float_lines() -> Path:
+    """Writes 21 MB of samples, each with 100 rows of 40 floats."""
+    samples = np.random.default_rng(0).standard_normal((256, 100, 40), "float32")
+    path = BUILD_DIR / "bench-floats.jsonl"
+    path.write_text("".join(json.dumps({"x": x}) + "\n" for x in samples.tolist()))
+    return path
+
+
+def floats(threads: int) -> Side:
+    with lr.Program() as program:
+        largest = lr.max(lr.sequence_pool(lr.data("x", 40, lod_level=1), "max"), axis=0)
+    path = BUILD_DIR / "bench-floats.lodrt"
+    lr.save(path, program, lr.Executor(), fetch={"largest": largest})
+    command = [str(runner_path()), str(path), f"--input={_float_lines()}", f"--num_threads={threads}"]
+
+    def run() -> list[float]:
+        lines = subprocess.check_output(command, env=without_settings()).splitlines()
+        return [json.loads(line)["largest"] for line in lines]
+
+    return Side(timed([run]), {"largest": np.array(run())})
+
+
+def python_floats(threads: int) -> Side:
+    path = _float_lines()
+
+    def run() -> list[float]:
+        with path.open("rb") as lines:
+            return [max(map(max, json.loads(line)["x"])) for line in lines]
+
+    return Side(timed([run]), {"largest": np.array(run())})
 
 
 def _stripped_size(file: Path | str) -> int:

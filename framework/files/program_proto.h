@@ -8,7 +8,9 @@
 
 namespace lodrt {
 
-inline constexpr uint32_t kProgramVersion = 1;
+// The newest version. A program is written with the oldest that can express it, and needs 2 only if
+// a tensor array has symbols, or is carried by a `while` in which each sample stops by itself.
+inline constexpr uint32_t kProgramVersion = 2;
 
 struct NamedOutput {
   std::string name;
@@ -33,7 +35,7 @@ std::string SerializeProgram(const Program& program, const NamedOutputs& outputs
 
 // Builds the program again, operator by operator, so it meets every check that the original met
 // and no variable's type is taken on trust. Variables keep their names but not their numbers.
-// Throws a value error for any bytes that are not a valid program of this version.
+// Throws a value error for any bytes that are not a valid program of a known version.
 ParsedProgram ParseProgram(std::string_view bytes);
 
 }  // namespace lodrt

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 #include <set>
 
@@ -71,7 +72,7 @@ class Writer {
   explicit Writer(const Program& program) : program_(program), numbers_(program.vars.size(), -1) {}
 
   std::string Write(const NamedOutputs& outputs) {
-    message_.set_version(kProgramVersion);
+    message_.set_version(1);
     for (const InputSpec& input : program_.inputs) WriteInput(input, message_.add_inputs());
     for (const StateSpec& state : program_.states) WriteState(state, message_.add_states());
     for (const auto& op : program_.ops) WriteOperator(*op, message_.add_operators());
@@ -89,6 +90,10 @@ class Writer {
   }
 
  private:
+  void NeedVersion(uint32_t version) {
+    message_.set_version(std::max(message_.version(), version));
+  }
+
   uint32_t Number(Var var) const {
     LODRT_REQUIRE(numbers_[var] >= 0,
                   "The variable \"{}\" comes from a DynamicRNN block that is not finished. Leave "
@@ -113,6 +118,7 @@ class Writer {
     numbers_[var] = defined_++;
     out->set_name(info.name);
     if (info.symbols) out->set_vocabulary(VocabularyNumber(info.symbols));
+    if (info.symbols && info.type.kind == VarKind::kArray) NeedVersion(2);
   }
 
   void WriteInput(const InputSpec& input, proto::Input* out) {
@@ -159,7 +165,11 @@ class Writer {
   void WriteControl(const Op& op, proto::Control* out) {
     const Control& control = *op.control;
     out->set_predicate(Number(control.predicate));
-    for (const Var var : control.initial) out->add_initial(Number(var));
+    const bool per_sample = program_.Type(control.predicate).has_rows();
+    for (const Var var : control.initial) {
+      out->add_initial(Number(var));
+      if (per_sample && program_.Type(var).kind == VarKind::kArray) NeedVersion(2);
+    }
     if (control.is_while()) out->set_max_iterations(control.max_iterations);
     for (const Control::Block& block : control.blocks) {
       proto::Control::Block* written = out->add_blocks();

@@ -15,9 +15,10 @@ inline constexpr int kMaxBlockNesting = 8;
 // the program valid.
 class Builder {
  public:
-  // Symbols follow ids only with kUser, since a file or an earlier program has said which have
-  // them. The last two, the runtime's own, may emit internal operators. With kOptimizing, emitting
-  // an operator that the block already has returns the earlier outputs.
+  // kUser:       symbols follow ids. Otherwise a file or an earlier program says which have them.
+  // kFile:       for reading a saved program.
+  // kRuntime:    may emit internal operators.
+  // kOptimizing: may too, and an operator that the block already has gives its earlier outputs.
   enum class Mode { kUser, kFile, kRuntime, kOptimizing };
 
   // Builds the root block.

@@ -22,7 +22,8 @@ class ControlBuilder::BlockBuilder final : public Builder {
   bool Hoists(const Vars& outer_inputs) const override {
     return std::ranges::all_of(outer_inputs, [&](Var var) {
       const VarType& type = Type(var);
-      // The rows in an array are those of the whole batch, so some samples alone cannot read it.
+      // An array's rows are those of the whole batch. A `while` that drops finished samples cannot
+      // read them, so it has them read before it starts.
       if (type.kind == VarKind::kArray)
         return repeats_ && type.has_rows() && Type(predicate_).has_rows();
       return repeats_ || (mode_ == Mode::kOptimizing && !type.has_rows() && IsFloat(type.dtype));

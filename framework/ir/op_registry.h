@@ -115,8 +115,8 @@ struct OpDef {
   // operator whose inputs may differ in that, or whose kernel checks for itself.
   bool (*skips_sample_check)(const Op&) = nullptr;
 
-  // The inputs of which the outputs' elements are mere copies, zeros aside, so that ids keep their
-  // symbols (symbol_flow.h). A repeated input counts once.
+  // Where `moves` says so, each element of an output is zero or a copy from one of these inputs, so
+  // ids keep their symbols (symbol_flow.h). The number of a repeated input stands for all repeats.
   std::vector<size_t> moved_inputs = {};
   bool (*moves)(const Op&) = nullptr;
 

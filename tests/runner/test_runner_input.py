@@ -85,6 +85,13 @@ def test_rounded_integers_are_warned_of_once(runner):
     assert runner.run('{"x":[1700000000,1700000030.0,1e15]}')[2] == ""
 
 
+def test_the_nesting_of_a_line_counts_against_the_memory_cap(runner):
+    runner.save_identity(dtype="int64", lod_level=1)
+    line = '{"x":[1],"y":' + "[" * 2**20 + "]" * 2**20 + "}"
+    status, _, error = runner.run(line, "--cpu_memory_limit_mb=4")
+    assert (status, "cpu_memory_limit_mb" in error) == (1, True)
+
+
 def test_gzip_is_named(runner):
     runner.save_identity(dtype="int64", lod_level=1)
     status, output, error = runner.run(gzip.compress(LINES.encode()))

@@ -79,7 +79,7 @@ TEST(ProgramProto, NamesWhatItCannotRead) {
   const std::pair<std::string, const char*> cases[] = {
       {"", "not a lodrt program"},
       {bytes.substr(0, bytes.size() - 1), "cut short"},
-      {bytes + "\x08\x02", "version 2"},
+      {bytes + "\x08\x03", "version 3"},
       {bytes + "\x78\x01", "does not know"},                // Field 15.
       {bytes + "\x1a\x02\x10\x63", "does not know"},        // An input of dtype 99.
       {bytes + "\x32\x02\x10\x63", "Variable 99 is read"},  // An output.

@@ -193,6 +193,26 @@ def test_a_state_in_a_file_of_format_1_may_be_left_out():
     assert model.run(feed)["h"].tolist() == zeros["h"].tolist()
 
 
+def search(ids):
+    scores = lr.cast(ids[None], "float32")
+    return lr.greedy_search(lambda _, x: (x, x), scores, start=0, end=0, max_length=2)
+
+
+@pytest.mark.parametrize(
+    ("build", "symbols", "version"),
+    [
+        (lambda ids: lr.while_loop(lambda n: n < 2, lambda n: n + 1, ids), "ab", 1),
+        (lambda ids: lr.array_write(lr.tensor_array(ids), ids), None, 1),
+        (lambda ids: lr.array_write(lr.tensor_array(ids), ids), "ab", 2),
+        (search, None, 2),
+    ],
+)
+def test_a_program_has_the_oldest_version_that_can_express_it(build, symbols, version):
+    with lr.Program() as program:
+        build(lr.data("ids", dtype="int64", symbols=symbols))
+    assert program.serialize()[:2] == bytes([8, version])  # Protobuf's tag for the first field.
+
+
 def approximately(value):
     if isinstance(value, list):
         return [approximately(item) for item in value]
