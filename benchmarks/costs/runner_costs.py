@@ -73,7 +73,12 @@ def floats(threads: int) -> Side:
         largest = lr.max(lr.sequence_pool(lr.data("x", 40, lod_level=1), "max"), axis=0)
     path = BUILD_DIR / "bench-floats.lodrt"
     lr.save(path, program, lr.Executor(), fetch={"largest": largest})
-    command = [str(runner_path()), str(path), f"--input={_float_lines()}", f"--num_threads={threads}"]
+    command = [
+        str(runner_path()),
+        str(path),
+        f"--input={_float_lines()}",
+        f"--num_threads={threads}",
+    ]
 
     def run() -> list[float]:
         lines = subprocess.check_output(command, env=without_settings()).splitlines()

@@ -70,7 +70,11 @@ def test_floats_that_are_not_finite_may_be_written_as_python_does(runner):
 
 def test_each_spelling_of_a_float_gives_the_nearest_one(runner):
     numbers = ["5e-324", "2e-324", "-1e-999", "1e-99999", "-0.0", "1E+2", "1.7976931348623157e308"]
-    numbers += ["9007199254740993.0000000001", "0." + "0" * 400 + "1e400", "2.2250738585072011e-308"]
+    numbers += [
+        "9007199254740993.0000000001",
+        "0." + "0" * 400 + "1e400",
+        "2.2250738585072011e-308",
+    ]
     runner.save_identity(dtype="float64", lod_level=1)
     _, output, _ = runner.run('{"x":[' + ",".join(numbers) + "]}")
     assert [x.hex() for x in json.loads(output)["x"]] == [float(x).hex() for x in numbers]

@@ -135,7 +135,8 @@ def test_nested_searches_end_in_any_order(device, rng):
     ids, _ = decoder.model(device, h, memory, *extra, beam_size=9).run()
     sources = zip(h.values, sequences(memory), limits, strict=True)
     assert [found for sample in ids.tolist() for found in sample] == [
-        [tokens for tokens, _ in decoder.search(h, memory, 9, limit)] for h, memory, limit in sources
+        [tokens for tokens, _ in decoder.search(h, memory, 9, limit)]
+        for h, memory, limit in sources
     ]
 
 

@@ -34,7 +34,12 @@ def test_a_feed_warns_once_at_the_users_line(case):
 
 @pytest.mark.parametrize(
     ("value", "dtype"),
-    [(-(2**24) - 1, "float32"), (2**53 + 1, "float64"), (2**63 - 1, "float64"), (2**70 + 1, "float32")],
+    [
+        (-(2**24) - 1, "float32"),
+        (2**53 + 1, "float64"),
+        (2**63 - 1, "float64"),
+        (2**70 + 1, "float32"),
+    ],
 )
 def test_the_first_integers_that_do_not_fit(value, dtype):
     with pytest.warns(RuntimeWarning, match=f"rounded to {dtype}"):

@@ -41,7 +41,9 @@ def test_python_and_the_runner_find_the_symbols(case, runner, tmp_path):
         x = lr.data("x", (), "int64", 1, symbols=["<unk>", *symbols], unknown="<unk>")
     assert lr.Executor().run(program, {"x": [text]}, [x])[0].tolist() == [list(want)]
     lr.save(tmp_path / "model", program, lr.Executor(), {"x": x})
-    line = subprocess.check_output([runner, tmp_path / "model"], input=json.dumps({"x": text}).encode())
+    line = subprocess.check_output(
+        [runner, tmp_path / "model"], input=json.dumps({"x": text}).encode()
+    )
     assert json.loads(line) == {"x": list(want)}
 
 

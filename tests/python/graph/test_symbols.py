@@ -78,7 +78,9 @@ MOVES = {
     "final": lambda x: loop(x, first(x), lambda _, x_t: x_t, "final"),
     "memory_that_may_stay": lambda x: loop(x, 0, lambda m, t: lr.where(t == 3, m, t), "final"),
     "while_from_an_id": lambda x: twice(lambda a, b: (b, a), first(x), 2)[2],
-    "loop_in_a_while": lambda x: twice(lambda a: [loop(x, a, lambda m, _: m, "final")], first(x))[1],
+    "loop_in_a_while": lambda x: twice(lambda a: [loop(x, a, lambda m, _: m, "final")], first(x))[
+        1
+    ],
 }
 
 COMPUTES = {

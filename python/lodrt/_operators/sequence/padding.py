@@ -104,6 +104,4 @@ def sequence_window(
         places = max(0, -start) + max(0, start + (size - 1) * dilation)
         places = as_int(places, "sequence_window: the reach of the window")
         rows.append(fill_rows("sequence_window", x, fill, (places, *shape), level))
-    return emit(
-        "sequence_window", x, *rows, size=size, start=start, dilation=dilation, level=level
-    )
+    return emit("sequence_window", x, *rows, size=size, start=start, dilation=dilation, level=level)
