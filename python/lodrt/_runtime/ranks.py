@@ -60,10 +60,10 @@ class MpiRanks(Ranks):
             )
         if not self._native.allows_threads:
             warn(
-                "MPI has granted less than MPI_THREAD_SERIALIZED, which lodrt needs to be safe with "
-                "threads. If your program starts MPI, ask for that level in MPI_Init_thread, or in "
-                "mpi4py.rc.thread_level; otherwise use an MPI that supports threads. Until then, "
-                "train only on the thread that started MPI."
+                "MPI has granted less than MPI_THREAD_SERIALIZED, which lodrt needs to be safe "
+                "with threads. If your program starts MPI, ask for that level in MPI_Init_thread "
+                "or mpi4py.rc.thread_level; otherwise use an MPI that supports threads. Until "
+                "then, train only on the thread that started MPI."
             )
         share_machine(self.all_gather("say where it runs", Place.here()), self.rank)
 
