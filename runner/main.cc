@@ -18,7 +18,10 @@ namespace {
 constexpr size_t kBatchBytes = size_t{64} << 20;
 
 std::string Answer(const Model& model, std::span<const Line> lines) {
+  size_t size = 0;
+  for (const Line& line : lines) size += line.text.size() + 1;
   std::string text;
+  text.reserve(size);
   for (const Line& line : lines) {
     if (!line.error.empty()) throw std::length_error(line.error);
     text.append(line.text).push_back('\n');

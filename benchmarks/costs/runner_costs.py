@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import lodrt as lr
-from harness.memory import peak_resident
 from harness.checks import Side, timed
+from harness.memory import peak_resident
 from harness.peer_environment import runner_path, without_settings
 from harness.rows import BUILD_DIR
 

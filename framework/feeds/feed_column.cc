@@ -68,8 +68,9 @@ void InputColumn::EndList() {
   ++open_.back();
 }
 
+// Once inlined, inserting a known number of bytes is a single store.
 template <typename T>
-void InputColumn::Append(T value) {
+[[gnu::flatten]] void InputColumn::Append(T value) {
   const auto bytes = std::as_bytes(std::span(&value, 1));
   elements_.insert(elements_.end(), bytes.begin(), bytes.end());
   ++open_.back();

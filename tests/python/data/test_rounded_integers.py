@@ -55,7 +55,7 @@ def test_floats_and_integers_that_fit_do_not_warn():
     "build",
     [
         lambda: lr.data("t") - TIMES[1],
-        lambda: lr.parameter("start", np.array(TIMES), dtype="float32"),
+        lambda: lr.parameter("start", TIMES),
         lambda: lr.lod_tensor([TIMES]),
     ],
 )
