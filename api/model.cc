@@ -1,5 +1,7 @@
 #include "api/model.h"
 
+#include <glog/logging.h>
+
 #include <filesystem>
 
 #include "api/model_weights.h"
@@ -119,6 +121,13 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
     run.Finish();
     return results;
   });
+}
+
+void Model::LogWarnings(const Feeds& feeds) const {
+  for (const auto& [message, example] : feeds.warnings()) {
+    const std::lock_guard lock(warnings_mutex_);
+    if (warnings_.insert(message).second) LOG(WARNING) << message << ' ' << example;
+  }
 }
 
 void Model::Save(const std::string& path) const {

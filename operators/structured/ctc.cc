@@ -4,8 +4,8 @@
 //   ctc_greedy_decode: the best class of each frame, through ctc_collapse.
 //   ctc_collapse:      ids without repeats, and then without blanks.
 //   ctc_beam_search:   a list of likely labels for each sequence, best first, and their scores.
-// A sequence with no frames has the loss 0. One whose labels do not fit its frames has an infinite
-// loss, or 0 with `zero_infinity`. Both have a zero gradient.
+// Labels that do not fit their frames, even if there are none, have an infinite loss, or 0 with
+// `zero_infinity`, and a zero gradient.
 
 #include <utility>
 

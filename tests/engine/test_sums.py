@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tests.support.harness import Weight, check, run
 
 import lodrt as lr
-from tests.support.harness import Weight, check, run
 
 EPOCH = np.float32(1.6e9)  # Adding 1 to it changes nothing.
 HALF = np.float32([[0.5]])

@@ -6,7 +6,6 @@ from typing import Any
 from lodrt._arguments import as_float, as_int, as_positive, wrong_type
 from lodrt._errors import InvalidValueError, UsageError
 from lodrt._graph.inputs import as_vocabulary, with_symbols
-from lodrt._graph.symbols import keeping_symbols
 from lodrt._graph.trees import leaves, map_leaves, outline, with_leaves
 from lodrt._graph.variable import (
     Variable,
@@ -139,7 +138,7 @@ def generate(
     counted = emit("sequence_range", lengths)
     with program, rnn.block():
         rnn.step_input(counted)
-        memories = map_leaves(lambda x: keeping_symbols(rnn.memory(x), x), first)
+        memories = map_leaves(rnn.memory, first)
         # A copy, since a step may assign to the items of a list.
         result = step(*with_leaves(memories, leaves(memories)))
         if outline(result) != outline(first):
@@ -156,7 +155,7 @@ def generate(
                 )
             rnn.update_memory(memory, update)
         rnn.output(*leaves(result[0]))
-    outputs = map(keeping_symbols, leaves(rnn()), leaves(result[0]))
+    outputs = iter(leaves(rnn()))
     return with_leaves(start, outputs), map_leaves(rnn.final, memories[1])
 
 
