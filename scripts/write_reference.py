@@ -13,12 +13,12 @@ PAGE = Path(__file__).parents[1] / "docs/reference.md"
 SECTIONS = {
     "Programs and variables": "program variable inputs parameters gradients",
     "Data": "tensor batches",
-    "Running, training and saving": "executor fit model checkpoints profiler runtime.memory flags errors",
+    "Running, training and saving": "executor fit model checkpoints profiler memory flags errors",
     "Functions of elements": "elementwise activations constants_like",
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",
     "Scoring sequences": "ctc crf edit_distance",
-    "Loops and decoding": "dynamic_rnn control tensor_arrays decoding",
+    "Loops and decoding": "dynamic_rnn control tensor_arrays decoding generation",
 }
 PACKAGES = {
     "Layers": lr.nn,

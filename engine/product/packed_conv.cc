@@ -23,6 +23,7 @@ struct Filters {
   // Depthwise filters stay as they are, with the bias as one more line.
   Shape PackedShape() const {
     if (channels.is_depthwise()) return {k + 1, channels.groups};
+    if (channels.is_narrow()) return {channels.all_outputs(), k + 1};
     return {channels.groups, NumPanels(channels.outputs), PanelStride(k)};
   }
 
@@ -39,6 +40,13 @@ Kernel MakePack(const KernelSpec& spec) {
     const auto [groups, inputs, n] = filters.channels;
     if (filters.channels.is_depthwise()) {
       std::copy_n(bias, groups, std::copy_n(weights, filters.k * groups, packed));
+      return;
+    }
+    if (filters.channels.is_narrow()) {
+      for (int64_t column = 0; column < groups * n; ++column) {
+        for (int64_t i = 0; i < filters.k; ++i) *packed++ = weights[i * groups * n + column];
+        *packed++ = bias[column];
+      }
       return;
     }
     for (int64_t group = 0; group < groups; ++group) {
@@ -106,10 +114,12 @@ class PackedConvolution {
     const int64_t k = conv_.grid().taps() * inputs;
     if (conv_.channels.is_depthwise())
       return kernels_.convolve_depthwise(patches, out, x, packed, packed + k * groups, groups);
-    for (int64_t group = 0; group < groups; ++group) {
-      kernels_.convolve(patches, out + group * outputs, x + group * inputs,
-                        packed + group * NumPanels(outputs) * PanelStride(k), k, outputs);
-    }
+    const bool narrow = conv_.channels.is_narrow();
+    const auto convolve = narrow ? kernels_.convolve_narrow : kernels_.convolve;
+    const int64_t each = narrow ? outputs * (k + 1) : NumPanels(outputs) * PanelStride(k);
+    for (int64_t group = 0; group < groups; ++group)
+      convolve(patches, out + group * outputs, x + group * inputs, packed + group * each, k,
+               outputs);
   }
 
   void RunEpilogue(const RowArgs& args, View result, int64_t first, int64_t rows) const {

@@ -61,7 +61,8 @@ StreamBuilder::Buffered StreamBuilder::Buffer(const Vars& chunks, const Reach& r
                                  {"upsampling", reach.upsampling},
                                  {"first", reach.first},
                                  {"last", reach.last},
-                                 {"least", reach.least}});
+                                 {"least", reach.least},
+                                 {"period", reach.period}});
     }
     past.next = Slice(entries.back(), bounds[2], kNoVar);
   }

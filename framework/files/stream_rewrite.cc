@@ -11,6 +11,7 @@
 #include <numeric>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "framework/files/servable.h"
 #include "framework/files/stream_builder.h"
@@ -52,6 +53,9 @@ class StreamRewriter final : public Rewriter {
     // alone. To keep the bits, such a value never waits itself: it is computed from ones that did.
     bool is_late = false;
     bool is_by_id = false;
+
+    // For a late value, a new one that is as long. Another reader would change the sum's order too.
+    Var pace = kNoVar;
   };
 
   void Copy(const Ops& ops, Builder& builder) override {
@@ -93,7 +97,7 @@ class StreamRewriter final : public Rewriter {
 
     const TimeDependence dependence = DependenceOnTime(old(), op);
     Check(op, dependence, fact.summary);
-    const std::map<Var, Var> replaced = Align(chunks, fact.clock, builder);
+    const std::map<Var, Var> replaced = Align(chunks, fact, builder);
     builder.origin() = op.origin;
     if (const auto reach = Emit(op, dependence, builder))
       fact.clock = clocks_.After(fact.clock, *reach);
@@ -104,7 +108,7 @@ class StreamRewriter final : public Rewriter {
   void Check(const Op& op, const TimeDependence& dependence, const Op* summary) const {
     if (dependence.kind == Kind::kBackwards)
       Refuse(op, "runs in reverse, so it needs the end of the sequence. Use a forward layer");
-    if (dependence.kind == Kind::kWhole) {
+    if (dependence.kind == Kind::kWhole || dependence.kind == Kind::kUnknown) {
       Refuse(op,
              "may need the whole sequence for any of its rows. Use one that looks a bounded "
              "number of rows back and ahead, or a forward loop");
@@ -151,16 +155,16 @@ class StreamRewriter final : public Rewriter {
     return stepped;
   }
 
-  // Binds `chunks` to values that keep the time of `clock`. Returns the bindings that it replaced.
-  std::map<Var, Var> Align(const Vars& chunks, const StreamClock& clock, Builder& builder) {
+  // Binds `chunks` to values that keep the time of `result`, and gives that one of them as its
+  // pace. Returns the bindings that it replaced.
+  std::map<Var, Var> Align(const Vars& chunks, Fact& result, Builder& builder) {
     std::map<Var, Var> replaced;
-    Var pace = kNoVar;
     for (Vars pending = chunks; !pending.empty();) {
       const Var var = pending.back();
       pending.pop_back();
       if (!facts_[var].is_chunk) continue;
-      if (facts_[var].clock == clock) {
-        if (old().Type(var).is_tensor()) pace = Map(var);
+      if (facts_[var].clock == result.clock) {
+        result.pace = facts_[var].is_late ? facts_[var].pace : Map(var);
       } else if (replaced.emplace(var, Map(var)).second && facts_[var].is_late) {
         const Vars& inputs = old().vars[var].producer->inputs;
         pending.insert(pending.end(), inputs.begin(), inputs.end());
@@ -172,7 +176,8 @@ class StreamRewriter final : public Rewriter {
     for (const auto& [var, unused] : replaced) {
       if (!facts_[var].is_late) early.push_back(var);
     }
-    Bind(early, stream_->HoldBack(Map(early), pace));
+    Bind(early, stream_->HoldBack(Map(early), result.pace));
+    if (result.pace == kNoVar) result.pace = Map(early.front());
     // Variables are numbered in the order of their operators.
     std::set<const Op*> copied;
     std::map<Var, Var> siblings;
@@ -207,14 +212,30 @@ class StreamRewriter final : public Rewriter {
   }
 
   Reach EmitWindow(const Op& op, const TimeDependence& dependence, Builder& builder) {
+    using Skipping = TimeDependence::Skipping;
     Vars inputs = Map(op.inputs);
-    const auto [entries, start, stop] = stream_->Buffer(
-        {inputs.begin(), inputs.begin() + dependence.windowed_inputs}, dependence.reach);
-    std::ranges::copy(entries, inputs.begin());
-    if (dependence.takes_bounds) inputs.insert(inputs.end(), {start, stop});
+    // The entries of its inputs were paired from the front, so they must also end together.
+    for (int i = 1; i < dependence.windowed_inputs; ++i)
+      inputs[i] =
+          builder.Emit("lod_reset", {inputs[i], inputs[0]}, {{"across_samples", int64_t{0}}});
+
+    // If nothing is held back, the entries of the first input that have new outputs are its chunk.
+    const bool by_first_input = dependence.skipping == Skipping::kByFirstInput;
+    const bool takes_chunk = by_first_input && dependence.reach.last == 0;
+    const auto first = inputs.begin() + (takes_chunk ? 1 : 0);
+    auto [entries, start, stop] =
+        stream_->Buffer({first, inputs.begin() + dependence.windowed_inputs}, dependence.reach);
+    std::ranges::copy(entries, first);
+    if (dependence.skipping == Skipping::kByBounds) inputs.insert(inputs.end(), {start, stop});
+    if (by_first_input && !takes_chunk) {
+      inputs[0] = stream_->Slice(inputs[0], start, kNoVar);
+      stop = builder.Emit("sub", {stop, std::exchange(start, kNoVar)});
+    }
+
     Vars outputs = builder.EmitAll(op.type(), inputs, op.attrs);
     for (Var& output : outputs) {
-      if (!dependence.takes_bounds) output = stream_->Slice(output, start, stop);
+      if (dependence.skipping != Skipping::kByBounds && !takes_chunk)
+        output = stream_->Slice(output, start, stop);
     }
     Bind(op.outputs, outputs);
     return dependence.reach;

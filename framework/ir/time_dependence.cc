@@ -59,7 +59,8 @@ TimeDependence DependenceOnTime(const Program& program, const Op& op) {
   const bool has_rule = rule != Rules().end();
   if (op.attrs.contains("level") && op.Int("level") >= (has_rule ? rule->second.levels : 1))
     return Kind::kNone;
-  return has_rule ? rule->second.apply(program, op) : Kind::kWhole;
+  if (has_rule) return rule->second.apply(program, op);
+  return op.attrs.contains("level") ? Kind::kWhole : Kind::kUnknown;
 }
 
 bool DefineTimeDependence(const std::string& type,

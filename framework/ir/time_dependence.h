@@ -19,7 +19,8 @@ struct Reach {
   int64_t upsampling = 1;
   int64_t first = 0;
   int64_t last = 0;
-  int64_t least = 1;  // No output is sure before there are this many inputs.
+  int64_t least = 1;   // No output is sure before there are this many inputs.
+  int64_t period = 1;  // The bits stay the same only if strides are dropped this many at a time.
 
   // How many outputs are sure, whatever follows that many inputs.
   int64_t Ready(int64_t inputs) const;
@@ -36,6 +37,7 @@ struct TimeDependence {
     kPool,       // One row that folds all of them, as sequence_pool does.
     kBackwards,  // A loop that starts at the end.
     kWhole,      // Any entry may depend on any other, or on where the sequence ends.
+    kUnknown,    // None of these is known to hold.
   };
 
   TimeDependence(Kind which) : kind(which) {}                           // NOLINT(*-explicit-*)
@@ -47,15 +49,21 @@ struct TimeDependence {
   // How many of the first inputs the window slides over. It sees the others whole.
   int windowed_inputs = 1;
 
-  // Whether two more inputs, a start and a stop for each sample, make it skip the other outputs.
-  bool takes_bounds = false;
+  // How it can be spared the outputs that are not wanted.
+  enum class Skipping {
+    kNever,
+    kByBounds,      // It takes two more inputs: a start and a stop for each sample.
+    kByFirstInput,  // Its first input may lack entries at the front, and so does its result then.
+  };
+  Skipping skipping = Skipping::kNever;
 };
 
 // The partial sums that a stream keeps of a sum over all its rows.
 inline constexpr int64_t kStreamSumLevels = 5;
 
 // For an operator that reads sequences. One that works on rows, or on a finer `level`, is kNone.
-// Any other is kWhole unless its file has said otherwise, so a new operator never streams wrongly.
+// Any other is kWhole or, with no `level`, kUnknown, unless its file has said otherwise. So a new
+// operator never streams wrongly.
 TimeDependence DependenceOnTime(const Program& program, const Op& op);
 
 // Gives the rule of an operator. If it has a `level`, the rule is asked only about those below

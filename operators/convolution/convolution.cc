@@ -171,7 +171,7 @@ const bool kAlongTime =
     DefineTimeDependence("sequence_conv", [](const Program& program, const Op& op) {
       if (op.inputs.size() > kRowInputs) return TimeDependence{TimeDependence::Kind::kWhole};
       TimeDependence dependence = Sliding::AlongTime(program, op);
-      dependence.takes_bounds = true;
+      dependence.skipping = TimeDependence::Skipping::kByBounds;
       return dependence;
     });
 

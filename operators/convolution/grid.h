@@ -150,6 +150,7 @@ struct Channels {
   LODRT_PORTABLE int64_t all_inputs() const { return groups * inputs; }
   LODRT_PORTABLE int64_t all_outputs() const { return groups * outputs; }
   bool is_depthwise() const { return groups > 1 && inputs == 1 && outputs == 1; }
+  bool is_narrow() const { return outputs <= 4 && inputs >= 8 * outputs; }
 };
 
 }  // namespace lodrt::kernels

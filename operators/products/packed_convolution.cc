@@ -19,6 +19,8 @@ namespace {
 
 using namespace product_tile;  // NOLINT(google-build-using-namespace)
 
+constexpr int kDotProducts = 6;  // At a time, to keep the multiply-add units busy.
+
 struct Job {
   Patches patches;
   float* out;
@@ -114,6 +116,52 @@ void Convolve(const Patches& patches, float* out, const float* x, const float* p
   }
 }
 
+// Dot products of one filter with several patches. A vector's lanes hold different terms of a sum.
+void AddDotProducts(const Patches& patches, int64_t first, float* out, const float* x,
+                    const float* filter, float bias) {
+  const hn::CappedTag<float, 8> d;
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(d));
+  const float* in[kDotProducts];
+  hn::Vec<decltype(d)> sums[kDotProducts];
+  float tails[kDotProducts];
+#pragma GCC unroll 8
+  for (int r = 0; r < kDotProducts; ++r) {
+    in[r] = x + patches.inputs[std::min(first + r, patches.count - 1)];
+    sums[r] = hn::Zero(d);
+    tails[r] = bias;
+  }
+  for (const TapRun& run : std::span(patches.taps, patches.num_taps)) {
+    const float* weights = filter + run.weight;
+    const int64_t end = run.input + run.length;
+    int64_t at = run.input;
+    for (; at + kWidth <= end; at += kWidth, weights += kWidth) {
+      const auto line = hn::LoadU(d, weights);
+#pragma GCC unroll 8
+      for (int r = 0; r < kDotProducts; ++r)
+        sums[r] = MulAdd(hn::LoadU(d, in[r] + at), line, sums[r]);
+    }
+    for (; at < end; ++at, ++weights) {
+#pragma GCC unroll 8
+      for (int r = 0; r < kDotProducts; ++r) tails[r] += in[r][at] * *weights;
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kDotProducts; ++r) {
+    out[patches.outputs[std::min(first + r, patches.count - 1)]] =
+        tails[r] + GetLane(SumOfLanes(d, sums[r]));
+  }
+}
+
+void ConvolveNarrow(const Patches& patches, float* out, const float* x, const float* filters,
+                    int64_t k, int64_t n) {
+  for (int64_t first = 0; first < patches.count; first += kDotProducts) {
+    for (int64_t column = 0; column < n; ++column) {
+      const float* const filter = filters + column * (k + 1);
+      AddDotProducts(patches, first, out + column, x, filter, filter[k]);
+    }
+  }
+}
+
 // Calls body(tag, count, channel) to cover the channels with `count` vectors at a time, and their
 // tail with single lanes.
 HWY_INLINE void ForChannels(int64_t channels, const auto& body) {
@@ -178,7 +226,7 @@ void AddDepthwiseGradient(const Patches& patches, float* out, const float* x, co
 }  // namespace
 
 ConvolutionKernels KernelsOfConvolution() {
-  return {Convolve, ConvolveDepthwise, AddDepthwiseGradient};
+  return {Convolve, ConvolveNarrow, ConvolveDepthwise, AddDepthwiseGradient};
 }
 
 }  // namespace lodrt::HWY_NAMESPACE

@@ -38,6 +38,11 @@ struct ConvolutionKernels {
   void (*convolve)(const Patches&, float* out, const float* x, const float* packed, int64_t k,
                    int64_t n);
 
+  // For so few outputs that they would leave most of a panel empty. `filters` has a line for each:
+  // its k weights, and then its bias.
+  void (*convolve_narrow)(const Patches&, float* out, const float* x, const float* filters,
+                          int64_t k, int64_t n);
+
   // Each of the channels has a filter of its own. `weights` has a line of them for each tap, and
   // each TapRun is one tap.
   void (*convolve_depthwise)(const Patches&, float* out, const float* x, const float* weights,

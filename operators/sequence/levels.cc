@@ -123,7 +123,7 @@ bool GroupsSamples(const Op& op) { return op.Int("level") == 0 && op.inputs.size
 bool IsAcrossSamples(const Op& op) { return op.Int("across_samples") != 0; }
 
 DefineOp Define(const char* type) {
-  return DefineOp(type).Recomputed().Input("x", kRowsOnly).Gradient(Gradient);
+  return DefineOp(type).Moves().Recomputed().Input("x", kRowsOnly).Gradient(Gradient);
 }
 
 const auto kAdd = Define("lod_add_level")
@@ -150,13 +150,20 @@ const auto kReset =
         .Kernel(Reset);
 
 // The sequences of level 1 are the entries of time, so joining or grouping those changes it.
-TimeDependence AddAlongTime(const Program& /*program*/, const Op& op) {
+TimeDependence AlongTime(const Program& program, const Op& op) {
   using Kind = TimeDependence::Kind;
-  return op.Int("level") == 1 && op.inputs.size() == 1 ? Kind::kNone : Kind::kWhole;
+  if (op.Is("lod_reset")) {
+    const bool flat =
+        program.Type(op.inputs[0]).depth == 1 && program.Type(op.inputs[1]).depth == 1;
+    return flat ? Kind::kNone : Kind::kUnknown;
+  }
+  if (op.Int("level") == 0) return Kind::kWhole;
+  return op.Is("lod_add_level") && op.inputs.size() == 1 ? Kind::kNone : Kind::kUnknown;
 }
 
-const bool kAlongTime = DefineTimeDependence("lod_add_level", AddAlongTime, 2) &&
-                        DefineTimeDependence("lod_drop_level", TimeDependence::Kind::kWhole, 2);
+const bool kAlongTime = DefineTimeDependence("lod_add_level", AlongTime, 2) &&
+                        DefineTimeDependence("lod_drop_level", AlongTime, 2) &&
+                        DefineTimeDependence("lod_reset", AlongTime);
 
 }  // namespace
 }  // namespace lodrt

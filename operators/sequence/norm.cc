@@ -1,6 +1,6 @@
-// sequence_norm: brings each group of channels to mean 0 and variance 1, over all the rows under
-// each sequence of a level. A row has the shape (positions, groups, channels of a group). The
-// outputs are (x - mean) * scale, and for each sequence scale = 1 / sqrt(variance + epsilon).
+// sequence_norm: brings each of `groups` of channels, which are a row's last axis, to mean 0 and
+// variance 1 over all the rows under each sequence of a level. The outputs are (x - mean) * scale,
+// and for each sequence scale = 1 / sqrt(variance + epsilon), in the shape (1, groups, 1).
 //   [[1 3] [] [7]] -> [[-1 1] [] [0]]
 
 #include <algorithm>
@@ -17,16 +17,19 @@ namespace {
 constexpr int64_t kLeastWidth = 64;
 constexpr int64_t kLinesInPiece = 256;
 
+int64_t Channels(const Shape& row) { return row.empty() ? 1 : row.back(); }
+
 void Infer(InferContext& ctx) {
   const VarType& x = ctx.In(0);
   const int level = ctx.Level();
-  LODRT_REQUIRE(x.shape.size() == 3 && x.width() > 0,
-                "{} has the row shape {}, but needs positions, groups and their channels.",
-                ctx.Describe(0), FormatShape(x.shape));
+  const int64_t groups = ctx.op().Int("groups");
+  LODRT_REQUIRE(x.width() > 0 && groups >= 1 && Channels(x.shape) % groups == 0,
+                "{} has the row shape {}, whose channels do not make {} equal groups.",
+                ctx.Describe(0), FormatShape(x.shape), groups);
   LODRT_REQUIRE(ctx.op().Float("epsilon") >= 0, "epsilon is {}, but cannot be negative.",
                 ctx.op().Float("epsilon"));
   ctx.Output(x);
-  ctx.Output({x.dtype, {1, x.shape[1], 1}, level});
+  ctx.Output({x.dtype, {1, groups, 1}, level});
 }
 
 void Normalize(const KernelArgs& args) {
@@ -34,7 +37,8 @@ void Normalize(const KernelArgs& args) {
   const LoDTensor& x = args.In(0);
   const int level = static_cast<int>(args.op.Int("level"));
   const int64_t count = x.NumEntries(level);
-  const int64_t channels = x.shape()[1] * x.shape()[2];
+  const int64_t channels = Channels(x.shape());
+  const int64_t groups = args.op.Int("groups");
   const int64_t width = RoundUp(kLeastWidth, channels);
 
   const Offsets rows = x.lod().RowOffsets(level);
@@ -50,8 +54,8 @@ void Normalize(const KernelArgs& args) {
   }
   pieces.push_back(x.size());
   const DeviceIndex indices[] = {{device, pieces}, {device, sequences}, {device, firsts}};
-  const kernels::NormLayout layout{indices[0].data(), indices[1].data(), indices[2].data(), width,
-                                   x.shape()[1],      x.shape()[2]};
+  const kernels::NormLayout layout{
+      indices[0].data(), indices[1].data(), indices[2].data(), width, groups, channels / groups};
 
   const LoDTensor& out = args.Allocate(x.rows(), x.lod());
   const LoDTensor& scales = args.Allocate(count, x.lod().Outer(level), 1);
@@ -71,18 +75,26 @@ void Normalize(const KernelArgs& args) {
 
 void Gradient(const GradContext& g) {
   LODRT_REQUIRE(g.Grad(1) == kNoVar, "its scale has no gradient.");
-  const Expr y = Out(g, 0);
+  const Shape& shape = g.InputType(0).shape;
+  const int64_t groups = g.op().Int("groups");
+  const Attrs grouped = {{"shape", Shape{-1, groups, Channels(shape) / groups}}};
+  const Expr y = Out(g, 0).Apply("reshape", {}, grouped);
+  const Expr given = Grad(g).Apply("reshape", {}, grouped);
   const auto spread = [&](const Expr& each) { return each.Apply("sequence_expand", {y}); };
   const auto mean = [&](const Expr& x) {
     const Attrs attrs = {{"kind", "mean"}, {"level", g.op().Int("level")}};
     return spread(x.Apply("sequence_pool", {}, attrs).Mean(0).Mean(2));
   };
-  g.Add(0, [&] { return spread(Out(g, 1)) * (Grad(g) - mean(Grad(g)) - y * mean(Grad(g) * y)); });
+  g.Add(0, [&] {
+    const Expr slope = spread(Out(g, 1)) * (given - mean(given) - y * mean(given * y));
+    return slope.Apply("reshape", {}, {{"shape", shape}});
+  });
 }
 
 const auto kNorm = DefineOp("sequence_norm")
                        .Input("x", kFloats)
                        .Attr("level", AttrKind::kInt)
+                       .Attr("groups", AttrKind::kInt)
                        .Attr("epsilon", AttrKind::kFloat)
                        .Infer(Infer)
                        .Gradient(Gradient)

@@ -73,6 +73,7 @@ void Infer(InferContext& ctx) {
 template <bool kGroups>
 DefineOp Define(const char* type, const char* inverse) {
   return DefineOp(type)
+      .Moves()
       .Input("x")
       .Input("index", kIntegers)
       .Attr("level", AttrKind::kInt)
@@ -89,8 +90,8 @@ const auto kRegroup = Define<true>("regroup_rows", "ungroup_rows");
 const auto kUngroup = Define<false>("ungroup_rows", "regroup_rows");
 
 // The sequences of level 1 are the entries of time.
-const bool kAlongTime = DefineTimeDependence("regroup_rows", TimeDependence::Kind::kWhole, 2) &&
-                        DefineTimeDependence("ungroup_rows", TimeDependence::Kind::kWhole, 2);
+const bool kAlongTime = DefineTimeDependence("regroup_rows", TimeDependence::Kind::kUnknown, 2) &&
+                        DefineTimeDependence("ungroup_rows", TimeDependence::Kind::kUnknown, 2);
 
 }  // namespace
 }  // namespace lodrt

@@ -70,14 +70,15 @@ void Advance(const KernelArgs& args) {
 }
 
 Reach ReachOf(const Op& op) {
-  return {op.Int("stride"), op.Int("upsampling"), op.Int("first"), op.Int("last"), op.Int("least")};
+  return {op.Int("stride"), op.Int("upsampling"), op.Int("first"),
+          op.Int("last"),   op.Int("least"),      op.Int("period")};
 }
 
 void InferWindow(InferContext& ctx) {
   CheckInputs(ctx, 2, 2);
-  const auto [stride, upsampling, first, last, least] = ReachOf(ctx.op());
-  LODRT_REQUIRE(std::min({stride, upsampling, least}) >= 1 && upsampling <= kMaxUpsampling &&
-                    first >= -kMaxReach && first <= last &&
+  const auto [stride, upsampling, first, last, least, period] = ReachOf(ctx.op());
+  LODRT_REQUIRE(std::min({stride, upsampling, least, period}) >= 1 &&
+                    upsampling <= kMaxUpsampling && first >= -kMaxReach && first <= last &&
                     std::max({stride, last, least}) <= kMaxReach,
                 "its window is out of range. It may reach at most {} entries.", kMaxReach);
   for (int i = 0; i < 3; ++i) ctx.Output(kCounter);
@@ -91,7 +92,7 @@ int64_t FirstNeeded(const Reach& reach, int64_t entries) {
       (given * reach.stride + reach.first + reach.upsampling - 1) / reach.upsampling;
   const int64_t strides =
       std::min(std::min(read, entries - reach.least) / reach.stride, given / reach.upsampling);
-  return std::max<int64_t>(strides, 0) * reach.stride;
+  return std::max<int64_t>(strides, 0) / reach.period * reach.period * reach.stride;
 }
 
 Kernel MakeWindow(const KernelSpec& spec) {
@@ -143,6 +144,7 @@ const auto kWindow = DefineOp("stream_window")
                          .Attr("first", AttrKind::kInt)
                          .Attr("last", AttrKind::kInt)
                          .Attr("least", AttrKind::kInt)
+                         .Attr("period", AttrKind::kInt)
                          .Infer(InferWindow)
                          .PlannedKernel(MakeWindow);
 

@@ -19,6 +19,7 @@ from lodrt._graph.variable import Variable
 from lodrt._operators.control.blocks import cond, while_loop
 from lodrt._operators.control.decoding import beam_search, greedy_search
 from lodrt._operators.control.dynamic_rnn import DynamicRNN
+from lodrt._operators.control.generation import generate, sample
 from lodrt._operators.control.tensor_arrays import (
     array_length,
     array_read,
@@ -74,6 +75,7 @@ from lodrt._operators.dense.neural import (
     embedding,
     layer_norm,
     log_softmax,
+    rms_norm,
     softmax,
 )
 from lodrt._operators.dense.reductions import all, any, argmin, logsumexp, max, min
@@ -89,7 +91,7 @@ from lodrt._operators.dense.rows import (
     transpose,
 )
 from lodrt._operators.dense.selection import one_hot, take, take_along_axis, top_k, where
-from lodrt._operators.sequence.attention import attention
+from lodrt._operators.sequence.attention import attention, self_attention
 from lodrt._operators.sequence.levels import lod_add_level, lod_drop_level, lod_reset
 from lodrt._operators.sequence.padding import (
     sequence_mask,
@@ -115,7 +117,7 @@ from lodrt._operators.sequence.splicing import (
     sequence_slice,
 )
 from lodrt._operators.structured.crf import crf_decode, crf_loss
-from lodrt._operators.structured.ctc import ctc_greedy_decode, ctc_loss
+from lodrt._operators.structured.ctc import ctc_beam_search, ctc_greedy_decode, ctc_loss
 from lodrt._operators.structured.edit_distance import edit_distance
 from lodrt._runtime.executor import Executor
 from lodrt._runtime.memory import empty_cache
@@ -158,6 +160,7 @@ __all__ = [
     "crf_decode",
     "crf_loss",
     "cross_entropy",
+    "ctc_beam_search",
     "ctc_greedy_decode",
     "ctc_loss",
     "cumsum",
@@ -174,6 +177,7 @@ __all__ = [
     "fp8",
     "full_like",
     "gelu",
+    "generate",
     "get_flags",
     "gradients",
     "greedy_search",
@@ -213,9 +217,12 @@ __all__ = [
     "reorder_by_rank",
     "reshape",
     "restore_order",
+    "rms_norm",
+    "sample",
     "save",
     "save_checkpoint",
     "segment_reduce",
+    "self_attention",
     "sequence_concat",
     "sequence_conv",
     "sequence_expand",

@@ -12,6 +12,7 @@
 #include "framework/debug/program_dot.h"
 #include "framework/files/model_file.h"
 #include "framework/files/stream_rewrite.h"
+#include "framework/files/streamable.h"
 #include "framework/ir/builder.h"
 #include "framework/ir/prune.h"
 #include "framework/text.h"
@@ -72,15 +73,16 @@ nb::dict ReadState(Executor& self) {
 
 void LoadState(Executor& self, const nb::dict& arrays, bool strict) {
   std::forward_list<ArrayView> views;
-  StateDict values;
+  TensorStreams values;
   for (const auto& [name, array] : arrays) {
     const ArrayView& view = views.emplace_front(array);
     const std::optional<DType> dtype = view.dtype();
     if (!dtype)
       Fail(ErrorKind::kType, "The state dict's {} is not a plain array.", nb::repr(name).c_str());
-    values[nb::cast<std::string>(name)] = {*dtype, view.sizes(), kRowless, {}, view.data()};
+    values[nb::cast<std::string>(name)] =
+        StreamOf(Cpu(), {*dtype, view.sizes(), kRowless, {}, view.data()});
   }
-  WithoutGil([&] { self.state().Load(std::move(values), strict); });
+  WithoutGil([&] { self.state().LoadInPlace(values, strict); });
 }
 
 // Gives the next value of a state its input's feed key, unless it is fetched under that name.
@@ -98,9 +100,11 @@ void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs
   }
 }
 
-void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
-          const std::vector<std::pair<std::string, Var>>& fetches,
-          const std::vector<std::pair<Var, Var>>& states, bool fp8, bool stream) {
+// Returns a warning, if the model is unfit for streaming.
+std::optional<std::string> Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
+                                const std::vector<std::pair<std::string, Var>>& fetches,
+                                const std::vector<std::pair<Var, Var>>& states, bool fp8,
+                                bool stream) {
   NamedOutputs outputs;
   for (const auto& [name, var] : fetches) outputs.push_back({name, var});
   for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
@@ -115,6 +119,7 @@ void Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
     const ParsedProgram chunked = RewriteAsStream(copy.program, outputs);
     SaveModel(file, chunked.program, chunked.outputs, self.state(), fp8);
   });
+  return FindStreamingProblem(copy.program, outputs);
 }
 
 nb::list RunModel(const Model& self, const nb::dict& feed) {

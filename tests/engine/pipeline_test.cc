@@ -156,8 +156,13 @@ Vars Attention(Scene& s) {
 
 Vars ScaledConvolution(Scene& s) {
   const Expr y = s.x.Apply("sequence_conv", {s.Weights({2, kWidth, kWidth}), s.Weights({kWidth})},
-                           {{"sizes", Shape{2}}, {"strides", Shape{1}}, {"dilations", Shape{1}},
-                            {"padding", Shape{1, 0}}, {"level", 0}, {"groups", 1}, {"transposed", 0}});
+                           {{"sizes", Shape{2}},
+                            {"strides", Shape{1}},
+                            {"dilations", Shape{1}},
+                            {"padding", Shape{1, 0}},
+                            {"level", 0},
+                            {"groups", 1},
+                            {"transposed", 0}});
   return {Tanh(y.Apply("mul", {s.Weights({kWidth})}))};
 }
 
@@ -320,7 +325,8 @@ TEST_P(EveryPass, HasAnEffectThatNoOtherHas) {
 }
 
 TEST_P(EveryPass, IsNeededByNoOtherForTheRightResults) {
-  for (const auto build : {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>, ScaledConvolution}) {
+  for (const auto build :
+       {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>, ScaledConvolution}) {
     Scene scene;
     const Vars fetches = build(scene);
     const std::vector<float> with = Results(scene, fetches);

@@ -88,6 +88,20 @@ class RandomModel:
             self.summaries.append(final if start is not None else final[1])
             return y
 
+        def attend(x):
+            heads = [lr.reshape(y, [2, 3]) for y in (self.dense(x), x, x)]
+            causal = not self.looks_ahead or self.rng.random() < 0.5
+            mixed = lr.self_attention(*heads, causal=causal, window=self.one_of([1, 3, 20]))
+            return lr.reshape(mixed, [WIDTH])
+
+        def draw(x):
+            """Draws depend on the position, and in a loop on the step."""
+            if self.rng.random() < 0.5:
+                ids = lr.sample(x, 7)
+            else:
+                ids, _ = lr.nn.RNN(lambda x, h: (lr.sample(x + h, 7), x), state_size=WIDTH)(x)
+            return x + lr.one_hot(ids, WIDTH)
+
         def down_and_up(x):
             """Another rate in between, which a stream can pair with its input only by counting."""
             up = {"stride": 2, "transposed": True, "padding": "causal"}
@@ -102,6 +116,8 @@ class RandomModel:
             pool,
             stacked,
             recurrent,
+            attend,
+            draw,
             down_and_up,
             lambda x: lr.sequence_shift(x, shift, self.one_of([None, self.style])),
             lambda x: lr.nn.RNN(lambda x, h: (h + x, h + x), state_size=WIDTH)(x)[0],

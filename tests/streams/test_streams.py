@@ -161,6 +161,7 @@ REFUSED = {
     "sequence_pool.* to each row": lambda x: x - lr.sequence_expand(lr.sequence_pool(x, "max"), x),
     "dynamic_rnn.* to each row": lambda x: lr.nn.GRU(1)(x, lr.nn.GRU(1)(x)[1])[0],
     "dynamic_rnn.* attention with no bound": attending,
+    "self_attention.* the whole": lambda x: lr.self_attention(x, x, x, causal=True),
     "cond.* the whole": lambda x: lr.cond(lr.data("c") > 0, lambda: conv(x[0], 2), lambda: x[0]),
 }
 

@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -59,6 +60,13 @@ class Model:
             raise MissingFileError(*error.args) if missing else _refine(error, file) from None
         self._names = [output[0] for output in self._native.outputs()]
         self._state_keys = frozenset(self._native.state_keys())
+        self._origin = f"{os.fsdecode(file)!r} on {device}"
+
+    def __repr__(self) -> str:
+        lines = [f"<Model {self._origin}"]
+        lines += [f"  input {_summary(port)}" for port in self.inputs]
+        lines += [f"  output {_summary(port)}" for port in self.outputs]
+        return "\n".join(lines) + ">"
 
     @property
     def inputs(self) -> list[Port]:
@@ -137,7 +145,8 @@ def save(
 
     To manage states yourself instead, `state` pairs inputs with their next values. Each next value
     is one more output, named after its input's feed key. A state that is not fed starts at zero or,
-    if it has a LoD, as an empty sequence. The model keeps none itself.
+    if it has a LoD, as an empty sequence. The model keeps none itself. It warns if an operator,
+    such as a window or a reverse loop, reads across the edge of a chunk and no state covers that.
 
     >>> with program:
     ...     before = lr.data("sum")
@@ -167,9 +176,11 @@ def save(
     states = [] if state is None else _as_pairs(program, state)
     in_fp8, in_chunks = as_bool(fp8, "save: fp8"), as_bool(stream, "save: stream")
     try:
-        exe._native.save(file, program._native, outputs, states, in_fp8, in_chunks)
+        doubt = exe._native.save(file, program._native, outputs, states, in_fp8, in_chunks)
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
+    if doubt is not None:
+        warnings.warn(f"save: {doubt}", stacklevel=2)
 
 
 def load(path: Path, device: str = "cpu", *, parameters: Path | None = None) -> Model:
@@ -217,3 +228,12 @@ def _describe(
     symbols = None if vocabulary is None else vocabulary.symbols()
     depth = max(type_.depth, 0)
     return Port(name, np.dtype(type_.dtype), type_.shape, depth, symbols, unknown, source)
+
+
+def _summary(port: Port) -> str:
+    parts = [f"{port.name}: {port.dtype}", f"shape {port.shape}", f"depth {port.depth}"]
+    if port.symbols is not None:
+        parts.append(f"{len(port.symbols):,} symbols")
+    if port.source not in (None, port.name):
+        parts.append(f"fed as {port.source!r}")
+    return ", ".join(parts + ["a state"] * port.is_state)

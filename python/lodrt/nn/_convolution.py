@@ -53,6 +53,12 @@ class _Convolution(Layer):
         self._has_bias = as_bool(bias, f"{kind}: bias")
         self._weight_attr = as_attr(weight_attr, f"{kind}: weight_attr")
         self._bias_attr = as_attr(bias_attr, f"{kind}: bias_attr")
+        self._given: dict[str, object] = {"kernel_size": kernel_size, "stride": stride}
+        self._given |= {"padding": padding, "dilation": dilation, "output_padding": output_padding}
+
+    def _settings(self) -> dict[str, object]:
+        kinds = {"padding_mode": self._padding_mode, "transposed": self._transposed}
+        return {"size": self._size, **self._given, "groups": self._groups, **kinds, "bias": self._has_bias}
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle names no private class."""
@@ -64,10 +70,10 @@ class _Convolution(Layer):
             return
         # The first release had fewer options, and pickled these three instead.
         padding = "same" if state.pop("_start") is None else "causal"
-        window = as_window("", (state.pop("_kernel_size"),), 1, state.pop("_dilation"), padding)
-        vars(self).update(
-            state, _window=window, _padding_mode="zeros", _groups=1, _transposed=False
-        )
+        size, dilation = state.pop("_kernel_size"), state.pop("_dilation")
+        self._given = {"kernel_size": size, "padding": padding, "dilation": dilation}
+        self._window = as_window("SequenceConv", (size,), 1, dilation, padding)
+        vars(self).update(state, _padding_mode="zeros", _groups=1, _transposed=False)
 
     def _weights(self, x: Variable) -> tuple[Variable, Variable | None]:
         if x.shape[-1] % self._groups or self._size % self._groups:

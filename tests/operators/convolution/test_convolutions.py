@@ -104,6 +104,7 @@ THREE_AXES = Case((2, 2, 3), 1, 2, (1, 2, 1), padding=((1, 0), (0, 1), (1, 1)))
 # Tiles of every height and width, with tails, and more outputs than the kernels take at once.
 WIDE = {
     "one_output": Case((3,), 20, 1, padding=((1, 1),)),
+    "few_outputs": Case((3,), 38, 4, (2,), groups=2, transposed=True),
     "half_a_panel": Case((3,), 5, 8, padding=((1, 1),)),
     "many_panels": Case((3,), 7, 150, stride=(2,), padding=((1, 1),)),
     "blocks_of_columns": Case((3,), 300, 70, padding=((2, 0),)),

@@ -1,8 +1,7 @@
 """Norms of channels, which are the last axis of a row."""
 
 from lodrt._arguments import as_float, as_int, as_positive
-from lodrt._errors import InvalidValueError
-from lodrt._graph.variable import Operand, Variable, as_operands, as_variable, emit, with_shape
+from lodrt._graph.variable import Operand, Variable, as_operands, as_variable, emit
 
 
 def sequence_norm(
@@ -27,18 +26,13 @@ def sequence_norm(
     """
     shape = as_variable(x, "sequence_norm: x").shape
     channels = shape[-1] if shape else 1
-    count = channels if groups is None else as_int(groups, "sequence_norm: groups", 1)
-    if channels == 0 or channels % count:
-        raise InvalidValueError(
-            f"sequence_norm: x has {channels} channels, which do not make {count} equal groups."
-        )
     y = emit(
         "sequence_norm",
-        with_shape(x, (-1, count, channels // count)),
+        x,
+        groups=channels if groups is None else as_int(groups, "sequence_norm: groups", 1),
         level=as_int(level, "sequence_norm: level"),
         epsilon=as_positive(epsilon, "sequence_norm: epsilon"),
     )
-    y = with_shape(y, shape)
     if weight is not None:
         y = y * weight
     return y if bias is None else y + bias

@@ -60,6 +60,8 @@ def sequence_window_pool(
     shape = as_variable(x, f"{name}: x").shape
     window = _window(name, size, stride, dilation, padding)
     level = as_int(level, f"{name}: level")
+    if len(window.sizes) == 1 and len(shape) in (2, 3):  # It slides along the others one by one.
+        window = window.with_plain_axes(len(shape) - 1)
     if len(window.sizes) > 1 or len(shape) == 1:
         return _pool(name, x, kind, window, ceil_mode, count_padding, level=level)
     y = _pool(name, with_shape(x, [-1]), kind, window, ceil_mode, count_padding, level=level)

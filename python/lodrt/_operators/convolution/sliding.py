@@ -37,6 +37,11 @@ class Window:
         reach = (self.sizes[0] - 1) * self.dilations[0]
         return self.strides[0] == 1 and sum(self.padding[0]) == reach
 
+    def with_plain_axes(self, count: int) -> "Window":
+        """With more axes at its end, which it leaves as they are."""
+        ones, padding = (1,) * count, self.padding + ((0, 0),) * count
+        return Window(self.sizes + ones, self.strides + ones, self.dilations + ones, padding)
+
     def unpadded(self) -> "Window":
         return dataclasses.replace(self, padding=((0, 0),) * len(self.sizes))
 
