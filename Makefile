@@ -67,7 +67,7 @@ test: mpi build
 	  --device=cuda tests/operators tests/engine tests/cuda
 
 test-torch: build
-	@$(UPDATE) $(STAMPS)/group-test
+	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/group-test-torch
 	$(LOCKED) .venv/bin/python scripts/make_torch_environment.py
 	build/torch/bin/python -m pytest --quiet tests/torch
 	build/torch/bin/python -m pytest $(DOCTESTS) --pyargs lodrt.torch docs/pytorch.md

@@ -1,4 +1,4 @@
-"""The rows that run a stack of convolutions, or find all its gradients."""
+"""The rows that run a stack of convolutions, or find the gradients on its weights."""
 
 from dataclasses import dataclass
 

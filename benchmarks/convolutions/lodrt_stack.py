@@ -39,7 +39,7 @@ class LodrtStack:
         with lr.Program() as self._program:
             weights = {name: lr.parameter(name, w) for name, w in stack.weights().items()}
             depth = 0 if stack.is_frame else 1
-            x = y = lr.data("x", stack.shape[depth:], lod_level=depth)
+            y = lr.data("x", stack.shape[depth:], lod_level=depth)
             for i, layer in enumerate(stack.layers):
                 if isinstance(layer, Conv):
                     pair = weights[f"weight{i}"], weights[f"bias{i}"]
@@ -48,9 +48,8 @@ class LodrtStack:
                     y = (OTHERS.get(layer) or getattr(lr, layer))(y)
             self._fetch = {"output": y}
             if trains:
-                sources = {"x": x, **weights}
-                gradients = lr.gradients(lr.sum(y * y), sources.values())
-                self._fetch = dict(zip(sources, gradients, strict=True))
+                gradients = lr.gradients(lr.sum(y * y), weights.values())
+                self._fetch = dict(zip(weights, gradients, strict=True))
         self._executor = lr.Executor()
 
     def results(self, batch: Floats) -> Arrays:

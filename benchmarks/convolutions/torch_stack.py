@@ -44,7 +44,7 @@ class TorchStack:
             self._weights[key] = weight.requires_grad_(trains)
 
     def results(self, batch: Floats) -> Arrays:
-        names = ["x", *self._weights] if self._trains else ["output"]
+        names = list(self._weights) if self._trains else ["output"]
         arrays = {}
         for name, value in zip(names, self.prepare(batch)(), strict=True):
             if value.ndim > 1:
@@ -55,7 +55,7 @@ class TorchStack:
         return arrays
 
     def prepare(self, batch: Floats) -> Callable[[], tuple[Tensor, ...]]:
-        x = self._laid_out(torch.tensor(batch).movedim(-1, 1)).requires_grad_(self._trains)
+        x = self._laid_out(torch.tensor(batch).movedim(-1, 1))
         return partial(self._train if self._trains else self._infer, x)
 
     def _layer_of(self, key: str) -> Conv:
@@ -75,7 +75,7 @@ class TorchStack:
 
     def _train(self, x: Tensor) -> tuple[Tensor, ...]:
         y = self._forward(x)
-        return torch.autograd.grad(y, [x, *self._weights.values()], 2 * y.detach())
+        return torch.autograd.grad(y, [*self._weights.values()], 2 * y.detach())
 
     def _forward(self, x: Tensor) -> Tensor:
         for i, layer in enumerate(self._stack.layers):

@@ -7,7 +7,7 @@ import numpy as np
 import lodrt as lr
 from harness.rows import Arrays
 from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch
-from models.model_spec import HEADS, LAYERS, WIDTH, first_weights
+from models.model_spec import HEADS, INNER, LAYERS, RANK, STATE_SIZE, WIDTH, first_weights, own_weights
 
 Variables = tuple[lr.Variable, ...]
 
@@ -34,7 +34,27 @@ def self_attention(projected: lr.Variable) -> lr.Variable:
     return lr.self_attention(q, k, v, causal=True)
 
 
-MIXES = {"deltanet": deltanet, "self-attention": self_attention}
+def mamba(projected: lr.Variable, *weights: lr.Variable) -> lr.Variable:
+    filters, w_select, w_step, log_rates, vectors = weights
+
+    def cell(step: Variables, h: lr.Variable) -> Variables:
+        u, dt, b, c = step
+        h = lr.exp(dt[:, None] * -lr.exp(log_rates)) * h + (dt * u)[:, None] * b
+        return h @ c, h
+
+    u, gate = lr.split(projected, 2)
+    u = lr.silu(lr.sequence_conv(u, filters[:, None], vectors[0], padding="causal", groups=INNER))
+    dt, b, c = lr.split(u @ w_select, [RANK, STATE_SIZE, STATE_SIZE])
+    steps = (u, lr.softplus(dt @ w_step + vectors[1]), b, c)
+    y, _ = lr.nn.RNN(cell)(steps, np.zeros(log_rates.shape))
+    return (y + u * vectors[2]) * lr.silu(gate)
+
+
+MIXES: dict[str, Callable[..., lr.Variable]] = {
+    "deltanet": deltanet,
+    "self-attention": self_attention,
+    "mamba": mamba,
+}
 
 
 class Trainer:
@@ -47,8 +67,9 @@ class Trainer:
             x = lr.data("x", [WIDTH], lod_level=1)
             for layer in range(LAYERS):
                 normalized = lr.layer_norm(x, epsilon=NORM_EPSILON)
-                mixed = MIXES[mix](normalized @ weights[f"{layer}.w_in"])
-                x = x + lr.reshape(mixed, WIDTH) @ weights[f"{layer}.w_out"]
+                own = (weights[name] for name in own_weights(mix, layer))
+                mixed = MIXES[mix](normalized @ weights[f"{layer}.w_in"], *own)
+                x = x + lr.reshape(mixed, -1) @ weights[f"{layer}.w_out"]
             loss = lr.sum(x * lr.data("factors", [WIDTH], lod_level=1))
             self._output = x
             self._gradients = dict(zip(weights, lr.gradients(loss, weights.values()), strict=True))

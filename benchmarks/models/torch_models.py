@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from harness.rows import Arrays
 from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch, Floats
-from models.model_spec import HEADS, LAYERS, WIDTH, first_weights
+from models.model_spec import HEADS, INNER, LAYERS, RANK, STATE_SIZE, WIDTH, first_weights, own_weights
 
-Mix = Callable[[Tensor], Tensor]  # Its result is by sequence, head and step.
+Mix = Callable[..., Tensor]  # Its result is by sequence, head and step.
 
 
 def _by_head(x: Tensor) -> Tensor:
@@ -51,15 +51,32 @@ def self_attention(projected: Tensor) -> Tensor:
     return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
+def mamba(projected: Tensor, *weights: Tensor) -> Tensor:
+    """A loop over the steps. Each works out its own decay, which is faster than all at once."""
+    filters, w_select, w_step, log_rates, vectors = weights
+    u, gate = projected.chunk(2, -1)
+    padded = functional.pad(u.mT, (len(filters) - 1, 0))
+    u = functional.silu(functional.conv1d(padded, filters.T[:, None], vectors[0], groups=INNER).mT)
+    dt, b, c = (u @ w_select).split([RANK, STATE_SIZE, STATE_SIZE], -1)
+    dt, rates = functional.softplus(dt @ w_step + vectors[1]), -log_rates.exp()
+    h, outputs = u.new_zeros(len(u), INNER, STATE_SIZE), []
+    steps = (x.transpose(0, 1).contiguous().unbind() for x in (dt, dt * u, b, c))
+    for dt_t, input_t, b_t, c_t in zip(*steps, strict=True):
+        h = torch.addcmul((dt_t[..., None] * rates).exp() * h, input_t[..., None], b_t[:, None])
+        outputs.append((c_t[:, None] @ h.mT)[:, 0])
+    return ((torch.stack(outputs, 1) + u * vectors[2]) * functional.silu(gate))[:, None]
+
+
 MIXES: dict[str, dict[str, Mix]] = {
     "deltanet": {f"chunks of {chunk}": partial(deltanet, chunk) for chunk in (16, 32, 64)},
     "self-attention": {"PyTorch SDPA": self_attention},
+    "mamba": {"PyTorch loop": mamba},
 }
 
 
 class Trainer:
-    def __init__(self, name: str, mix: Mix, weights: Arrays) -> None:
-        self.name, self._mix = name, mix
+    def __init__(self, name: str, mix: str) -> None:
+        self.name, self._mix, weights = name, mix, first_weights(mix)
         self._weights = {name: torch.tensor(w, requires_grad=True) for name, w in weights.items()}
 
     def results(self, batch: Batch) -> Arrays:
@@ -78,7 +95,8 @@ class Trainer:
     def _both_passes(self, x: Tensor, seed: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         for layer in range(LAYERS):
             normalized = functional.layer_norm(x, [WIDTH], eps=NORM_EPSILON)
-            mixed = self._mix(normalized @ self._weights[f"{layer}.w_in"])
+            own = (self._weights[name] for name in own_weights(self._mix, layer))
+            mixed = MIXES[self._mix][self.name](normalized @ self._weights[f"{layer}.w_in"], *own)
             x = x + mixed.transpose(1, 2).flatten(2) @ self._weights[f"{layer}.w_out"]
         return x, torch.autograd.grad(x, [*self._weights.values()], seed)
 
@@ -90,4 +108,4 @@ class Trainer:
 
 def trainers(mix: str, threads: int) -> list[Trainer]:
     torch.set_num_threads(threads)
-    return [Trainer(name, form, first_weights(mix)) for name, form in MIXES[mix].items()]
+    return [Trainer(name, mix) for name in MIXES[mix]]
