@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from lodrt._caller import user_frame
 from lodrt._errors import UsageError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     from lodrt._graph.program import Program
     from lodrt._graph.variable import Variable
@@ -21,6 +22,7 @@ class _Entered(threading.local):
         self.programs: list[Program] = []
         # Builds products in place of `linear`, from x, the weights and whether they are transposed.
         self.product: Callable[[Variable, Variable, int], Variable] | None = None
+        self.location: str | None = None
 
 
 entered = _Entered()
@@ -35,8 +37,20 @@ def current_program(function: str) -> Program:
     return entered.programs[-1]
 
 
+@contextlib.contextmanager
+def located(location: str) -> Iterator[None]:
+    """For importers: within it, new operators are said to come from `location`, as "file:number"."""
+    outer, entered.location = entered.location, location.encode(errors="replace").decode()
+    try:
+        yield
+    finally:
+        entered.location = outer
+
+
 def user_location() -> str:
     """The innermost line on the stack that is not lodrt's or PyTorch's, as "file.py:line"."""
+    if entered.location is not None:
+        return entered.location
     frame = user_frame()
     if not frame:
         return ""

@@ -1,0 +1,292 @@
+"""Functions that cut, join, pad and repeat tensors, along the row's axes and along time."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from lodrt._dense import sizes
+from lodrt._dense.scope import UnsupportedError, check_size, current_scope, spread
+from lodrt._dense.shapes import (
+    along_time,
+    as_axis,
+    broadcast,
+    broadcast_to,
+    replaced,
+    squeeze,
+    timed,
+    unsqueeze,
+    with_axes,
+)
+from lodrt._dense.sizes import Dim, Size
+from lodrt._dense.tensor import (
+    Axis,
+    Padding,
+    Tensor,
+    as_factors,
+    constant,
+    fixed_size,
+    from_rows,
+    known,
+    rearranged,
+)
+from lodrt._graph.variable import Variable, emit
+from lodrt._operators.sequence.padding import sequence_pad, sequence_unpad
+from lodrt._operators.sequence.sequences import sequence_pool, sequence_positions
+from lodrt._operators.sequence.splicing import (
+    sequence_concat,
+    sequence_reverse,
+    sequence_shift,
+    sequence_slice,
+)
+
+# Exporters write "to the end" as the largest int32 or int64.
+_FAR = 2**31 - 1
+_MAX_SHIFT = 4096
+
+
+def narrow(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int = 1) -> Tensor:
+    """`x[start:stop:step]` along `axis`."""
+    axis = as_axis(axis, x.ndim)
+    length = x.shape[axis]
+    if not any(isinstance(size, Size) for size in (length, start, stop)):
+        key = (slice(None),) * axis + (slice(start, stop, step),)
+        count = len(range(x.cells.shape[axis])[key[-1]])
+        return rearranged(lambda cells: cells[key], [x], replaced(x.axes, axis, count))
+    start = None if start == (0 if step > 0 else -1) else start
+    stop = None if stop is length or (isinstance(stop, int) and stop * step >= _FAR) else stop
+    if step < 0:
+        # Position i is position -1 - i of the reversed tensor.
+        start, stop = (None if end is None else -1 - end for end in (start, stop))
+        start = None if isinstance(start, int) and start <= -_FAR else start
+        return narrow(flip(x, axis), axis, start, stop, -step)
+    if start is None and stop is None and step == 1:
+        return x
+    if isinstance(length, Size):
+        return _narrow_time(along_time(x, axis), axis, start or 0, stop, step)
+    if isinstance(start, int | None) and isinstance(stop, Size) and step == 1 and stop.least >= 0:
+        # As much of a table as there are steps. One that is too short is an error in the run.
+        from lodrt._dense.indexing import take
+
+        return take(x, arange(slice(start, None).indices(length)[0], stop), axis)
+    raise UnsupportedError(f"cuts axis {axis} of {x.shape} at places that are computed in the run")
+
+
+def _narrow_time(x: Tensor, axis: int, start: Dim, stop: Dim | None, step: int) -> Tensor:
+    length = x.shape[axis]
+    first, last = _position(start, length), _position(length if stop is None else stop, length)
+    count = (sizes.maximum(last - first, 0) + (step - 1)) // step
+    dropped = length - last
+    if isinstance(first, int) and isinstance(dropped, int) and step == 1:
+        if first == dropped == 0:
+            return x
+        if x.cropped and (cropped := x.cropped(first, dropped)):
+            return cropped
+    # Numbers, even if they count from the end, let the slice stream.
+    if isinstance(start, Size) and isinstance(back := first - length, int) and back < 0:
+        start = back
+    if isinstance(stop, Size) and isinstance(dropped, int):
+        stop = -dropped or None
+
+    def cut(rows: Variable) -> Variable:
+        if count == 1 and (first == 0 or dropped == 0) and step == 1:
+            return sequence_pool(rows, "first" if first == 0 else "last")
+        begin, end = (
+            spread(end.variable(), current_scope().samples()) if isinstance(end, Size) else end
+            for end in (start, stop)
+        )
+        part = sequence_slice(rows, begin, end, step)
+        return sequence_pad(part, count) if isinstance(count, int) else part
+
+    return map_sequences(cut, x, axis, count)
+
+
+def _position(bound: Dim, length: Dim) -> Dim:
+    """Where a bound of a slice lies, from 0 to `length`."""
+    negative = sizes.is_less(bound, 0)
+    if negative is None:
+        bound = bound + length * sizes.minimum(sizes.maximum(-bound, 0), 1)
+    elif negative:
+        bound = bound + length
+    return sizes.minimum(sizes.maximum(bound, 0), length)
+
+
+def map_sequences(
+    function: Callable[[Variable], Variable], x: Tensor, axis: int, length: Dim
+) -> Tensor:
+    """Applies `function` to the sequences of `along_time(x, axis)`, which leaves them `length`."""
+    order = [axis, *(a for a in x.natural_order() if a != axis)]
+    rows = function(x.full_rows(order))
+    size = timed(length, rows) if isinstance(length, Size) else length
+    return from_rows(rows, replaced(x.axes, axis, size), order, x.dtype)
+
+
+def select(x: Tensor, axis: int, index: int) -> Tensor:
+    """The entry `index` along `axis`, without that axis."""
+    return squeeze(narrow(x, axis, index, index + 1 or None), [axis])
+
+
+def split(x: Tensor, axis: int, lengths: Sequence[Dim]) -> list[Tensor]:
+    parts = []
+    start: Dim = 0
+    for length in lengths:
+        parts.append(narrow(x, axis, start, start + length))
+        start = start + length
+    if sizes.is_equal(start, x.shape[axis]) is False:
+        raise UnsupportedError(f"splits axis {axis} of {x.shape} into the sizes {list(lengths)}")
+    return parts
+
+
+def flip(x: Tensor, axis: int) -> Tensor:
+    axis = as_axis(axis, x.ndim)
+    if x.is_open(axis):
+        return map_sequences(sequence_reverse, along_time(x, axis), axis, x.shape[axis])
+    return rearranged(lambda cells: np.flip(cells, axis), [x], x.axes)
+
+
+def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    axis = as_axis(axis, tensors[0].ndim)
+    tensors = [x for x in tensors if x.ndim <= axis or x.shape[axis] != 0] or tensors[:1]
+    if len(tensors) == 1:
+        return tensors[0]
+    xs, axes = broadcast(tensors, skip=axis)
+    if any(x.ndim != len(axes) for x in tensors) or any(
+        replaced(x.axes, axis, 1) != axes for x in xs
+    ):
+        shapes = " and ".join(str(x.shape) for x in tensors)
+        raise UnsupportedError(f"joins tensors of the shapes {shapes} along axis {axis}")
+    length = sum((x.shape[axis] for x in xs[1:]), xs[0].shape[axis])
+    if isinstance(length, int):
+        return rearranged(
+            lambda *cells: np.concatenate(cells, axis), xs, replaced(axes, axis, length)
+        )
+    lead = next(x for x in xs if x.is_open(axis))
+    order = [axis, *(a for a in lead.natural_order() if a != axis)]
+    rows = sequence_concat([as_sequences(x, order) for x in xs])
+    return from_rows(rows, replaced(axes, axis, timed(length, rows)), order, lead.dtype)
+
+
+def stack(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return concat([unsqueeze(x, [axis]) for x in tensors], axis)
+
+
+def as_sequences(x: Tensor, order: Sequence[int]) -> Variable:
+    """A sequence along axis `order[0]`, whose rows have the other axes in that order."""
+    axis, shape = order[0], x.row_shape(order[1:])
+    if x.is_open(axis):
+        return along_time(x, axis).full_rows(order, shape)
+    count = x.cells.shape[axis]
+    rows = x.full_rows(order, [count, *shape])
+    return sequence_unpad(rows, spread(sizes.as_variable(count), rows))
+
+
+def expand(x: Tensor, shape: Sequence[Dim]) -> Tensor:
+    """x broadcast with a tensor of `shape`."""
+    padded = [1] * (x.ndim - len(shape)) + list(shape)
+    own = [1] * (len(shape) - x.ndim) + list(x.shape)
+    wanted = [() if a == b else _as_axis_of(a) for a, b in zip(padded, own, strict=True)]
+    check_size(map(fixed_size, wanted))
+    return expand_as(x, known(wanted, np.broadcast_to(False, [*map(fixed_size, wanted)]), bool))
+
+
+def expand_as(x: Tensor, other: Tensor) -> Tensor:
+    (_, x), axes = broadcast([other, x])
+    return broadcast_to(x, axes)
+
+
+def zeros_along(x: Tensor, axis: int, shape: Sequence[int]) -> Tensor:
+    """Zeros of `shape` for each entry along an axis of x, such as the first state of a batch."""
+    return broadcast_to(constant(0, x.dtype), [x.axes[axis], *map(as_factors, shape)])
+
+
+def _as_axis_of(size: Dim) -> Axis:
+    if isinstance(size, int) or size.like is not None:
+        return as_factors(size)
+    if size.coefficient < 0 or any(s.like is None and not s.is_batch for s in size.symbols):
+        raise UnsupportedError(f"makes an axis whose length is {size}")
+    return as_factors((*size.symbols, size.coefficient))
+
+
+def tile(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
+    spaced = with_axes(x, [part for axis in x.axes for part in ((), axis)])
+    copies = expand(spaced, [size for count in repeats for size in (count, 1)])
+    return with_axes(
+        copies, [a + b for a, b in zip(copies.axes[::2], copies.axes[1::2], strict=True)]
+    )
+
+
+def arange(start: Dim, stop: Dim, step: int = 1) -> Tensor:
+    """As in NumPy, of int64."""
+    count = sizes.maximum((stop - start + (step - (1 if step > 0 else -1))) // step, 0)
+    if isinstance(count, int):
+        check_size([count])
+        steps = constant(np.arange(count))
+    elif count.like is not None:
+        steps = from_rows(sequence_positions(count.like), [count])
+    else:
+        raise UnsupportedError(f"counts up to {count}")
+    steps = steps if step == 1 else steps * step
+    return steps if start == 0 else steps + known([], np.array(start, object), "int64")
+
+
+def pad(x: Tensor, padding: Padding, mode: str = "constant", value: Tensor | None = None) -> Tensor:
+    """Adds `(before, after)` to each axis, in one of NumPy's modes. A negative amount cuts."""
+    fill = constant(0, x.dtype) if value is None else with_axes(value, [])
+    result = x
+    for axis, (before, after) in enumerate(padding):
+        if isinstance(before, int) and before < 0:
+            result, before = narrow(result, axis, -before, None), 0
+        if isinstance(after, int) and after < 0:
+            result, after = narrow(result, axis, None, after), 0
+        if before == after == 0:
+            continue
+        if x.is_open(axis):
+            result = _pad_time(along_time(result, axis), axis, before, after, mode, fill)
+        elif isinstance(before, int) and isinstance(after, int):
+            result = _pad_row(result, axis, before, after, mode, fill)
+        else:
+            raise UnsupportedError(f"pads axis {axis} of {x.shape} by a computed amount")
+    zeros = mode == "constant" and fill.is_constant and not fill.cells.any()
+    if zeros and all(isinstance(end, int) and end >= 0 for ends in padding for end in ends):
+        return dataclasses.replace(result, unpadded=(x, padding))
+    return result
+
+
+def _pad_row(x: Tensor, axis: int, before: int, after: int, mode: str, fill: Tensor) -> Tensor:
+    size = x.cells.shape[axis]
+    check_size([before + size + after])
+    if mode == "constant":
+        ends = [broadcast_to(fill, replaced(x.axes, axis, count)) for count in (before, after)]
+        return concat([ends[0], x, ends[1]], axis)
+    picks = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
+    return rearranged(
+        lambda cells: cells.take(picks, axis), [x], replaced(x.axes, axis, len(picks))
+    )
+
+
+def _pad_time(x: Tensor, axis: int, before: Dim, after: Dim, mode: str, fill: Tensor) -> Tensor:
+    length = x.shape[axis] + before + after
+    if isinstance(before, Size) or isinstance(after, Size):
+        # Pads by the most that there can be, and cuts off what is too much.
+        most = [sizes.bounds(end)[1] for end in (before, after)]
+        if math.inf in most:
+            raise UnsupportedError("pads time by a computed amount that has no bound")
+        longer = _pad_time(x, axis, max(int(most[0]), 0), max(int(most[1]), 0), mode, fill)
+        start = max(int(most[0]), 0) - before
+        begin, end = (sizes.as_variable(bound) for bound in (start, start + length))
+        begin = spread(begin, end)
+        return map_sequences(lambda rows: sequence_slice(rows, begin, end), longer, axis, length)
+    if mode not in ("constant", "reflect", "edge"):
+        raise UnsupportedError(f'pads time in the mode "{mode}"')
+    if mode == "constant" and max(before, after) > _MAX_SHIFT:
+        return _pad_row(x, axis, before, after, mode, fill)
+
+    def extend(rows: Variable) -> Variable:
+        if mode != "constant":
+            return emit("sequence_extend", rows, before=before, after=after, mode=mode, level=0)
+        for shift in (before, -after):
+            rows = sequence_shift(rows, shift, fill.rows(), grow=True) if shift else rows
+        return rows
+
+    return map_sequences(extend, x, axis, length)
