@@ -1,0 +1,98 @@
+"""Gathers and scatters."""
+
+from collections.abc import Sequence
+
+from lodrt import _dense as dense
+from lodrt._dense import Tensor, UnsupportedError
+from lodrt.onnx._node import Node, operator
+
+_REDUCTIONS = {"none": None, "add": "sum", "mul": "prod", "max": "max", "min": "min"}
+
+
+@operator("Gather")
+def _gather(node: Node) -> Tensor:
+    return dense.take(node[0], node[1], node.attribute("axis"))
+
+
+@operator("GatherElements")
+def _gather_elements(node: Node) -> Tensor:
+    x, indices = node[0], node[1]
+    axis = dense.as_axis(node.attribute("axis"), x.ndim)
+    for a in range(x.ndim):
+        if a != axis and x.shape[a] != indices.shape[a]:
+            x = dense.narrow(x, a, 0, indices.shape[a])
+    return dense.take_along_axis(x, indices, axis)
+
+
+@operator("GatherND")
+def _gather_nd(node: Node) -> Tensor:
+    x, indices, shared = node[0], node[1], node.attribute("batch_dims", 0)
+    coordinates = _coordinates(indices)
+    end = shared + len(coordinates)
+    flat = dense.reshape(x, [*x.shape[:shared], dense.product(x.shape[shared:end]), *x.shape[end:]])
+    positions = _positions(coordinates, x, shared)
+    if not shared:
+        return dense.take(flat, positions, 0)
+    count = dense.product(positions.shape[shared:])
+    lists = dense.reshape(positions, [*positions.shape[:shared], count, *[1] * (x.ndim - end)])
+    taken = dense.take_along_axis(flat, lists, shared)
+    return dense.reshape(taken, [*positions.shape, *x.shape[end:]])
+
+
+@operator("ScatterND")
+def _scatter_nd(node: Node) -> Tensor:
+    return _scatter(node, _coordinates(node[1]))
+
+
+@operator("ScatterElements", "Scatter")
+def _scatter_elements(node: Node) -> Tensor:
+    indices = dense.cast(node[1], "int64")
+    axis, rank = dense.as_axis(node.attribute("axis"), indices.ndim), indices.ndim
+    grids = [
+        dense.unsqueeze(dense.arange(0, size), range(1, rank - a))
+        for a, size in enumerate(indices.shape)
+    ]
+    return _scatter(node, [*grids[:axis], indices, *grids[axis + 1 :]])
+
+
+def _scatter(node: Node, coordinates: Sequence[Tensor]) -> Tensor:
+    x, depth = node[0], len(coordinates)
+    rest = x.shape[depth:]
+    positions = _positions(coordinates, x, 0)
+    count = dense.product(positions.shape)
+    result = dense.scatter(
+        dense.reshape(x, [dense.product(x.shape[:depth]), *rest]),
+        dense.reshape(positions, [count]),
+        dense.reshape(node[2], [count, *rest]),
+        _REDUCTIONS[node.attribute("reduction", "none")],
+    )
+    # In the shape of x, and not flat, the updated blocks are easy to tell from the rest.
+    return dense.reshape(result, x.shape)
+
+
+def _coordinates(indices: Tensor) -> list[Tensor]:
+    return [dense.select(indices, -1, i) for i in range(indices.cells.shape[-1])]
+
+
+def _positions(coordinates: Sequence[Tensor], x: Tensor, first: int) -> Tensor:
+    """Where the coordinates point, if the axes of x from `first` on that they name were one."""
+    if len(coordinates) == 1:
+        return coordinates[0]
+    total = dense.constant(0, "int64")
+    for axis, coordinate in enumerate(coordinates, first):
+        size = x.shape[axis]
+        if not isinstance(size, int):
+            raise UnsupportedError("picks along the batch or time together with another axis")
+        # The look-up turns a negative coordinate round, and refuses one that is out of range.
+        total = total * size + dense.take(dense.arange(0, size), coordinate, 0)
+    return total
+
+
+@operator("OneHot")
+def _one_hot(node: Node) -> Tensor:
+    ids, depth = dense.cast(node[0], "int64"), node.integer("depth")
+    axis = dense.as_axis(node.attribute("axis"), ids.ndim + 1)
+    ids = dense.unsqueeze(dense.where(ids < 0, ids + depth, ids), [axis])
+    classes = dense.unsqueeze(dense.arange(0, depth), range(1, ids.ndim - axis))
+    off, on = (dense.select(node[2], 0, i) for i in (0, 1))
+    return dense.where(dense.apply("equal", ids, classes), on, off)
