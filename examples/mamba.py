@@ -46,7 +46,8 @@ class Block:
         past, h = state
         kept = past.shape[0]
         u, gate = lr.split(self.expand(self.norm(x)), 2)
-        u = lr.sequence_concat([lr.sequence_unpad(past, lr.full_like(lr.sequence_lengths(u), kept)), u])
+        before = lr.sequence_unpad(past, lr.full_like(lr.sequence_lengths(u), kept))
+        u = lr.sequence_concat([before, u])
         past = lr.sequence_pad(lr.sequence_slice(u, -kept), kept)
         u = lr.silu(self.conv(u))
         dt, b, c = lr.split(self.select(u), self.sizes)
@@ -57,7 +58,7 @@ class Block:
 class Mamba:
     """Scores the symbol after each of a sequence. Training and writing both call this."""
 
-    def __init__(self, symbols, width=64, layers=2):
+    def __init__(self, symbols, width, layers=2):
         small = lr.ParamAttr(lr.initializers.Normal(0, 0.1))
         self.embed = lr.nn.Embedding(symbols, width, name="embeddings", weight_attr=small)
         self.blocks = [Block(f"layers.{i}", width) for i in range(layers)]
@@ -90,14 +91,14 @@ def writer(model, letters):
     return lr.generate(step, states, start=lr.sequence_pool(prompt, "last"), steps=length)[0]
 
 
-def main(text, path, device="cpu", epochs=3):
+def main(text, path, device="cpu", epochs=3, width=64):
     letters = sorted(set(text))
     pieces = [text[i : i + LENGTH + 1] for i in range(0, len(text) - 1, LENGTH)]
     held_out = max(1, len(pieces) // 20)
     train = lr.Batches({"text": pieces[:-held_out]}, size=BATCH)
     validation = lr.Batches({"text": pieces[-held_out:]}, size=BATCH)
     with lr.Program() as program:
-        model = Mamba(len(letters))
+        model = Mamba(len(letters), width)
         ids = lr.data("text", dtype="int64", lod_level=1, symbols=letters)
         scores, _ = model(lr.sequence_slice(ids, 0, -1), model.start(ids))
         loss = lr.mean(lr.cross_entropy(scores, lr.sequence_slice(ids, 1)))
@@ -128,13 +129,14 @@ if __name__ == "__main__":
     parser.add_argument("--model", type=Path, default="build/mamba.lodrt", help="where to save")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--width", type=int, default=64)
     args = parser.parse_args()
-    if args.epochs < 1:
-        parser.error("--epochs must be at least 1")
+    if min(args.epochs, args.width) < 1:
+        parser.error("--epochs and --width must be at least 1")
     try:
         content = args.text.read_text(encoding="utf-8")
     except (OSError, UnicodeDecodeError) as error:
         parser.error(f"cannot read {args.text} as UTF-8 text. {error}")
     if len(content) < 2 * LENGTH:
         parser.error(f"{args.text} has {len(content)} characters, but needs at least {2 * LENGTH}")
-    main(content, args.model, args.device, args.epochs)
+    main(content, args.model, args.device, args.epochs, args.width)

@@ -54,7 +54,6 @@ ROWS = [
     ConvolutionRow("infer", "dfn3-decoder", 1, calls=10),
     ConvolutionRow("infer", "mamba", 8, calls=10),
     ConvolutionRow("train", "silero", 200, calls=2),
-    ConvolutionRow("train", "pyannote", 1, calls=1),
     ConvolutionRow("train", "gtcrn", 1, calls=4),
     ConvolutionRow("train", "dfn3-encoder", 1, calls=4),
     ConvolutionRow("train", "mamba", 8, calls=4),

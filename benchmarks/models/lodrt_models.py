@@ -7,7 +7,16 @@ import numpy as np
 import lodrt as lr
 from harness.rows import Arrays
 from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch
-from models.model_spec import HEADS, INNER, LAYERS, RANK, STATE_SIZE, WIDTH, first_weights, own_weights
+from models.model_spec import (
+    HEADS,
+    INNER,
+    LAYERS,
+    RANK,
+    STATE_SIZE,
+    WIDTH,
+    first_weights,
+    own_weights,
+)
 
 Variables = tuple[lr.Variable, ...]
 

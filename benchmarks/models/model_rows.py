@@ -59,7 +59,11 @@ def training_calls(mix: str, name: str, threads: int) -> list[Callable[[], objec
     return [contender.prepare(random_batch(max(LENGTHS)))]
 
 
-ROWS = [ModelRow("deltanet", target=2), ModelRow("self-attention", target=1), ModelRow("mamba", target=5)]
+ROWS = [
+    ModelRow("deltanet", target=2),
+    ModelRow("self-attention", target=1),
+    ModelRow("mamba", target=5),
+]
 
 CHECKS = [
     Check(

@@ -9,7 +9,16 @@ from torch.nn import functional
 
 from harness.rows import Arrays
 from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch, Floats
-from models.model_spec import HEADS, INNER, LAYERS, RANK, STATE_SIZE, WIDTH, first_weights, own_weights
+from models.model_spec import (
+    HEADS,
+    INNER,
+    LAYERS,
+    RANK,
+    STATE_SIZE,
+    WIDTH,
+    first_weights,
+    own_weights,
+)
 
 Mix = Callable[..., Tensor]  # Its result is by sequence, head and step.
 

@@ -49,13 +49,11 @@ class StreamRewriter final : public Rewriter {
     // Or the operator by which it sums up all chunks so far, so that only the last one is right.
     const Op* summary = nullptr;
 
-    // The passes choose the order of a sum's terms by which are products, and which depend on an id
-    // alone. To keep the bits, such a value never waits itself: it is computed from ones that did.
+    // The passes order a sum's terms by which are products, and by the ids that they depend on. To
+    // keep the bits, such a term never waits itself, but is computed late, from values that did.
     bool is_late = false;
     bool is_by_id = false;
-
-    // For a late value, a new one that is as long. Another reader would change the sum's order too.
-    Var pace = kNoVar;
+    bool has_waited = false;  // Whether it is late, and some of those values had to wait.
   };
 
   void Copy(const Ops& ops, Builder& builder) override {
@@ -97,7 +95,8 @@ class StreamRewriter final : public Rewriter {
 
     const TimeDependence dependence = DependenceOnTime(old(), op);
     Check(op, dependence, fact.summary);
-    const std::map<Var, Var> replaced = Align(chunks, fact, builder);
+    const std::map<Var, Var> replaced = Align(chunks, fact.clock, builder);
+    fact.has_waited = !replaced.empty();
     builder.origin() = op.origin;
     if (const auto reach = Emit(op, dependence, builder))
       fact.clock = clocks_.After(fact.clock, *reach);
@@ -155,40 +154,57 @@ class StreamRewriter final : public Rewriter {
     return stepped;
   }
 
-  // Binds `chunks` to values that keep the time of `result`, and gives that one of them as its
-  // pace. Returns the bindings that it replaced.
-  std::map<Var, Var> Align(const Vars& chunks, Fact& result, Builder& builder) {
-    std::map<Var, Var> replaced;
+  // The values that `chunks` are, or are computed late from, each with whether it holds ids.
+  std::map<Var, bool> Sources(const Vars& chunks) const {
+    std::map<Var, bool> sources;
     for (Vars pending = chunks; !pending.empty();) {
       const Var var = pending.back();
       pending.pop_back();
-      if (!facts_[var].is_chunk) continue;
-      if (facts_[var].clock == result.clock) {
-        result.pace = facts_[var].is_late ? facts_[var].pace : Map(var);
-      } else if (replaced.emplace(var, Map(var)).second && facts_[var].is_late) {
-        const Vars& inputs = old().vars[var].producer->inputs;
-        pending.insert(pending.end(), inputs.begin(), inputs.end());
+      if (!facts_[var].is_chunk || !sources.emplace(var, false).second || !facts_[var].is_late)
+        continue;
+      const Vars& inputs = old().vars[var].producer->inputs;
+      pending.insert(pending.end(), inputs.begin(), inputs.end());
+    }
+    for (const auto& [var, unused] : sources) {
+      const Op* op = old().vars[var].producer;
+      if (facts_[var].is_late && op->Is("embedding")) sources.at(op->inputs[1]) = true;
+    }
+    return sources;
+  }
+
+  // Binds `chunks` to values that keep the time of `clock`. Returns the bindings that it replaced.
+  std::map<Var, Var> Align(const Vars& chunks, const StreamClock& clock, Builder& builder) {
+    const auto is_ahead = [&](Var var) { return facts_[var].clock != clock; };
+    const auto waits = [&](Var var) { return is_ahead(var) || facts_[var].has_waited; };
+    if (chunks.size() == 1 || std::ranges::none_of(chunks, waits)) return {};
+
+    const std::map<Var, bool> sources = Sources(chunks);
+    // Ids wait together, so that they stay in their order.
+    const bool ids_wait = std::ranges::any_of(
+        sources, [&](const auto& source) { return source.second && is_ahead(source.first); });
+    std::map<Var, Var> replaced;
+    Vars early;
+    Var pace = kNoVar;
+    for (const auto& [var, holds_ids] : sources) {
+      if (facts_[var].is_late) continue;
+      if (is_ahead(var) || (holds_ids && ids_wait)) {
+        early.push_back(var);
+        replaced[var] = Map(var);
+      } else {
+        pace = Map(var);
       }
     }
-    if (replaced.empty()) return replaced;
+    Bind(early, stream_->HoldBack(Map(early), pace));
 
-    Vars early;
-    for (const auto& [var, unused] : replaced) {
-      if (!facts_[var].is_late) early.push_back(var);
-    }
-    Bind(early, stream_->HoldBack(Map(early), result.pace));
-    if (result.pace == kNoVar) result.pace = Map(early.front());
     // Variables are numbered in the order of their operators.
     std::set<const Op*> copied;
-    std::map<Var, Var> siblings;
-    for (const auto& [var, unused] : replaced) {
+    for (const auto& [var, unused] : sources) {
       const Op* op = old().vars[var].producer;
       if (!facts_[var].is_late || !copied.insert(op).second) continue;
-      for (const Var output : op->outputs) siblings.emplace(output, Map(output));
+      for (const Var output : op->outputs) replaced[output] = Map(output);
       builder.origin() = op->origin;
       Bind(op->outputs, builder.EmitAll(op->type(), Map(op->inputs), op->attrs));
     }
-    replaced.merge(siblings);
     return replaced;
   }
 
@@ -275,14 +291,17 @@ class StreamRewriter final : public Rewriter {
     const bool row_wise = op.def->op_class == OpClass::kRowWise;
     fact.is_by_id =
         op.Is("embedding") || (row_wise && std::ranges::all_of(chunks, is(&Fact::is_by_id)));
-    const bool from_product =
-        row_wise && (op.def->product || std::ranges::any_of(chunks, is(&Fact::is_late)));
+    const bool has_products =
+        op.def->product || (op.Is("add") && std::ranges::any_of(chunks, is(&Fact::is_late)));
+    const Op* reader = usage().SoleReader(op.outputs[0]);
+    const bool is_table = old().Type(op.outputs[0]).kind == VarKind::kRankTable;
+    fact.is_late =
+        is_table || fact.is_by_id || (has_products && reader != nullptr && reader->Is("add"));
+    fact.has_waited =
+        fact.is_late && (fact.has_waited || std::ranges::any_of(chunks, is(&Fact::has_waited)));
     for (const Var var : op.outputs) {
-      const bool is_table = old().Type(var).kind == VarKind::kRankTable;
       fact.is_chunk = old().Type(var).depth > 0 || is_table;
       fact.summary = fact.is_chunk ? nullptr : &op;
-      fact.is_late = is_table || fact.is_by_id ||
-                     (from_product && op.outputs.size() == 1 && usage().SoleReader(var) != nullptr);
       facts_[var] = fact;
     }
   }

@@ -235,6 +235,7 @@ const auto kCollapse = DefineOp("ctc_collapse")
 
 const bool kAlongTime = DefineTimeDependence("ctc_loss", OfInnermostSequences) &&
                         DefineTimeDependence("ctc_greedy_decode", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_beam_search", OfInnermostSequences) &&
                         DefineTimeDependence("ctc_collapse", OfInnermostSequences);
 
 }  // namespace

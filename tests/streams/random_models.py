@@ -17,8 +17,10 @@ class RandomModel:
         with lr.Program() as self.program:
             self.style = lr.data("style", [WIDTH])
             self.summaries = []
-            words = lr.nn.Embedding(TOKENS, WIDTH)(lr.data("ids", (), "int64", 1))
-            values = [lr.data("x", [WIDTH], lod_level=1), words]
+            ids = lr.data("ids", (), "int64", 1)
+            neighbours = lr.sequence_shift(ids, -1 if looks_ahead else 1)
+            values = [lr.nn.Embedding(TOKENS, WIDTH)(each) for each in (ids, neighbours)]
+            values.insert(self.number(0, 2), lr.data("x", [WIDTH], lod_level=1))
             for _ in range(self.rng.integers(2, 8)):
                 values = self.grow(values)
             sequences = [values[-1], self.one_of(values)]
@@ -163,7 +165,9 @@ class RandomModel:
         ceil = {"ceil_mode": True, "count_padding": True}
         others = [
             lambda x: lr.sequence_conv(x, weight, padding_mode="reflect", **window),
-            lambda x: lr.sequence_window_pool(x, self.one_of(["max", "mean"]), size, **ceil, **window),
+            lambda x: lr.sequence_window_pool(
+                x, self.one_of(["max", "mean"]), size, **ceil, **window
+            ),
             lambda x: lr.sequence_slice(x, self.number(0, 3), -self.number(1, 3), stride),
             lambda x: self.dense(lr.sequence_reshape(lr.sequence_reshape(x, 1), 3)),
         ]

@@ -16,7 +16,9 @@ def our_weights(theirs):
     weights = {}
     for name, tensor in theirs.backbone.state_dict().items():
         is_map = name.endswith(("proj.weight", "conv1d.weight"))
-        weights[name.replace(".mixer", "")] = (tensor.flatten(1).T if is_map else tensor).cpu().numpy()
+        weights[name.replace(".mixer", "")] = (
+            (tensor.flatten(1).T if is_map else tensor).cpu().numpy()
+        )
     return weights
 
 

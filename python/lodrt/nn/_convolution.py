@@ -58,7 +58,13 @@ class _Convolution(Layer):
 
     def _settings(self) -> dict[str, object]:
         kinds = {"padding_mode": self._padding_mode, "transposed": self._transposed}
-        return {"size": self._size, **self._given, "groups": self._groups, **kinds, "bias": self._has_bias}
+        return {
+            "size": self._size,
+            **self._given,
+            "groups": self._groups,
+            **kinds,
+            "bias": self._has_bias,
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle names no private class."""
