@@ -48,6 +48,15 @@ std::vector<int64_t> ReadCounts(const Json& list, const std::string& name) {
   Fail(ErrorKind::kFile, "{}", code.message());
 }
 
+// An ONNX model is a protobuf message whose first field is a small version number. The next is its
+// producer's name or another of the fields 2 to 8.
+bool StartsLikeOnnx(uint64_t first_bytes) {
+  const auto byte = [&](int i) { return static_cast<char>(first_bytes >> (8 * i)); };
+  constexpr std::string_view kLaterFields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  return byte(0) == '\x08' && byte(1) > 0 && byte(1) < 64 &&
+         kLaterFields.find(byte(2)) != std::string_view::npos;
+}
+
 }  // namespace
 
 std::string SafetensorsDType(DType dtype) {
@@ -118,7 +127,11 @@ SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view k
   char first = 0;
   Read(0, kSizeBytes, reinterpret_cast<char*>(&header_size));
   Read(kSizeBytes, 1, &first);
-  LODRT_REQUIRE(first == '{' && header_size <= kMaxHeaderBytes,
+  const bool has_header = first == '{' && header_size <= kMaxHeaderBytes;
+  LODRT_REQUIRE(has_header || !StartsLikeOnnx(header_size),
+                "it is an ONNX file. Convert it with `python -m lodrt.onnx IN.onnx OUT.lodrt`, or "
+                "load it in Python with lodrt.onnx.load");
+  LODRT_REQUIRE(has_header,
                 "it is not a {}, or its start is damaged: it has no safetensors header", kind);
   const int64_t data_offset = kSizeBytes + static_cast<int64_t>(header_size);
   LODRT_REQUIRE(data_offset <= file_size,
