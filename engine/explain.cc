@@ -124,6 +124,9 @@ class Explainer {
           Operator(call.op.op(), WhyAllocates(call));
       });
     };
+    if (const Op* replayed = op.loop->schedule.replayed.get())
+      Section("The forward loop again, from a checkpoint for each chunk",
+              [&] { Steps(*replayed); });
     const bool outer = std::exchange(in_step_, true);
     stage("Before the steps", Stage::kBefore);
     const bool persistent = loop.fused_steps != nullptr && !on_cpu();

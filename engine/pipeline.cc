@@ -32,6 +32,8 @@ constexpr Pass kRewrites[] = {
     // On a GPU it would be one more launch, for a saving that has not been measured.
     {"recompute_saved", When::kOnCpu, RecomputeSaved},
     {"skip_broadcasts", When::kAlways, SkipBroadcasts},
+    {"order_axes", When::kOnCpu, OrderAxes},
+    {"duplicate_loops", When::kAlways, DuplicateLoops},  // Once it is known what must be saved.
 
     // These three come before any pass that joins operands, whose FP8 scales may differ. For that
     // reason the last is here, although it lowers.
@@ -62,6 +64,7 @@ constexpr Pass kLowering[] = {
 // no rewrite may follow, as its copy would lose their decisions.
 constexpr Pass kScheduling[] = {
     {"hoist_and_sink", When::kAlways, HoistAndSink},  // First, as no fusion may span two stages.
+    {"replay", When::kAlways, Replay},  // Before row programs hide which values are large.
     {"fuse_sequences", When::kOnCpu, FuseSequences},  // Before row programs hide its operators.
     {"fuse_rows_for_cpu", When::kOnCpu, FuseRowsForCpu},
     {"fuse_rows_for_gpu", When::kOnGpu, FuseRowsForGpu},

@@ -18,7 +18,9 @@ void CheckInputs(const LoopPlan& plan, const Frame& frame, const RankTable& tabl
                   program.Name(program.vars[plan.loop.table].producer->inputs[0]), role,
                   program.Name(var), table.lod().DescribeDifference(tensor.lod()), mend);
   };
+  if (plan.replayed) CheckInputs(*plan.replayed, frame, table);
   for (const auto& input : plan.loop.step_inputs) {
+    if (plan.retraces && plan.IsTape(input.outer)) continue;
     check(input.outer, table.lod(), "step input",
           "Each sequence needs one length in all step inputs.");
   }
@@ -33,7 +35,7 @@ void CheckInputs(const LoopPlan& plan, const Frame& frame, const RankTable& tabl
 // hands that on, and the reader does the same.
 int ChooseParts(const LoopPlan& plan, const KernelArgs& args, const RankTable& table) {
   const Var layout = plan.loop.schedule.tape_layout;
-  if (plan.retraces) return std::get<TapeLayout>(args.frame.Get(layout)).parts;
+  if (plan.retraces && !plan.replayed) return std::get<TapeLayout>(args.frame.Get(layout)).parts;
   const int parts = args.context.ThreadsFor(table.offsets().back(), plan.row_cost);
   if (layout != kNoVar) args.frame.Set(layout, TapeLayout{parts});
   return parts;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/loop/limits.h"
+#include "framework/ir/op_registry.h"
+
 namespace lodrt {
 
 LoopPlan::LoopPlan(const KernelSpec& spec)
@@ -13,9 +16,12 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   for (const auto& input : loop.static_inputs) static_inputs.push_back(SlotOf(input.inner, true));
   for (const auto& output : loop.stacked) stacked.push_back(SlotOf(output.inner, true));
   for (const auto& memory : loop.memories) {
-    const bool eager = std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0;
-    memories.push_back({SlotOf(memory.inner, false), SlotOf(memory.update, true),
-                        AddSlot(memory.inner, Storage::kSequence), kNoSlot, eager});
+    const int carry = AddSlot(memory.inner, Storage::kSequence);
+    const bool in_place = spec.device.kind() == DeviceKind::kCpu && CanUpdateInPlace(memory);
+    if (in_place) slot_of_[memory.update] = carry;
+    memories.push_back(
+        {SlotOf(memory.inner, false), SlotOf(memory.update, !in_place), carry, kNoSlot,
+         std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0});
   }
   for (const auto& sum : loop.sums) {
     const int term = SlotOf(sum.inner, true);
@@ -42,7 +48,8 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
     if (history != slot_of_.end()) memories[i].history = history->second;
   }
 
-  AddTapes();
+  AddTapes(spec);
+  limits = LimitsFor(program, retraces ? *loop.gradient_of : loop, spec.device);
   for (const size_t i : loop.schedule.unread_finals) memories[i].final_is_read = false;
   if (!loop.schedule.unread_finals.empty()) MarkDeadAtLastStep();
 
@@ -54,8 +61,42 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   }
 }
 
-void LoopPlan::AddTapes() {
-  retraces = loop.schedule.tape_role == LoopSchedule::TapeRole::kReads;
+// A small state gains nothing, and would keep a row program from taking many steps as one tile.
+bool LoopPlan::CanUpdateInPlace(const Loop::Memory& memory) const {
+  constexpr int64_t kMinWidth = 256;
+  const Op* maker = program.vars[memory.update].producer;
+  const auto updates = [&](Var var) {
+    return std::ranges::count(loop.memories, var, &Loop::Memory::update);
+  };
+  if (program.Type(memory.inner).width() < kMinWidth || maker == nullptr ||
+      !maker->Is("row_program") || maker->stage != Stage::kStep || updates(memory.update) > 1 ||
+      updates(memory.inner) > 0 ||
+      std::ranges::count(loop.stacked, memory.update, &Loop::Binding::inner) > 0 ||
+      std::ranges::count(loop.sums, memory.update, &Loop::Sum::inner) > 0) {
+    return false;
+  }
+  const auto place = [](const Vars& vars, Var var) {
+    return static_cast<int>(std::ranges::find(vars, var) - vars.begin());
+  };
+  bool overwritten = false;
+  for (const auto& op : loop.ops) {
+    const auto reads = [&](Var var) { return std::ranges::count(op->inputs, var) > 0; };
+    if (op->stage == Stage::kAfter && reads(memory.update)) return false;
+    // Another kind of operator may hand on the very rows that it was given.
+    if (op->stage == Stage::kStep && reads(memory.inner) &&
+        (overwritten || !op->def->works_on_rows())) {
+      return false;
+    }
+    overwritten = overwritten || op.get() == maker;
+  }
+  return RowProgramOf(*maker).CanOverwrite(place(maker->inputs, memory.inner),
+                                           place(maker->outputs, memory.update));
+}
+
+void LoopPlan::AddTapes(const KernelSpec& spec) {
+  if (const Op* writer = loop.schedule.replayed.get())
+    replayed = std::make_unique<LoopPlan>(KernelSpec{program, *writer, spec.device, spec.settings});
+  retraces = replayed != nullptr || loop.schedule.tape_role == LoopSchedule::TapeRole::kReads;
   for (const size_t i : loop.schedule.tapes) {
     tapes.push_back(retraces ? Tape{step_inputs[i], loop.step_inputs[i].outer}
                              : Tape{stacked[i], loop.stacked[i].outer});

@@ -46,10 +46,16 @@ struct LoopPlan {
   struct Memory {
     int value;  // As a step reads it.
     int update;
-    int carry;    // Holds it between chunks, and once its sequence has ended.
-    int history;  // Its value at every row of the chunk, or kNoSlot if nothing reads that.
-    bool eager;   // Whether the history is another memory's update, so the next step reads it.
+    int carry;          // Holds it between chunks, and once its sequence has ended.
+    int history;        // Its value at every row of the chunk, or kNoSlot if nothing reads that.
+    bool feeds_memory;  // Whether the history is another memory's update.
     bool final_is_read = true;
+
+    // Whether each step overwrites it.
+    bool in_place() const { return update == carry; }
+
+    // Whether each step adds to the history, which otherwise is filled after the steps.
+    bool eager() const { return history != kNoSlot && (feeds_memory || in_place()); }
   };
   struct Sum {
     int term;
@@ -82,6 +88,9 @@ struct LoopPlan {
 
   std::vector<Tape> tapes;
   bool retraces = false;  // Whether it reads those, and so runs their writer's schedule backwards.
+  std::unique_ptr<const LoopPlan> replayed;  // Their writer, if this loop runs it.
+
+  Device::LoopLimits limits;
 
   std::unique_ptr<const FusedSteps> fused_steps;  // Null if the steps cannot run in one call.
 
@@ -90,7 +99,8 @@ struct LoopPlan {
   int64_t row_cost = 1;
 
  private:
-  void AddTapes();
+  void AddTapes(const KernelSpec& spec);
+  bool CanUpdateInPlace(const Loop::Memory& memory) const;
   void MarkDeadAtLastStep();
   int AddSlot(Var var, Storage storage);
   int SlotOf(Var var, bool whole_chunk);

@@ -1,6 +1,7 @@
 #include "engine/loop/loop_worker.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "engine/loop/step_sum_kernels.h"
@@ -20,8 +21,9 @@ constexpr int kNoSlot = LoopPlan::kNoSlot;
 class Worker {
  public:
   Worker(const LoopPlan& plan, const RunContext& context, const Frame& outer, int64_t max_sequences,
-         int64_t max_rows)
+         int64_t max_rows, bool is_replayed = false)
       : plan_(plan),
+        is_replayed_(is_replayed),
         loop_(plan.loop),
         context_(context),
         device_(context.device),
@@ -34,15 +36,20 @@ class Worker {
     result_.stacked.resize(loop_.stacked.size());
     result_.sums.resize(loop_.sums.size());
     LayOutSlots(max_sequences, max_rows);
+    if (plan.replayed)
+      replayer_ =
+          std::make_unique<Worker>(*plan.replayed, context, outer, max_sequences, max_rows, true);
   }
 
   // Steps `sequences` together, from their first step to the last of the longest.
   void RunGroup(RankRange sequences, int64_t rows_before) {
-    group_.clear();
-    for (const auto& item : sequences) group_.push_back(item.index);
-    const DeviceIndex group(device_, group_);
-    StartGroup(group);
-    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) RunChunk(rows_before);
+    const DeviceIndex group = StartGroup(sequences);
+    if (replayer_) replayer_->TakeCheckpoints(sequences);
+    for (schedule_.Start(sequences, plan_.retraces); schedule_.NextChunk();) {
+      if (replayer_) replayer_->ReplayLastChunk();
+      RunChunk(rows_before);
+      StoreChunk(rows_before);
+    }
     FinishGroup(group);
   }
 
@@ -92,7 +99,10 @@ class Worker {
     }
   }
 
-  void StartGroup(const DeviceIndex& group) {
+  DeviceIndex StartGroup(RankRange sequences) {
+    group_.clear();
+    for (const auto& item : sequences) group_.push_back(item.index);
+    DeviceIndex group(device_, group_);
     const int64_t count = group.size();
     MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.memories.size(); ++i) {
@@ -121,6 +131,40 @@ class Worker {
                                   count * plan_.slots[total].width);
       }
     }
+    return group;
+  }
+
+  // Runs the steps just to keep the memories with which each chunk starts.
+  void TakeCheckpoints(RankRange sequences) {
+    StartGroup(sequences);
+    for (schedule_.Start(sequences); schedule_.NextChunk();) {
+      for (const auto& memory : plan_.memories) {
+        const int64_t bytes = CarriedBytes(memory);
+        device_.Copy(checkpoints_.emplace_back(device_.pool().Allocate(bytes)).get(),
+                     At(memory.carry), bytes);
+      }
+      if (schedule_.continuing() > 0) RunChunk(0, /*only_memories=*/true);
+    }
+    schedule_.Start(sequences, /*backwards=*/true);
+  }
+
+  // Makes the outputs of the last chunk that still has a checkpoint.
+  void ReplayLastChunk() {
+    schedule_.NextChunk();
+    for (size_t i = plan_.memories.size(); i-- > 0; checkpoints_.pop_back()) {
+      const auto& memory = plan_.memories[i];
+      device_.Copy(At(memory.carry), checkpoints_.back().get(), CarriedBytes(memory));
+    }
+    RunChunk(0);
+  }
+
+  int64_t CarriedBytes(const LoopPlan::Memory& memory) const {
+    return schedule_.batch_sizes().front() * RowBytes(memory.carry);
+  }
+
+  std::byte* ReplayedRows(Var outer) const {
+    const auto output = std::ranges::find(loop_.stacked, outer, &Loop::Binding::outer);
+    return At(plan_.stacked[output - loop_.stacked.begin()]);
   }
 
   void FinishGroup(const DeviceIndex& group) {
@@ -149,6 +193,7 @@ class Worker {
   // Where the chunk has the rows of `outer` if they need no reordering, and otherwise null.
   std::byte* InOrder(Var outer, int slot, int64_t rows_before) const {
     if (slot == kNoSlot || (!plan_.IsTape(outer) && !schedule_.is_contiguous())) return nullptr;
+    if (replayer_ && plan_.IsTape(outer)) return replayer_->ReplayedRows(outer);
     const int64_t row =
         plan_.IsTape(outer) ? rows_before + schedule_.rows_before() : schedule_.entries().front();
     return outer_.Tensor(outer).data() + row * RowBytes(slot);
@@ -166,21 +211,23 @@ class Worker {
           places_[slots[i]].view.data = rows != nullptr ? rows : places_[slots[i]].home;
       }
     };
-    place(loop_.stacked, plan_.stacked);
+    if (!is_replayed_) place(loop_.stacked, plan_.stacked);
     place(loop_.step_inputs, plan_.step_inputs);
   }
 
-  void RunChunk(int64_t rows_before) {
+  bool IsInPlace(Var outer, int slot, int64_t rows_before) const {
+    return slot == kNoSlot || At(slot) == InOrder(outer, slot, rows_before);
+  }
+
+  void RunChunk(int64_t rows_before, bool only_memories = false) {
     CheckInterrupt();
     PlaceSlots(rows_before);
-    const DeviceIndex entries(device_, schedule_.entries());
-    const auto in_place = [&](Var outer, int slot) {
-      return slot == kNoSlot || At(slot) == InOrder(outer, slot, rows_before);
-    };
+    const DeviceIndex& entries = entries_.emplace(device_, schedule_.entries());
     MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.step_inputs.size(); ++i) {
       const Var outer = loop_.step_inputs[i].outer;
-      if (!in_place(outer, plan_.step_inputs[i])) Load(moves, plan_.step_inputs[i], outer, entries);
+      if (!IsInPlace(outer, plan_.step_inputs[i], rows_before))
+        Load(moves, plan_.step_inputs[i], outer, entries);
     }
     std::optional<DeviceIndex> sequences;
     for (size_t i = 0; i < loop_.static_inputs.size(); ++i) {
@@ -192,13 +239,19 @@ class Worker {
     if (plan_.retraces) {
       RetraceSteps();
     } else {
-      RunSteps();
+      RunSteps(only_memories);
       CarryMemories();
     }
+    if (only_memories) return;
     for (const auto& call : plan_.calls(Stage::kAfter)) RunCall(call, 0, entries.size());
+  }
+
+  void StoreChunk(int64_t rows_before) {
+    MoveBatch moves(context_);
     for (size_t i = 0; i < loop_.stacked.size(); ++i) {
       const Var outer = loop_.stacked[i].outer;
-      if (!in_place(outer, plan_.stacked[i])) Store(moves, outer, plan_.stacked[i], entries);
+      if (!IsInPlace(outer, plan_.stacked[i], rows_before))
+        Store(moves, outer, plan_.stacked[i], *entries_);
     }
     moves.Finish();
     for (size_t i = 0; i < plan_.sums.size(); ++i) {
@@ -210,7 +263,7 @@ class Worker {
 
   // A step's sequences are a prefix of those of the step before. So a memory reads that step's
   // update where it lies, and the steps copy nothing.
-  void RunSteps() {
+  void RunSteps(bool only_memories) {
     const FusedSteps* fused = context_.watcher == nullptr ? plan_.fused_steps.get() : nullptr;
     int64_t first = 0;
     int64_t previous = 0;
@@ -220,7 +273,7 @@ class Worker {
       for (const auto& memory : plan_.memories) {
         std::byte* value = first == 0 ? At(memory.carry) : At(memory.update, previous);
         places_[memory.value].view.data = value;
-        if (memory.eager)
+        if (memory.eager() && (memory.feeds_memory || !only_memories))
           device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
       }
       if (fused != nullptr && fused->Pays(context_, rows))
@@ -245,11 +298,12 @@ class Worker {
           device_.Copy(At(memory.history, first), At(memory.value), rows * RowBytes(memory.value));
       }
       RunStep(first, rows, step == 0 && schedule_.rows_before() == 0 ? 0 : rows);
-      const bool in_place = step > 0 && sizes[step - 1] == rows;
+      const bool none_join = step > 0 && sizes[step - 1] == rows;
       for (const auto& memory : plan_.memories) {
         std::byte* update = At(memory.update, first);
-        if (!in_place) device_.Copy(At(memory.carry), update, rows * RowBytes(memory.value));
-        places_[memory.value].view.data = in_place ? update : At(memory.carry);
+        const bool stays = none_join || memory.in_place();
+        if (!stays) device_.Copy(At(memory.carry), update, rows * RowBytes(memory.value));
+        places_[memory.value].view.data = stays ? update : At(memory.carry);
       }
     }
   }
@@ -288,7 +342,7 @@ class Worker {
     const int64_t sequences = schedule_.batch_sizes().front();
     std::optional<DeviceIndex> previous_rows;
     for (const auto& memory : plan_.memories) {
-      if (memory.history == kNoSlot || memory.eager) continue;
+      if (memory.history == kNoSlot || memory.eager()) continue;
       if (!previous_rows) previous_rows.emplace(device_, schedule_.previous_rows());
       const int64_t bytes = RowBytes(memory.value);
       moves.Move(At(memory.history), {bytes}, At(memory.carry), {bytes}, sequences, bytes);
@@ -298,7 +352,7 @@ class Worker {
 
     std::optional<DeviceIndex> last_rows;
     for (const auto& memory : plan_.memories) {
-      if (!memory.final_is_read && schedule_.continuing() == 0) continue;
+      if (memory.in_place() || (!memory.final_is_read && schedule_.continuing() == 0)) continue;
       if (!last_rows) last_rows.emplace(device_, schedule_.last_rows());
       moves.Gather(At(memory.carry), At(memory.update), *last_rows, RowBytes(memory.value));
     }
@@ -393,6 +447,7 @@ class Worker {
   }
 
   const LoopPlan& plan_;
+  const bool is_replayed_;  // Whether its outputs stay in the chunk, for the gradient that runs it.
   const Loop& loop_;
   const RunContext& context_;
   const Device& device_;
@@ -409,13 +464,17 @@ class Worker {
   std::map<int, RunningTotal> totals_;           // The rowless sums, by their slots.
   std::map<size_t, RunningTotal> group_totals_;  // The others, by their places in Loop::sums.
   LoopPartial result_;
+
+  std::optional<DeviceIndex> entries_;  // Of the chunk.
+  std::unique_ptr<Worker> replayer_;
+  std::vector<Buffer> checkpoints_;  // Of each memory, chunk after chunk.
 };
 
 }  // namespace
 
 LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const Frame& outer,
                          RankRange sequences, int64_t rows_before) {
-  Device::LoopLimits limits = context.device.loop_limits();
+  Device::LoopLimits limits = plan.limits;
   if (plan.memories.empty() && !sequences.empty() && sequences.front().length > 0) {
     // With no memory, the steps are no bottleneck, and rows of one sequence, such as the hypotheses
     // of a search, have most to share. So keep short sequences within one chunk.
@@ -423,6 +482,11 @@ LoopPartial RunSequences(const LoopPlan& plan, const RunContext& context, const 
                                   limits.sequences / 4, limits.sequences);
   }
   const int64_t count = std::ssize(sequences);
+  if (plan.replayed && count > 0) {
+    // Checkpoints and one chunk take the least memory together if there are equally many of each.
+    const auto steps = static_cast<int64_t>(std::sqrt(sequences.front().length));
+    limits.chunk_rows = std::max(limits.chunk_rows, steps * std::min(count, limits.sequences));
+  }
   const int64_t groups = (count + limits.sequences - 1) / limits.sequences;
 
   Worker worker(plan, context, outer, std::min(count, limits.sequences),

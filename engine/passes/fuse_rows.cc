@@ -57,8 +57,8 @@ class RowFuser final : public Fuser {
     FusionGroup group(usage());
     for (const auto& op : ops) {
       const bool rowless = !program().Type(op->outputs[0]).has_rows();
-      // A GPU gives a row program one block for each row, which is too few for a whole parameter.
-      const bool lowers = CanLower(program(), *op) && (!rowless || device_ == DeviceKind::kCpu);
+      const bool lowers =
+          CanLower(program(), *op) && (device_ == DeviceKind::kCpu || SuitsOneBlock(*op));
       if (!group.ops().empty() && Closes(group, *op, lowers && !rowless, domains)) Close(group);
       domains.Learn(*op);
       if (group.ops().empty()) made_meanwhile_.clear();
@@ -74,6 +74,15 @@ class RowFuser final : public Fuser {
       }
     }
     Close(group);
+  }
+
+  // A GPU gives a row program one block for each row. That is too few for a whole parameter, and
+  // for a product of large matrices.
+  bool SuitsOneBlock(const Op& op) const {
+    constexpr int64_t kMaxMultiplyAdds = 1 << 18;
+    const VarType& out = program().Type(op.outputs[0]);
+    if (!out.has_rows() || !op.Is("matmul")) return out.has_rows();
+    return program().Type(op.inputs[0]).width() <= kMaxMultiplyAdds / out.shape.back();
   }
 
   // Only a group's first operator may pair rows that are not known to match. So it alone can fail,

@@ -12,6 +12,8 @@ void Expand(Graph& graph, bool optimizing);
 void KeepMasks(Graph& graph);
 void RecomputeSaved(Graph& graph);
 void SkipBroadcasts(Graph& graph);
+void OrderAxes(Graph& graph);
+void DuplicateLoops(Graph& graph);
 void SplitFp8Casts(Graph& graph);
 void MultiplyFp8Codes(Graph& graph);
 void MergeSums(Graph& graph);
@@ -25,6 +27,7 @@ void PackProducts(Graph& graph);
 void ShareProductsById(Graph& graph);
 
 void HoistAndSink(Graph& graph);
+void Replay(Graph& graph);
 void FuseSequences(Graph& graph);
 void FuseRowsForCpu(Graph& graph);
 void FuseRowsForGpu(Graph& graph);

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 
+#include "engine/passes/large_values.h"
 #include "engine/passes/passes.h"
 #include "engine/row_program/row_program.h"
 #include "framework/autodiff/recomputer.h"
@@ -15,6 +16,7 @@ namespace lodrt {
 namespace {
 
 constexpr int kMaxOperators = 6;
+constexpr int kMaxOperatorsIfLarge = 16;
 
 class SavedValueRecomputer final : public Rewriter {
  public:
@@ -44,23 +46,46 @@ class SavedValueRecomputer final : public Rewriter {
       if (usage().SoleReader(outer) != nullptr && !usage().LeavesBlock(inner))
         optional.push_back(forward);
     }
+    if (optional.empty()) return;
+    const LargeValues large(old(), *gradient.gradient_of);
+    if (!large.shape().empty()) AddStepInputs(gradient, saved);
+
     // Earlier values first, so that later ones are counted from what really stays.
     std::ranges::sort(optional);
     for (const Var forward : optional) {
-      int budget = kMaxOperators;
+      Budget budget = large.Has(forward) ? Budget{kMaxOperatorsIfLarge, nullptr}
+                                         : Budget{kMaxOperators, &large};
       if (!saved.contains(forward) || !CanCompute(forward, saved, budget)) continue;
       recipes_[saved.at(forward)] = {forward, &saved};
       saved.erase(forward);
     }
   }
 
-  bool CanCompute(Var var, const Saved& saved, int& budget) const {
+  // Those of the forward loop that the gradient reads anyway. Outer products are made of them.
+  void AddStepInputs(const Loop& gradient, Saved& saved) const {
+    for (const auto& [outer, forward] : gradient.gradient_of->step_inputs) {
+      const auto input = std::ranges::find(gradient.step_inputs, outer, &Loop::Binding::outer);
+      if (input != gradient.step_inputs.end() && usage().IsLive(input->inner))
+        saved.emplace(forward, input->inner);
+    }
+  }
+
+  struct Budget {
+    int operators;
+    const LargeValues* avoided;  // A small value is not worth a pass over a large one.
+  };
+
+  bool CanCompute(Var var, const Saved& saved, Budget& budget) const {
     const Op* op = old().vars[var].producer;
-    return op != nullptr && op->outputs.size() == 1 && old().Type(var).depth == 0 &&
-           CanLower(old(), *op) && --budget >= 0 && std::ranges::all_of(op->inputs, [&](Var input) {
-             return old().IsShared(input) || saved.contains(input) ||
-                    CanCompute(input, saved, budget);
-           });
+    if (op == nullptr || op->outputs.size() != 1 || old().Type(var).depth != 0 ||
+        !CanLower(old(), *op) || --budget.operators < 0) {
+      return false;
+    }
+    if (budget.avoided != nullptr && (op->Is("matmul") || budget.avoided->HasAny(op->inputs)))
+      return false;
+    return std::ranges::all_of(op->inputs, [&](Var input) {
+      return old().IsShared(input) || saved.contains(input) || CanCompute(input, saved, budget);
+    });
   }
 
   bool Visit(const Op& op, Builder& builder) override {

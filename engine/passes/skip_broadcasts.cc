@@ -14,19 +14,22 @@ class BroadcastSkipper final : public Rewriter {
 
  private:
   bool Visit(const Op& op, Builder& builder) override {
-    if (!op.Is("mul") && !op.Is("add") && !op.Is("sub")) return false;
+    if (!op.Is("mul") && !op.Is("add") && !op.Is("sub") && !op.Is("div")) return false;
+    const Shape& shape = old().Type(op.outputs[0]).shape;
+    Vars inputs = op.inputs;
     for (size_t i = 0; i < 2; ++i) {
-      const Op* spread = ProducedBy(op.inputs[i], "broadcast_to");
-      const Shape& shape = old().Type(op.outputs[0]).shape;
-      if (spread == nullptr || !old().Type(op.inputs[i]).has_rows() ||
-          old().Type(spread->inputs[0]).width() != 1 || old().Type(op.inputs[1 - i]).shape != shape)
-        continue;
-      Vars inputs = op.inputs;
-      inputs[i] = spread->inputs[0];
-      Bind(op.outputs[0], builder.Emit(op.type(), Map(inputs)));
-      return true;
+      while (const Op* spread = ProducedBy(inputs[i], "broadcast_to")) {
+        const VarType& small = old().Type(spread->inputs[0]);
+        if (!small.has_rows() ||
+            BroadcastShapes(small.shape, old().Type(inputs[1 - i]).shape) != shape) {
+          break;
+        }
+        inputs[i] = spread->inputs[0];
+      }
     }
-    return false;
+    if (inputs == op.inputs) return false;
+    Bind(op.outputs[0], builder.Emit(op.type(), Map(inputs)));
+    return true;
   }
 };
 

@@ -1,8 +1,11 @@
-#include "engine/row_program/assembler.h"
+// Turns an Assembly into a row program: fewer instructions, and a place for every row.
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <optional>
+
+#include "engine/row_program/assembly.h"
+#include "engine/row_program/nest.h"
 
 namespace lodrt {
 namespace {
@@ -14,140 +17,173 @@ constexpr int64_t kMaxTileRows = 64;
 // In multiply-adds of the packed product.
 constexpr int64_t kElementCost = 6;
 
-bool Reduces(Opcode opcode) { return opcode == Opcode::kSum || opcode == Opcode::kMax; }
+bool IsWholeTemporary(const Assembly& assembly, const Instruction& step, const Operand& operand) {
+  const Assembly::Row& row = assembly.rows[operand.index];
+  return row.space == Space::kScratch && row.width == Volume(step) && IsDense(step, operand);
+}
 
-// Marks the operands that are one number for all rows, and returns whether the rows adjoin.
-bool Flatten(Instruction& instruction) {
-  if (Reduces(instruction.opcode)) return false;
-  bool flat = instruction.out.stride == instruction.width;
-  for (Operand* in : {&instruction.a, &instruction.b, &instruction.c}) {
-    if (instruction.width == 1) in->repeats = in->stride == 0;
-    flat &= in->stride == (in->repeats ? 0 : instruction.width);
+// A temporary that is copied whole is made where the copy would go.
+void RemoveCopies(Assembly& assembly) {
+  std::map<int, Operand> homes;  // By row.
+  std::vector<Instruction> kept;
+  for (size_t i = assembly.steps.size(); i-- > 0;) {
+    const Instruction& step = assembly.steps[i];
+    const bool is_whole = step.opcode == Opcode::kCopy && IsDense(step, step.out) &&
+                          IsWholeTemporary(assembly, step, step.a);
+    if (!is_whole || !homes.emplace(step.a.index, step.out).second) kept.push_back(step);
   }
-  return flat;
-}
-
-}  // namespace
-
-Assembler::Slice Assembler::Add(Row row) {
-  rows_.push_back(row);
-  return {static_cast<int>(rows_.size()) - 1};
-}
-
-Assembler::Slice Assembler::Input(int index, const VarType& type) {
-  return Add({Space::kInput, index, type.width(), !type.has_rows()});
-}
-
-Assembler::Slice Assembler::Output(int index, int64_t width) {
-  return Add({Space::kOutput, index, width});
-}
-
-Assembler::Slice Assembler::Temporary(int64_t width) { return Add({Space::kScratch, 0, width}); }
-
-void Assembler::Emit(Opcode opcode, int64_t width, Slice out, Slice a, Slice b) {
-  steps_.push_back({opcode, width, out, a, b});
-}
-
-Assembler::Slice Assembler::Resolve(Slice slice) const {
-  while (const auto& home = rows_[slice.row].home) slice = home->At(slice.offset, slice.repeats);
-  return slice;
-}
-
-void Assembler::RemoveCopies() {
-  std::vector<Step> kept;
-  for (size_t i = steps_.size(); i-- > 0;) {
-    const Step& step = steps_[i];
-    Row& source = rows_[step.a.row];
-    const bool whole = step.opcode == Opcode::kCopy && step.width == source.width;
-    if (whole && source.space == Space::kScratch && !source.home && !step.a.repeats) {
-      source.home = step.out;
-    } else {
-      kept.push_back(step);
+  assembly.steps.assign(kept.rbegin(), kept.rend());
+  for (Instruction& step : assembly.steps) {
+    for (Operand* operand : OperandsOf(step)) {
+      for (auto home = homes.find(operand->index); home != homes.end();
+           home = homes.find(operand->index)) {
+        operand->index = home->second.index;
+        operand->offset += home->second.offset;
+      }
     }
   }
-  steps_.assign(kept.rbegin(), kept.rend());
-  for (Step& step : steps_) {
-    for (Slice* slice : {&step.out, &step.a, &step.b, &step.c}) *slice = Resolve(*slice);
+}
+
+// The other kind of sum takes its terms in another order.
+bool FoldsLines(const Instruction& sum) {
+  const Instruction loops = Coalesced(sum);
+  return loops.reduced_axis == loops.rank - 1;
+}
+
+// `reader` with `product` in the place of its operand `term`, if there is such an instruction.
+std::optional<Instruction> WithProduct(const Instruction& reader, const Operand& term,
+                                       const Instruction& product, DeviceKind device) {
+  if (!std::ranges::equal(SizesOf(reader), SizesOf(product)) || !IsDense(reader, term))
+    return std::nullopt;
+  Instruction fused = reader;
+  fused.a = product.a;
+  fused.c = fused.b = product.b;
+  if (reader.opcode == Opcode::kSum && !reader.multiplies) {
+    fused.multiplies = true;
+    return FoldsLines(fused) == FoldsLines(reader) ? std::optional(fused) : std::nullopt;
   }
+  if (device != DeviceKind::kCpu || reader.opcode != Opcode::k_add ||
+      reader.a.index == reader.b.index) {
+    return std::nullopt;
+  }
+  fused.opcode = Opcode::k_mul;
+  fused.adds = true;
+  fused.c = &term == &reader.a ? reader.b : reader.a;
+  return fused;
 }
 
 // A product that only a sum reads is made there, and never stored. The result keeps its bits.
-void Assembler::FuseMultiplyAdds() {
-  std::vector<int> uses(rows_.size());
-  for (const Step& step : steps_) {
-    for (const Slice& slice : {step.out, step.a, step.b}) ++uses[slice.row];
+void FuseProducts(Assembly& assembly, DeviceKind device) {
+  std::vector<int> steps_on(assembly.rows.size());
+  for (const Instruction& step : assembly.steps) {
+    ++steps_on[step.out.index];
+    ++steps_on[step.a.index];
+    if (step.b.index != step.a.index) ++steps_on[step.b.index];
   }
-  std::map<int, Step> products;  // By the row that each fills.
-  std::set<int> fused;
-  for (Step& step : steps_) {
-    if (step.width < kWideRow) continue;
-    const Row& row = rows_[step.out.row];
-    if (step.opcode == Opcode::k_mul && row.space == Space::kScratch && row.width == step.width &&
-        uses[step.out.row] == 2 && !(step.a.repeats && step.b.repeats)) {
-      products.emplace(step.out.row, step);
+  std::map<int, Instruction> products;  // By the row that each fills.
+  std::vector<bool> is_fused(assembly.rows.size());
+  for (Instruction& step : assembly.steps) {
+    if (step.opcode == Opcode::k_mul && steps_on[step.out.index] == 2 &&
+        IsWholeTemporary(assembly, step, step.out)) {
+      products.emplace(step.out.index, step);
     }
-    if (step.opcode != Opcode::k_add) continue;
-    for (const auto& [term, other] : {std::pair(step.a, step.b), std::pair(step.b, step.a)}) {
-      const auto found = products.find(term.row);
-      if (found == products.end() || term.repeats || found->second.width != step.width) continue;
-      step = {Opcode::k_mul, step.width, step.out, found->second.a, found->second.b, other, true};
-      if (step.a.repeats) std::swap(step.a, step.b);
-      fused.insert(term.row);
-      break;
+    for (const Operand* term : {&step.a, &step.b}) {
+      const auto product = products.find(term->index);
+      if (product == products.end()) continue;
+      if (const auto fused = WithProduct(step, *term, product->second, device)) {
+        is_fused[term->index] = true;
+        step = *fused;
+        break;
+      }
     }
   }
-  std::erase_if(steps_, [&](const Step& step) { return fused.contains(step.out.row); });
+  std::erase_if(assembly.steps, [&](const Instruction& step) { return is_fused[step.out.index]; });
 }
 
-// Returns the scratch floats that one row needs.
-int64_t Assembler::PlaceTemporaries() {
-  std::vector<size_t> last_use(rows_.size());
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    for (const Slice& slice : {steps_[i].out, steps_[i].a, steps_[i].b, steps_[i].c})
-      last_use[slice.row] = i;
+// Where the temporaries of one row start in the scratch.
+class ScratchLayout {
+ public:
+  ScratchLayout(const Assembly& assembly, DeviceKind device)
+      : assembly_(assembly), offsets_(assembly.rows.size(), -1), last_use_(assembly.rows.size()) {
+    for (size_t i = 0; i < assembly.steps.size(); ++i) {
+      for (const Operand* operand : OperandsOf(assembly.steps[i])) last_use_[operand->index] = i;
+    }
+    for (size_t i = 0; i < assembly.steps.size(); ++i) {
+      const int row = assembly.steps[i].out.index;
+      if (assembly.rows[row].space != Space::kScratch || offsets_[row] >= 0) continue;
+      std::erase_if(taken_, [&](const auto& entry) { return last_use_[entry.second] < i; });
+      const std::optional<int> replaced = device == DeviceKind::kCpu ? Replaced(i) : std::nullopt;
+      offsets_[row] = replaced ? offsets_[*replaced] : FirstGap(assembly.rows[row].width);
+      taken_[offsets_[row]] = row;
+      size_ = std::max(size_, offsets_[row] + assembly.rows[row].width);
+    }
   }
-  std::map<int64_t, int> taken;  // Offset to row.
-  int64_t needed = 0;
-  for (size_t i = 0; i < steps_.size(); ++i) {
-    Row& row = rows_[steps_[i].out.row];
-    if (row.space != Space::kScratch || row.scratch_offset >= 0) continue;
-    std::erase_if(taken, [&](const auto& entry) { return last_use[entry.second] < i; });
+
+  int64_t size() const { return size_; }
+  int64_t OffsetOf(int row) const { return offsets_[row]; }
+
+ private:
+  // A temporary that step `i` is the last to read, and can overwrite. That keeps less in the cache.
+  std::optional<int> Replaced(size_t i) const {
+    const Instruction& step = assembly_.steps[i];
+    if (!IsWholeTemporary(assembly_, step, step.out)) return std::nullopt;
+    for (const Operand* input : InputsOf(step)) {
+      const bool is_safe = std::ranges::all_of(InputsOf(step), [&](const Operand* other) {
+        return other->index != input->index || CanRunInPlace(step, *other);
+      });
+      if (is_safe && last_use_[input->index] == i && IsWholeTemporary(assembly_, step, *input))
+        return input->index;
+    }
+    return std::nullopt;
+  }
+
+  int64_t FirstGap(int64_t width) const {
     int64_t offset = 0;
-    for (const auto& [start, other] : taken) {
-      if (offset + row.width <= start) break;
-      offset = RoundUp(start + rows_[other].width, kAlignment / sizeof(float));
+    for (const auto& [start, row] : taken_) {
+      if (offset + width <= start) break;
+      offset = RoundUp(start + assembly_.rows[row].width, kAlignment / sizeof(float));
     }
-    taken[row.scratch_offset = offset] = steps_[i].out.row;
-    needed = std::max(needed, offset + row.width);
+    return offset;
   }
-  return needed;
-}
 
-RowProgram Assembler::Finish(DeviceKind device) {
-  RemoveCopies();
-  if (device == DeviceKind::kCpu) FuseMultiplyAdds();
-  const int64_t scratch = PlaceTemporaries();
-  int64_t touched = scratch;
-  for (const Row& row : rows_)
+  const Assembly& assembly_;
+  std::vector<int64_t> offsets_;  // By row, as is the next.
+  std::vector<size_t> last_use_;
+  std::map<int64_t, int> taken_;  // Offset to row.
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+RowProgram Assemble(Assembly assembly, DeviceKind device) {
+  RemoveCopies(assembly);
+  FuseProducts(assembly, device);
+  for (Instruction& step : assembly.steps) step = Coalesced(step);
+  if (device == DeviceKind::kCpu) CutIntoSlabs(assembly);
+
+  const ScratchLayout scratch(assembly, device);
+  int64_t touched = scratch.size();
+  for (const Assembly::Row& row : assembly.rows)
     touched += row.space == Space::kScratch || row.rowless ? 0 : row.width;
 
   RowProgram program;
-  program.num_inputs = static_cast<int>(std::ranges::count(rows_, Space::kInput, &Row::space));
+  program.num_inputs =
+      static_cast<int>(std::ranges::count(assembly.rows, Space::kInput, &Assembly::Row::space));
   // On a GPU, each row has a block to itself.
   if (device == DeviceKind::kCpu)
     program.tile_rows = std::clamp<int64_t>(kTileFloats / touched, 1, kMaxTileRows);
-  program.scratch_floats = scratch * program.tile_rows;
-  const auto operand = [&](const Slice& slice) {
-    const Row& row = rows_[slice.row];
-    const int64_t start = row.space == Space::kScratch ? row.scratch_offset * program.tile_rows : 0;
-    return Operand{row.space, row.index, start + slice.offset, row.rowless ? 0 : row.width,
-                   slice.repeats};
-  };
-  for (const Step& step : steps_) {
-    program.instructions.push_back({step.opcode, step.width, false, operand(step.out),
-                                    operand(step.a), operand(step.b), step.adds, operand(step.c)});
-    program.instructions.back().flat = Flatten(program.instructions.back());
-    program.row_cost += kElementCost * step.width;
+  program.scratch_floats = scratch.size() * program.tile_rows;
+  program.instructions = std::move(assembly.steps);
+  for (Instruction& step : program.instructions) {
+    for (Operand* operand : OperandsOf(step)) {
+      const Assembly::Row& row = assembly.rows[operand->index];
+      if (row.space == Space::kScratch)
+        operand->offset += scratch.OffsetOf(operand->index) * program.tile_rows;
+      operand->space = row.space;
+      operand->index = row.index;
+      operand->row_stride = row.rowless ? 0 : row.width;
+    }
+    program.row_cost += kElementCost * Volume(step);
   }
   return program;
 }

@@ -4,19 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
-#include "engine/row_program/assembler.h"
+#include "engine/row_program/assembly.h"
 #include "framework/ir/op_registry.h"
-#include "operators/primitives/broadcast.h"
 
 namespace lodrt {
 namespace {
-
-using Slice = Assembler::Slice;
-
-// A row with several axes may need an instruction for each of its runs. Past this many, the
-// operator stays on its plain kernel.
-constexpr int64_t kMaxRuns = 64;
 
 const Opcode* FindElementwise(const Op& op) {
 #define LODRT_ENTRY(name, inputs, accepts, formula) {&FindOp(#name), Opcode::k_##name},
@@ -28,113 +22,196 @@ const Opcode* FindElementwise(const Op& op) {
   return found == opcodes.end() ? nullptr : &found->second;
 }
 
-// The two operands of an elementwise instruction. A copy has one, whatever else its operator reads.
-std::pair<Var, Var> Operands(const Op& op) {
-  return {op.inputs.front(),
-          *FindElementwise(op) == Opcode::kCopy ? op.inputs.front() : op.inputs.back()};
-}
-
-Broadcast Layout(const Program& program, const Op& op) {
-  const auto [a, b] = Operands(op);
-  return {program.Type(op.outputs[0]).shape, program.Type(a).shape, program.Type(b).shape};
-}
-
 bool IsReduction(const Op& op) { return op.Is("reduce_sum") || op.Is("reduce_max"); }
+
+// The strides of a dense row within `rank` axes, to which its own are aligned as in broadcasting.
+Shape StridesOf(const Shape& shape, size_t rank) {
+  Shape strides(rank);
+  int64_t stride = 1;
+  for (size_t i = 1; i <= shape.size(); stride *= shape[shape.size() - i++])
+    strides[rank - i] = shape[shape.size() - i] == 1 ? 0 : stride;
+  return strides;
+}
 
 class Lowering {
  public:
   Lowering(const Program& program, const Vars& inputs) : program_(program) {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      values_[inputs[i]] = assembler_.Input(static_cast<int>(i), program.Type(inputs[i]));
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      const VarType& type = program.Type(inputs[i]);
+      values_[inputs[i]] = {assembly_.AddRow({Space::kInput, i, type.width(), !type.has_rows()})};
     }
   }
 
   void Add(const Op& op) {
-    if (FindElementwise(op) != nullptr) return AddElementwise(op);
+    if (IsElementwise(op)) return AddElementwise(op);
     if (IsReduction(op)) return AddReduction(op);
+    if (op.Is("matmul")) return AddMatmul(op);
+    if (op.Is("transpose")) return AddTranspose(op);
     if (op.Is("concat")) return AddConcat(op);
     if (op.Is("split")) return AddSplit(op);
     values_[op.outputs[0]] = values_.at(op.inputs[0]);  // A reshape moves nothing.
   }
 
   RowProgram Finish(const Vars& outputs, DeviceKind device) {
-    for (size_t i = 0; i < outputs.size(); ++i) {
+    for (int i = 0; i < std::ssize(outputs); ++i) {
       const int64_t width = program_.Type(outputs[i]).width();
-      assembler_.Emit(Opcode::kCopy, width, assembler_.Output(static_cast<int>(i), width),
-                      values_.at(outputs[i]));
+      const Value output{assembly_.AddRow({Space::kOutput, i, width})};
+      Copy({width}, {output, {1}}, {values_.at(outputs[i]), {1}});
     }
-    return assembler_.Finish(device);
+    return Assemble(std::move(assembly_), device);
   }
 
  private:
-  Slice Define(Var var) { return values_[var] = assembler_.Temporary(program_.Type(var).width()); }
-  AxisView Along(const Op& op, Var var) const { return {program_.Type(var).shape, op.Int("axis")}; }
+  // Every value is dense, from some element of a row on. So the order in which a sum takes its
+  // terms, and with it the result, depends on shapes alone and not on what was fused.
+  struct Value {
+    int row;
+    int64_t offset = 0;
+  };
+
+  // How the loops of a nest move through a value.
+  struct Access {
+    Value value;
+    Shape strides;
+  };
+
+  const Shape& ShapeOf(Var var) const { return program_.Type(var).shape; }
+  Access Read(Var var, size_t rank) const {
+    return {values_.at(var), StridesOf(ShapeOf(var), rank)};
+  }
+  Access Read(Var var) const { return Read(var, ShapeOf(var).size()); }
+
+  Access Temporary(const Shape& shape) {
+    const int row = assembly_.AddRow({Space::kScratch, 0, NumElements(shape)});
+    return {{row}, StridesOf(shape, shape.size())};
+  }
+
+  Access Define(Var var) {
+    Access access = Temporary(ShapeOf(var));
+    values_[var] = access.value;
+    return access;
+  }
+
+  Instruction& Emit(Opcode opcode, const Shape& sizes, const Access& out, const Access& a,
+                    const Access& b) {
+    const auto operand = [](const Access& access) {
+      Operand result{Space::kScratch, access.value.row, access.value.offset, 0, {}};
+      std::ranges::copy(access.strides, result.strides);
+      return result;
+    };
+    Instruction& step = assembly_.steps.emplace_back();
+    step.opcode = opcode;
+    step.rank = static_cast<int>(sizes.size());
+    std::ranges::copy(sizes, step.sizes);
+    step.reduced_axis = Instruction::kNoAxis;
+    step.out = operand(out);
+    step.a = operand(a);
+    step.c = step.b = operand(b);
+    return step;
+  }
+
+  void Copy(const Shape& sizes, const Access& out, const Access& in) {
+    Emit(Opcode::kCopy, sizes, out, in, in);
+  }
 
   void AddElementwise(const Op& op) {
-    const auto [a, b] = Operands(op);
-    const Broadcast layout = Layout(program_, op);
-    const Slice out = Define(op.outputs[0]);
-    for (int64_t run = 0; run < layout.runs(); ++run) {
-      assembler_.Emit(*FindElementwise(op), layout.run_length(), out.At(run * layout.run_length()),
-                      values_.at(a).At(layout.Start(0, run), layout.Repeats(0)),
-                      values_.at(b).At(layout.Start(1, run), layout.Repeats(1)));
-    }
+    const Opcode opcode = *FindElementwise(op);
+    const Shape& sizes = ShapeOf(op.outputs[0]);
+    // A copy has one operand, whatever else its operator reads.
+    const Var second = opcode == Opcode::kCopy ? op.inputs.front() : op.inputs.back();
+    Emit(opcode, sizes, Define(op.outputs[0]), Read(op.inputs.front(), sizes.size()),
+         Read(second, sizes.size()));
   }
 
   void AddReduction(const Op& op) {
-    const AxisView view = Along(op, op.inputs[0]);
-    const Slice in = values_.at(op.inputs[0]);
-    const Slice out = Define(op.outputs[0]);
+    const Access in = Read(op.inputs[0]);
     const Opcode opcode = op.Is("reduce_sum") ? Opcode::kSum : Opcode::kMax;
-    for (int64_t run = 0; run < view.outer; ++run) {
-      assembler_.Emit(opcode, view.size, out.At(run), in.At(run * view.size));
+    Instruction& step = Emit(opcode, ShapeOf(op.inputs[0]), Define(op.outputs[0]), in, in);
+    step.reduced_axis = static_cast<int>(op.Int("axis"));
+  }
+
+  // The loops are those of the result, (..., m, n), and then k.
+  void AddMatmul(const Op& op) {
+    Shape sizes = ShapeOf(op.outputs[0]);
+    const size_t m = sizes.size() - 2;
+    const size_t n = m + 1;
+    const auto oriented = [&](size_t i, const char* attribute) {
+      Access matrices = Read(op.inputs[i]);
+      if (op.Int(attribute) != 0) std::swap(matrices.strides[m], matrices.strides[n]);
+      return matrices;
+    };
+    Access a = oriented(0, "transpose_a");
+    Access b = oriented(1, "transpose_b");
+    const int64_t k = ShapeOf(op.inputs[0])[op.Int("transpose_a") != 0 ? m : n];
+    if (a.strides[n] > 1 && b.strides[n] > 1) {
+      // Neither along k nor along n would both have neighbouring elements for a vector.
+      Shape shape = sizes;
+      shape[m] = k;
+      const Access copy = Temporary(shape);
+      Copy(shape, copy, std::exchange(b, copy));
     }
+    Access out = Define(op.outputs[0]);
+    out.strides.push_back(0);
+    a.strides.push_back(std::exchange(a.strides[n], 0));
+    b.strides.push_back(std::exchange(b.strides[m], 0));
+    if (k == 1) {
+      for (Access* access : {&out, &a, &b}) access->strides.pop_back();
+      Emit(Opcode::k_mul, sizes, out, a, b);
+      return;
+    }
+    sizes.push_back(k);
+    Instruction& step = Emit(Opcode::kSum, sizes, out, a, b);
+    step.reduced_axis = step.rank - 1;
+    step.multiplies = true;
+  }
+
+  void AddTranspose(const Op& op) {
+    const Access source = Read(op.inputs[0]);
+    Access in{source.value, {}};
+    for (const int64_t axis : op.Ints("axes")) in.strides.push_back(source.strides[axis]);
+    Copy(ShapeOf(op.outputs[0]), Define(op.outputs[0]), in);
   }
 
   void AddConcat(const Op& op) {
-    const AxisView whole = Along(op, op.outputs[0]);
-    Slice out = Define(op.outputs[0]);
-    for (int64_t run = 0; run < whole.outer; ++run) {
-      for (const Var part : op.inputs) {
-        const int64_t length = Along(op, part).size * whole.inner;
-        assembler_.Emit(Opcode::kCopy, length, out, values_.at(part).At(run * length));
-        out = out.At(length);
-      }
+    const int64_t axis = op.Int("axis");
+    const int64_t inner = AxisView(ShapeOf(op.outputs[0]), axis).inner;
+    Access out = Define(op.outputs[0]);
+    for (const Var part : op.inputs) {
+      Copy(ShapeOf(part), out, Read(part));
+      out.value.offset += ShapeOf(part)[axis] * inner;
     }
   }
 
   void AddSplit(const Op& op) {
-    const AxisView whole = Along(op, op.inputs[0]);
-    Slice in = values_.at(op.inputs[0]);
+    const int64_t axis = op.Int("axis");
+    const AxisView whole(ShapeOf(op.inputs[0]), axis);
+    Access in = Read(op.inputs[0]);
     for (const Var part : op.outputs) {
-      const int64_t length = Along(op, part).size * whole.inner;
       if (whole.outer == 1) {
-        values_[part] = in;
+        values_[part] = in.value;
       } else {
-        const Slice out = Define(part);
-        for (int64_t run = 0; run < whole.outer; ++run) {
-          assembler_.Emit(Opcode::kCopy, length, out.At(run * length),
-                          in.At(run * whole.size * whole.inner));
-        }
+        Copy(ShapeOf(part), Define(part), in);
       }
-      in = in.At(length);
+      in.value.offset += ShapeOf(part)[axis] * whole.inner;
     }
   }
 
   const Program& program_;
-  Assembler assembler_;
-  std::map<Var, Slice> values_;
+  Assembly assembly_;
+  std::map<Var, Value> values_;
 };
 
 }  // namespace
 
 bool HasInstructions(const Op& op) {
-  return FindElementwise(op) != nullptr || IsReduction(op) || op.Is("concat") || op.Is("split") ||
-         op.Is("reshape");
+  return IsElementwise(op) || IsReduction(op) || op.Is("matmul") || OnlyMovesData(op);
 }
 
+bool IsElementwise(const Op& op) { return FindElementwise(op) != nullptr; }
+
 bool OnlyMovesData(const Op& op) {
-  return op.Is("concat") || op.Is("split") || op.Is("reshape") || op.Is("broadcast_to");
+  return op.Is("concat") || op.Is("split") || op.Is("reshape") || op.Is("broadcast_to") ||
+         op.Is("transpose");
 }
 
 std::string WhyNotLowered(const Program& program, const Op& op) {
@@ -153,22 +230,7 @@ std::string WhyNotLowered(const Program& program, const Op& op) {
     return fmt::format("A row program has at most {} operands. Join or split fewer at once.",
                        kMaxRowOperands);
   }
-  if (op.Is("reshape")) return "";
-
-  int64_t runs = 0;
-  if (FindElementwise(op) != nullptr) {
-    runs = Layout(program, op).runs();
-  } else {
-    const AxisView view(program.Type(op.inputs[0]).shape, op.Int("axis"));
-    if (IsReduction(op) && view.inner > 1)
-      return "A row program reduces only along the last axis. Put that axis last.";
-    runs = view.outer;
-  }
-  if (runs <= kMaxRuns) return "";
-  return fmt::format(
-      "Its row falls into {} runs of neighbouring elements, and a row program takes at most {}. "
-      "Put the longest axis last, or use fewer axes.",
-      runs, kMaxRuns);
+  return "";
 }
 
 RowProgram Lower(const Program& program, std::span<const Op* const> ops, const Vars& inputs,

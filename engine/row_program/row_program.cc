@@ -2,9 +2,12 @@
 
 #include "engine/row_program/row_program.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "engine/row_program/interpreter.h"
+#include "engine/row_program/nest.h"
 #include "framework/ir/op_registry.h"
 
 namespace lodrt {
@@ -32,14 +35,28 @@ const auto kRowProgram =
 std::optional<std::string> RowProgram::Fingerprint() const {
   std::string text;
   for (const Instruction& step : instructions) {
-    text += fmt::format("{} {} {}", static_cast<int>(step.opcode), step.width, step.adds);
-    for (const Operand& operand : {step.out, step.a, step.b, step.c}) {
-      text += fmt::format(", {} {} {} {} {}", static_cast<int>(operand.space), operand.index,
-                          operand.offset, operand.stride, operand.repeats);
+    text += fmt::format("{} {} {} {} {}", static_cast<int>(step.opcode), SizesOf(step),
+                        step.reduced_axis, step.multiplies, step.adds);
+    for (const Operand* operand : OperandsOf(step)) {
+      text += fmt::format(", {} {} {} {} {}", static_cast<int>(operand->space), operand->index,
+                          operand->offset, operand->row_stride, operand->strides);
     }
     text += ';';
   }
   return text;
+}
+
+bool RowProgram::CanOverwrite(int input, int output) const {
+  int64_t written = 0;  // No element from here on has been written yet.
+  for (const Instruction& step : instructions) {
+    const bool writes = step.out.space == Space::kOutput && step.out.index == output;
+    for (const Operand* in : InputsOf(step)) {
+      if (in->space != Space::kInput || in->index != input) continue;
+      if (in->offset < written || (writes && !CanRunInPlace(step, *in))) return false;
+    }
+    if (writes) written = std::max(written, step.out.offset + Extent(step, step.out));
+  }
+  return true;
 }
 
 }  // namespace lodrt

@@ -15,6 +15,9 @@ namespace lodrt {
 struct RowProgram final : FusedBody {
   std::optional<std::string> Fingerprint() const override;
 
+  // Whether an input and an output of equal width may be the same memory.
+  bool CanOverwrite(int input, int output) const;
+
   std::vector<Instruction> instructions;
   int num_inputs = 0;
   int64_t tile_rows = 1;
@@ -24,6 +27,9 @@ struct RowProgram final : FusedBody {
 
 // Whether operators of this type have instructions, for some operands.
 bool HasInstructions(const Op& op);
+
+// Whether each element of its result comes from the same place in its broadcast inputs.
+bool IsElementwise(const Op& op);
 
 // Whether an operator that has instructions only copies elements, or gives them another shape.
 bool OnlyMovesData(const Op& op);

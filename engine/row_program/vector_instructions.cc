@@ -4,8 +4,10 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/row_program/vector_instructions.cc"
-#include <hwy/foreach_target.h>  // Must come before the next two.
+#include <hwy/foreach_target.h>  // Must come before the next four.
 
+#include "engine/row_program/vector_lines-inl.h"
+#include "engine/row_program/vector_reductions-inl.h"
 #include "operators/primitives/simd_dispatch.h"
 #include "operators/primitives/vector_math-inl.h"
 
@@ -13,46 +15,10 @@ HWY_BEFORE_NAMESPACE();
 namespace lodrt::HWY_NAMESPACE {
 namespace {
 
-// One instruction on the rows that are left of a tile, of which there is at least one.
-struct Work {
-  HWY_INLINE bool NextRow() {
-    if (--rows == 0) return false;
-    out += out_stride;
-    a += a_stride;
-    b += b_stride;
-    return true;
-  }
-
-  float* out;
-  const float* a;
-  const float* b;
-  int64_t out_stride, a_stride, b_stride;
-  int64_t rows, width;
-};
-
-HWY_INLINE Work Locate(const VectorInstruction& next, float* const* places, int64_t rows) {
-  const auto at = [&](const auto& operand) { return places[operand.place] + operand.offset; };
-  return {at(next.out),  at(next.a),    at(next.b), next.out.stride,
-          next.a.stride, next.b.stride, rows,       next.width};
-}
-
-// Reads an operand's row, or stands for it if one element repeats.
-template <bool kRepeats>
-struct Reader {
-  HWY_INLINE explicit Reader(const float* in) : row(in), first(K(kRepeats ? *in : 0)) {}
-  HWY_INLINE V VectorAt(int64_t i) const { return kRepeats ? first : Load(row + i); }
-  HWY_INLINE Bundle BundleAt(int64_t i) const {
-    return kRepeats ? Join(first, first, first, first) : LoadBundle(row + i);
-  }
-
-  const float* row;
-  V first;
-};
-
 // `width` is at least kLanes. The last vector overlaps the one before it, so a tail meets the
 // same arithmetic as the rest, and nothing is read past the end.
 template <typename Function, typename... Readers>
-HWY_INLINE void MapRow(float* out, int64_t width, Readers... in) {
+HWY_INLINE void MapLine(float* out, int64_t width, Readers... in) {
   int64_t next = 0;
   for (; next + kBundleLanes <= width; next += kBundleLanes)
     Store(out + next, Function::Apply(in.BundleAt(next)...));
@@ -62,55 +28,47 @@ HWY_INLINE void MapRow(float* out, int64_t width, Readers... in) {
   }
 }
 
-// Each row of the output is one number, many times over or just once.
-template <typename Function>
-HWY_NOINLINE void Fill(const VectorInstruction& next, float* const* places, int64_t rows) {
-  Work work = Locate(next, places, rows);
+// A line that is narrower than a vector takes one all the same.
+HWY_NOINLINE void MapNarrow(Work work, bool repeat_a, bool repeat_b, V (*function)(V, V)) {
   do {
-    std::fill_n(work.out, work.width, hn::GetLane(Function::Apply(K(*work.a), K(*work.b))));
-  } while (work.NextRow());
+    const V a = repeat_a ? K(*work.a) : LoadFew(work.a, work.width);
+    const V b = repeat_b ? K(*work.b) : LoadFew(work.b, work.width);
+    StoreFew(work.out, work.width, function(a, b));
+  } while (work.NextLine());
 }
 
-// Rows narrower than a vector are packed into whole vectors, and unpacked again.
-HWY_NOINLINE void MapNarrow(const VectorInstruction& next, float* const* places, int64_t rows,
-                            VectorInstruction::Code map) {
-  constexpr int64_t kRows = 16;
-  float a[kRows * kLanes];
-  float b[kRows * kLanes];
-  float out[kRows * kLanes];
-  float* const buffers[] = {out, a, b};
-  VectorInstruction packed{map, 0, true, {0, 0, 0, false}, {1, 0, 0, false}, {2, 0, 0, false}, {}};
-  const Work work = Locate(next, places, rows);
-  for (int64_t first = 0; first < rows;) {
-    const int64_t end = std::min(rows, first + kRows);
-    Store(a, K(1));
-    Store(b, K(1));
-    int64_t count = 0;
-    for (int64_t row = first; row < end; ++row) {
-      for (int64_t i = 0; i < work.width; ++i, ++count) {
-        a[count] = work.a[row * work.a_stride + (next.a.repeats ? 0 : i)];
-        b[count] = work.b[row * work.b_stride + (next.b.repeats ? 0 : i)];
-      }
-    }
-    packed.width = std::max(count, kLanes);
-    map(packed, buffers, 1);
-    for (count = 0; first < end; ++first) {
-      for (int64_t i = 0; i < work.width; ++i) work.out[first * work.out_stride + i] = out[count++];
-    }
-  }
+template <typename Function>
+V OnVector(V a, V b) {
+  return Function::Apply(a, b);
 }
 
 template <typename Function, bool kRepeatA, bool kRepeatB>
-void Map(const VectorInstruction& next, float* const* places, int64_t rows) {
-  const int64_t width = next.flat ? rows * next.width : next.width;
-  if (HWY_UNLIKELY(width < kLanes)) {
-    if (next.width == 1) return Fill<Function>(next, places, rows);
-    return MapNarrow(next, places, rows, Map<Function, false, false>);
-  }
-  Work work = Locate(next, places, next.flat ? 1 : rows);
+void Map(const VectorInstruction& next, float* const* places, int64_t lines) {
+  Work work = Locate(next, places, lines);
+  if (work.width < kLanes) return MapNarrow(work, kRepeatA, kRepeatB, OnVector<Function>);
   do {
-    MapRow<Function>(work.out, width, Reader<kRepeatA>(work.a), Reader<kRepeatB>(work.b));
-  } while (work.NextRow());
+    MapLine<Function>(work.out, work.width, Reader<kRepeatA>(work.a), Reader<kRepeatB>(work.b));
+  } while (work.NextLine());
+}
+
+// Each line of the output is one number, many times over or just once.
+template <typename Function>
+void Fill(const VectorInstruction& next, float* const* places, int64_t lines) {
+  Work work = Locate(next, places, lines);
+  do {
+    std::fill_n(work.out, work.width, hn::GetLane(OnVector<Function>(K(*work.a), K(*work.b))));
+  } while (work.NextLine());
+}
+
+// A transposition, or a copy into or out of columns.
+void CopyElements(const VectorInstruction& next, float* const* places, int64_t lines) {
+  const int64_t out_step = next.out.step;
+  const int64_t in_step = next.a.step;
+  Work work = Locate(next, places, lines);
+  do {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < work.width; ++i) work.out[i * out_step] = work.a[i * in_step];
+  } while (work.NextLine());
 }
 
 struct MultiplyAddFunction {
@@ -121,14 +79,19 @@ struct MultiplyAddFunction {
 };
 
 template <bool kRepeatB, bool kRepeatC>
-void MultiplyAdd(const VectorInstruction& next, float* const* places, int64_t rows) {
-  const int64_t width = next.flat ? rows * next.width : next.width;
-  Work work = Locate(next, places, next.flat ? 1 : rows);
+void MultiplyAdd(const VectorInstruction& next, float* const* places, int64_t lines) {
+  Work work = Locate(next, places, lines);
   const int64_t c_stride = next.c.stride;
   for (const float* c = places[next.c.place] + next.c.offset;; c += c_stride) {
-    MapRow<MultiplyAddFunction>(work.out, width, Reader<false>(work.a), Reader<kRepeatB>(work.b),
-                                Reader<kRepeatC>(c));
-    if (!work.NextRow()) return;
+    const Reader<false> a(work.a);
+    const Reader<kRepeatB> b(work.b);
+    if (const int64_t width = work.width; width < kLanes) {
+      const V addend = Reader<kRepeatC>(c).Few(width);
+      StoreFew(work.out, width, MultiplyAddFunction::Apply(a.Few(width), b.Few(width), addend));
+    } else {
+      MapLine<MultiplyAddFunction>(work.out, width, a, b, Reader<kRepeatC>(c));
+    }
+    if (!work.NextLine()) return;
   }
 }
 
@@ -140,38 +103,6 @@ VectorInstruction::Code MapFor(bool repeat_a, bool repeat_b) {
     if (repeat_b) return Map<Function, false, true>;
   }
   return Map<Function, false, false>;
-}
-
-// Four running totals hide the latency of `Function`. The order depends on the width alone.
-template <typename Function>
-HWY_INLINE float ReduceRow(const float* in, int64_t width) {
-  V total = K(Function::kIdentity);
-  if (width < kLanes) {
-    for (int64_t i = 0; i < width; ++i) total = Function::Apply(total, K(in[i]));
-    return hn::GetLane(total);
-  }
-  int64_t i = 0;
-  if (width >= kBundleLanes) {
-    Bundle totals = Join(total, total, total, total);
-    for (; i + kBundleLanes <= width; i += kBundleLanes)
-      totals = Function::Apply(totals, LoadBundle(in + i));
-    total = Function::Apply(Function::Apply(totals.parts[0], totals.parts[1]),
-                            Function::Apply(totals.parts[2], totals.parts[3]));
-  }
-  for (; i + kLanes <= width; i += kLanes) total = Function::Apply(total, Load(in + i));
-  if (i < width) {
-    const M counted = hn::FirstN(D(), i + kLanes - width);
-    total = Select(counted, total, Function::Apply(total, Load(in + width - kLanes)));
-  }
-  return Function::AcrossLanes(total);
-}
-
-template <typename Function>
-void Reduce(const VectorInstruction& next, float* const* places, int64_t rows) {
-  Work work = Locate(next, places, rows);
-  do {
-    *work.out = ReduceRow<Function>(work.a, work.width);
-  } while (work.NextRow());
 }
 
 #define LODRT_VECTOR_FUNCTION(name, inputs, accepts, formula) \
@@ -187,37 +118,41 @@ LODRT_VECTOR_FUNCTION(copy, 1, kFloats, a)
 
 struct SumFunction : Function_add {
   static constexpr float kIdentity = 0;
-  static HWY_INLINE float AcrossLanes(V a) { return hn::GetLane(hn::SumOfLanes(D(), a)); }
 };
 
 struct MaxFunction : Function_maximum {
   static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
-  static HWY_INLINE float AcrossLanes(V a) {
-    if (!hn::AllFalse(D(), IsNaN(a))) return std::numeric_limits<float>::quiet_NaN();
-    return hn::GetLane(hn::MaxOfLanes(D(), a));
-  }
 };
+
+template <typename Function, typename Terms>
+VectorInstruction::Code ReduceFor(const Instruction& nest) {
+  if (nest.reduced_axis == nest.rank - 1) return ReduceEachLine<Function, Terms>;
+  return ReduceAcrossLines<Function, Terms>;
+}
 
 }  // namespace
 
-VectorInstruction::Code ChooseCode(const Instruction& instruction) {
-  const bool repeat_a = instruction.a.repeats;
-  const bool repeat_b = instruction.b.repeats;
-  if (instruction.adds) {
-    if (instruction.c.repeats) return repeat_b ? MultiplyAdd<true, true> : MultiplyAdd<false, true>;
+VectorInstruction::Code ChooseCode(const Instruction& nest, const VectorInstruction& lines) {
+  const bool repeat_a = lines.a.step == 0;
+  const bool repeat_b = lines.b.step == 0;
+  if (nest.adds) {
+    if (lines.c.step == 0) return repeat_b ? MultiplyAdd<true, true> : MultiplyAdd<false, true>;
     return repeat_b ? MultiplyAdd<true, false> : MultiplyAdd<false, false>;
   }
-  switch (instruction.opcode) {
+  switch (nest.opcode) {
     case Opcode::kSum:
-      return Reduce<SumFunction>;
+      if (!nest.multiplies) return ReduceFor<SumFunction, Elements>(nest);
+      return repeat_b ? ReduceFor<SumFunction, Products<true>>(nest)
+                      : ReduceFor<SumFunction, Products<false>>(nest);
     case Opcode::kMax:
-      return Reduce<MaxFunction>;
+      return ReduceFor<MaxFunction, Elements>(nest);
 #define LODRT_CASE(name, inputs, accepts, formula) \
   case Opcode::k_##name:                           \
     return MapFor<Function_##name, (inputs) == 2>(repeat_a, repeat_b);
       LODRT_ELEMENTWISE_FUNCTIONS(LODRT_CASE)
 #undef LODRT_CASE
     default:
+      if (lines.a.step > 1 || lines.out.step > 1) return CopyElements;
       return MapFor<Function_copy, false>(repeat_a, repeat_b);
   }
 }
@@ -230,8 +165,9 @@ namespace lodrt {
 
 HWY_EXPORT(ChooseCode);
 
-VectorInstruction::Code CodeFor(const Instruction& instruction, int64_t simd_target) {
-  return LODRT_FOR_TARGET(ChooseCode, simd_target)(instruction);
+VectorInstruction::Code CodeFor(const Instruction& nest, const VectorInstruction& lines,
+                                int64_t simd_target) {
+  return LODRT_FOR_TARGET(ChooseCode, simd_target)(nest, lines);
 }
 
 }  // namespace lodrt

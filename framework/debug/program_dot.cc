@@ -93,6 +93,7 @@ class Painter {
 
   void PaintLoop(const Op& op) {
     const Loop& loop = *op.loop;
+    if (loop.schedule.replayed) PaintLoop(*loop.schedule.replayed);
     Open(loop.reverse ? "reverse loop" : "loop", op);
     for (const auto& input : loop.step_inputs) Port(input.outer, input.inner, "step");
     for (const auto& input : loop.static_inputs) Port(input.outer, input.inner, "static");

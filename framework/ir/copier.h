@@ -24,6 +24,9 @@ class Copier {
  protected:
   void CopyOp(const Op& op, Builder& builder);
 
+  // The loop that copies of the gradients of `old_loop` will be the gradients of.
+  const Loop*& MappedLoop(const Loop& old_loop) { return mapped_loops_[&old_loop]; }
+
   // Whether the copy needs `var`.
   virtual bool Keeps(Var var) const;
 

@@ -358,4 +358,19 @@ void Editor::AddTapes(Op& forward, Op& gradient, const std::vector<SavedValue>& 
   ListLoopOperands(gradient);
 }
 
+void Editor::AddReplay(Ops& ops, const Op& forward, Op& gradient) {
+  LoopSchedule& schedule = gradient.loop->schedule;
+  const std::vector<SavedValue> saved = SavedValues(*gradient.loop);
+  const auto place = std::ranges::find(ops, &forward, &Ops::value_type::get);
+  LODRT_REQUIRE(place != ops.end() && gradient.loop->gradient_of == forward.loop.get() &&
+                    schedule.tape_role == LoopSchedule::TapeRole::kNone &&
+                    saved.size() == forward.loop->stacked.size() && forward.loop->sums.empty(),
+                "dynamic_rnn: a gradient can replay only its own loop, and must read all of it.");
+  schedule.tape_role = LoopSchedule::TapeRole::kReplays;
+  for (const SavedValue& value : saved) schedule.tapes.push_back(value.input);
+  schedule.replayed = std::move(*place);
+  ops.erase(place);
+  ListLoopOperands(gradient);
+}
+
 }  // namespace lodrt

@@ -82,6 +82,9 @@ class Editor {
   // Makes tapes of some SavedValues of `gradient`.
   void AddTapes(Op& forward, Op& gradient, const std::vector<SavedValue>& saved);
 
+  // Moves `forward` out of `ops` and into `gradient`, which must be its only reader.
+  void AddReplay(Ops& ops, const Op& forward, Op& gradient);
+
  private:
   int BlockOf(const Op& op) const { return vars_[op.outputs.front()].block; }
   void RequireVisible(const Vars& vars, int block, std::string_view reader) const;

@@ -27,6 +27,7 @@ bool Op::Is(std::string_view type) const { return def == &FindOp(type); }
 
 std::vector<Ops*> Op::Blocks() const {
   std::vector<Ops*> blocks;
+  if (loop && loop->schedule.replayed) blocks = loop->schedule.replayed->Blocks();
   if (loop) blocks.push_back(&loop->ops);
   if (control) {
     for (Control::Block& block : control->blocks) blocks.push_back(&block.ops);
@@ -101,6 +102,10 @@ std::map<Var, ControlSources> Sources(const Op& op) {
 Vars InputsOf(const Program& program, const Loop& loop) {
   Vars inputs = {loop.table};
   for (const auto& input : loop.step_inputs) inputs.push_back(input.outer);
+  if (const Op* replayed = loop.schedule.replayed.get()) {
+    std::erase_if(inputs, [&](Var var) { return program.vars[var].producer == replayed; });
+    inputs.insert(inputs.end(), replayed->inputs.begin(), replayed->inputs.end());
+  }
   for (const auto& input : loop.static_inputs) inputs.push_back(input.outer);
   for (const auto& memory : loop.memories) inputs.push_back(memory.initial);
   if (loop.schedule.tape_role == LoopSchedule::TapeRole::kReads)

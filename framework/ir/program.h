@@ -96,8 +96,11 @@ using Ops = std::vector<std::unique_ptr<Op>>;
 // An ordinary output is scattered into batch order, and gathered again by its reader. A tape is a
 // stacked output that stays in the order of the steps that wrote it. Its one reader is the loop's
 // gradient, which retraces the same threads, groups and chunks, from the last step to the first.
+//
+// A tape of a large state would not fit in memory. Then the gradient holds a copy of the forward
+// loop, and replays that for one chunk at a time, from a checkpoint at the chunk's start.
 struct LoopSchedule {
-  enum class TapeRole { kNone, kWrites, kReads };
+  enum class TapeRole { kNone, kWrites, kReads, kReplays };
 
   // The memories whose final value nothing reads. A sequence's last step need not update them.
   std::vector<size_t> unread_finals;
@@ -105,6 +108,8 @@ struct LoopSchedule {
   TapeRole tape_role = TapeRole::kNone;
   std::vector<size_t> tapes;  // Among the writer's stacked outputs, or the reader's step inputs.
   Var tape_layout = kNoVar;   // A TapeLayout, which the writer makes and the reader takes.
+
+  std::unique_ptr<Op> replayed;  // With kReplays, the loop whose outputs are the tapes.
 };
 
 // The step block of a `dynamic_rnn`, and how it is tied to the variables around it. Shared

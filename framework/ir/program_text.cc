@@ -59,18 +59,19 @@ class Printer {
   }
 
   void PrintOps(const Ops& ops) {
+    for (const auto& op : ops) PrintOp(*op);
+  }
+
+  void PrintOp(const Op& op, std::string_view prefix = "") {
     constexpr std::array kStages = {"[before] ", "", "[after] "};
-    for (const auto& op : ops) {
-      std::string operands = Names(op->inputs);
-      for (const auto& [name, attr] : op->attrs) {
-        operands +=
-            fmt::format("{}{}={}", operands.empty() ? "" : ", ", name, Format(*op, name, attr));
-      }
-      Line("{}{} = {}({})", kStages[static_cast<size_t>(op->stage)], Names(op->outputs),
-           TypeWithParts(*op), operands);
-      if (op->loop) PrintLoop(*op->loop);
-      if (op->control) PrintControl(*op->control);
-    }
+    std::string operands = Names(op.inputs);
+    for (const auto& [name, attr] : op.attrs)
+      operands +=
+          fmt::format("{}{}={}", operands.empty() ? "" : ", ", name, Format(op, name, attr));
+    Line("{}{}{} = {}({})", prefix, kStages[static_cast<size_t>(op.stage)], Names(op.outputs),
+         TypeWithParts(op), operands);
+    if (op.loop) PrintLoop(*op.loop);
+    if (op.control) PrintControl(*op.control);
   }
 
   void PrintControl(const Control& control) {
@@ -94,6 +95,7 @@ class Printer {
   void PrintLoop(const Loop& loop) {
     indent_ += 2;
     if (loop.reverse) Line("reverse");
+    if (loop.schedule.replayed) PrintOp(*loop.schedule.replayed, "[replayed] ");
     for (const auto& in : loop.step_inputs) Line("{} = step of {}", Name(in.inner), Name(in.outer));
     for (const auto& in : loop.static_inputs)
       Line("{} = static {}", Name(in.inner), Name(in.outer));

@@ -59,6 +59,7 @@ void Usage::NoteNeeds(const Op& op) {
   }
   // Each output of a loop needs only its own part of the step.
   const Loop& loop = *op.loop;
+  if (loop.schedule.replayed) NoteNeeds(*loop.schedule.replayed);
   for (const auto& input : loop.step_inputs) facts_[input.inner].needs = {input.outer};
   for (const auto& input : loop.static_inputs) facts_[input.inner].needs = {input.outer};
   for (const auto& memory : loop.memories) {
@@ -78,6 +79,7 @@ void Usage::NoteControl(const Control& control) {
 }
 
 void Usage::NoteLoop(const Loop& loop) {
+  if (loop.schedule.replayed) NoteLoop(*loop.schedule.replayed->loop);
   for (const auto& input : loop.step_inputs) facts_[input.inner].variance = Variance::kPerStep;
   for (const auto& memory : loop.memories) {
     facts_[memory.inner].variance = Variance::kLoopCarried;

@@ -105,6 +105,7 @@ class Verifier {
     LODRT_REQUIRE(
         SetOf(op.inputs) == SetOf(InputsOf(program_, loop)) && op.outputs == OutputsOf(loop),
         "its operands are not those of its step.");
+    if (loop.schedule.replayed) CheckOp(*loop.schedule.replayed, outer);
     const int level = Info(loop.table).type.depth;
     Vars arguments;
     for (const auto& [from, inner] : loop.step_inputs) {

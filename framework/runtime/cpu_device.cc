@@ -11,7 +11,9 @@ class CpuDevice final : public Device {
 
   // A product reaches its full speed long before 96 rows. A chunk has enough rows to pay for
   // reading the hoisted weights again.
-  LoopLimits loop_limits() const override { return {.sequences = 96, .chunk_rows = 256}; }
+  LoopLimits loop_limits() const override {
+    return {.sequences = 96, .chunk_rows = 256, .state_bytes = 32 << 10, .chunk_bytes = 1 << 20};
+  }
 
   MemoryPool& pool() const override { return HostPool(); }
   Buffer Upload(std::span<const std::byte> bytes) const override { return Borrow(bytes.data()); }

@@ -31,8 +31,10 @@ class Device {
  public:
   // How the recurrent engine cuts a batch, so that its workspace suits the device.
   struct LoopLimits {
-    int64_t sequences;   // That step together.
-    int64_t chunk_rows;  // That hoisted and sunk work takes at once. At least `sequences`.
+    int64_t sequences;    // That step together.
+    int64_t chunk_rows;   // That hoisted and sunk work takes at once. At least `sequences`.
+    int64_t state_bytes;  // Of the memories that step together, unless weights need more rows.
+    int64_t chunk_bytes;  // Of a chunk's values, likewise.
   };
 
   virtual ~Device() = default;

@@ -14,7 +14,10 @@ class CudaDevice final : public Device {
   DeviceKind kind() const override { return DeviceKind::kCuda; }
 
   // Launches cost more than rows, so whole batches step together.
-  LoopLimits loop_limits() const override { return {.sequences = 8192, .chunk_rows = 16384}; }
+  LoopLimits loop_limits() const override {
+    return {
+        .sequences = 8192, .chunk_rows = 16384, .state_bytes = 64 << 20, .chunk_bytes = 1 << 30};
+  }
 
   MemoryPool& pool() const override { return DevicePool(); }
   void EmptyCache() const override { EmptyCaches(); }

@@ -4,6 +4,7 @@
 
 #include "engine/row_program/cuda/interpreter_kernels.h"
 #include "engine/row_program/cuda/row_source.h"
+#include "engine/row_program/nest.h"
 #include "framework/ir/op_registry.h"
 #include "operators/primitives/cuda/jit.h"
 #include "operators/primitives/cuda/launchers.h"
@@ -37,7 +38,7 @@ RowKernel Compiled(const RowSource& source) {
 
 RowKernel Interpreted(const RowProgram& program, const Device& device) {
   const Buffer instructions = device.Upload(std::as_bytes(std::span(program.instructions)));
-  const int64_t widest = std::ranges::max(program.instructions, {}, &Instruction::width).width;
+  const int64_t widest = Volume(std::ranges::max(program.instructions, {}, Volume));
   return [&program, instructions, widest](const RowArgs& args) {
     kernels::InterpretRow kernel{reinterpret_cast<const Instruction*>(instructions.get()),
                                  static_cast<int>(program.instructions.size()),

@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "engine/row_program/nest.h"
 #include "operators/primitives/cuda/launchers.h"
 
 namespace lodrt::cuda {
@@ -38,16 +39,26 @@ const char* FunctionOf(Opcode opcode) {
   return "";
 }
 
-bool Reduces(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kSum || instruction.opcode == Opcode::kMax;
+// Adds the lines of a nest as instructions of one axis. Returns false if there are too many, or if
+// the lanes could not take neighbouring elements.
+bool AddLines(std::vector<Instruction>& lines, const Instruction& nest) {
+  if (std::ssize(lines) + Volume(nest) / LineWidth(nest) > kMaxPieces ||
+      (Reduces(nest) && nest.reduced_axis != nest.rank - 1) ||
+      std::ranges::any_of(OperandsOf(nest),
+                          [&](const Operand* operand) { return LineStep(nest, *operand) > 1; })) {
+    return false;
+  }
+  if (nest.rank == 1) lines.push_back(nest);
+  for (int64_t i = 0; nest.rank > 1 && i < nest.sizes[0]; ++i) AddLines(lines, InnerNest(nest, i));
+  return true;
 }
 
 // As many as the narrowest vector has elements. The gates of a cell then line up, lane by lane.
-int64_t ChooseLanes(const RowProgram& program) {
-  const int64_t widest = std::ranges::max(program.instructions, {}, &Instruction::width).width;
+int64_t ChooseLanes(const std::vector<Instruction>& lines) {
+  const int64_t widest = LineWidth(std::ranges::max(lines, {}, LineWidth));
   int64_t narrowest = widest;
-  for (const Instruction& next : program.instructions) {
-    if (next.width > 1) narrowest = std::min(narrowest, next.width);
+  for (const Instruction& next : lines) {
+    if (LineWidth(next) > 1) narrowest = std::min(narrowest, LineWidth(next));
   }
   const int64_t wanted = std::max(narrowest, Parts(widest, kPiecesPerValue));
   return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(wanted, kBlockSize)));
@@ -55,8 +66,9 @@ int64_t ChooseLanes(const RowProgram& program) {
 
 class Writer {
  public:
-  Writer(const RowProgram& program, int64_t lanes) : program_(program), lanes_(lanes) {
-    for (const Instruction& next : program.instructions) Add(next);
+  Writer(const RowProgram& program, const std::vector<Instruction>& lines, int64_t lanes)
+      : program_(program), lanes_(lanes) {
+    for (const Instruction& next : lines) Add(next);
   }
 
   RowSource Finish(std::string_view name) const {
@@ -119,18 +131,21 @@ class Writer {
     statements_.push_back({pieces_.size()});
     const char* function = FunctionOf(next.opcode);
     const char* identity = next.opcode == Opcode::kSum ? "0.0f" : "__int_as_float(0xFF800000)";
+    const int64_t width = LineWidth(next);
     std::string total = identity;
-    for (int64_t first = 0; first < next.width; first += lanes_) {
-      const int64_t size = std::min(lanes_, next.width - first);
+    for (int64_t first = 0; first < width; first += lanes_) {
+      const int64_t size = std::min(lanes_, width - first);
       const auto read = [&](const Operand& operand) {
-        const bool repeats = operand.repeats || next.width == 1;
+        const bool repeats = LineStep(next, operand) == 0 || width == 1;
         return repeats ? Read(operand, 0, 1, true) : Read(operand, first, size, false);
       };
       const std::string a = read(next.a);
       if (Reduces(next)) {
-        total = fmt::format("{}({}, {})", function, total, IfInside(size, a, identity));
+        const std::string term =
+            next.multiplies ? fmt::format("k_mul({}, {})", a, read(next.b)) : a;
+        total = fmt::format("{}({}, {})", function, total, IfInside(size, term, identity));
       } else {
-        Define(next.out, first, size, next.width == 1,
+        Define(next.out, first, size, width == 1,
                next.opcode == Opcode::kCopy ? a
                                             : fmt::format("{}({}, {})", function, a, read(next.b)));
       }
@@ -150,7 +165,7 @@ class Writer {
     text += fmt::format("const float v{} = {};\n", pieces_.size(), value);
     if (out.space == Space::kOutput) {
       text += fmt::format("if (writes && lane < {}) p[{}][row * {} + {} + lane] = v{};\n", size,
-                          piece.row, out.stride, piece.offset, pieces_.size());
+                          piece.row, out.row_stride, piece.offset, pieces_.size());
     }
     std::vector<size_t>& writers = writers_[piece.row];
     writers.resize(std::max<size_t>(writers.size(), piece.offset + size));
@@ -166,7 +181,7 @@ class Writer {
       return in_all_lanes ? start + "]" : IfInside(size, start + " + lane]", "1.0f");
     };
     if (in.space == Space::kInput)
-      return Load(element(fmt::format("p[{}][row * {} + {}", row, in.stride, offset)));
+      return Load(element(fmt::format("p[{}][row * {} + {}", row, in.row_stride, offset)));
 
     const auto writers = std::span(writers_.at(row)).subspan(offset, size);
     const Piece& piece = pieces_[writers[0]];
@@ -176,7 +191,8 @@ class Writer {
     }
     for (const size_t writer : writers) pieces_[writer].is_shared = true;
     if (!shared_starts_.contains(row))
-      shared_starts_[row] = TakeShared(row == kScratchRow ? program_.scratch_floats : in.stride);
+      shared_starts_[row] =
+          TakeShared(row == kScratchRow ? program_.scratch_floats : in.row_stride);
     statements_.back().reads_shared = true;
     return element(fmt::format("shared[{}", shared_starts_[row] + offset));
   }
@@ -212,11 +228,15 @@ class Writer {
 
 std::optional<RowSource> WriteRowSource(const RowProgram& program, std::string_view name) {
   if (program.instructions.empty()) return std::nullopt;
-  const int64_t lanes = ChooseLanes(program);
+  std::vector<Instruction> lines;
+  for (const Instruction& nest : program.instructions) {
+    if (!AddLines(lines, nest)) return std::nullopt;
+  }
+  const int64_t lanes = ChooseLanes(lines);
   int64_t pieces = 0;
-  for (const Instruction& next : program.instructions) pieces += Parts(next.width, lanes);
+  for (const Instruction& next : lines) pieces += Parts(LineWidth(next), lanes);
   if (pieces > kMaxPieces) return std::nullopt;
-  RowSource source = Writer(program, lanes).Finish(name);
+  RowSource source = Writer(program, lines, lanes).Finish(name);
   if (source.shared_floats > kMaxSharedFloats) return std::nullopt;
   return source;
 }

@@ -27,7 +27,8 @@ struct RowSource {
   int64_t shared_floats;  // For a block.
 };
 
-// Nothing if the program is too large for registers and shared memory.
+// Nothing if the program is too large for registers and shared memory, or works across the lines
+// of a matrix.
 std::optional<RowSource> WriteRowSource(const RowProgram& program, std::string_view name);
 
 }  // namespace lodrt::cuda
