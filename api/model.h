@@ -1,14 +1,21 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "engine/executor/executor.h"
+#include "engine/executor/plan.h"
+#include "framework/feeds/feed.h"
+#include "framework/files/program_proto.h"
 
 namespace lodrt {
+
+class ModelWeights;
 
 struct OutputSpec {
   std::string name;
@@ -18,12 +25,13 @@ struct OutputSpec {
 };
 
 // A saved model, ready to run. It keeps nothing between runs, and any number of threads may run it
-// at once. It does not need its file after the constructor.
+// at once. After the constructor, its file may be deleted, or replaced by another.
 class Model {
  public:
   // `path` is one of our files, or a Fluid inference model. `parameters` may name the combined
   // parameter file of the latter.
   Model(const std::string& path, std::string_view device, const std::string& parameters = {});
+  ~Model();
 
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
@@ -35,6 +43,9 @@ class Model {
   // Takes a host tensor for each input, as Feeds::Finish makes them, and only borrows it. Returns
   // a host value for each output, under the flags as they are now.
   std::vector<Value> Run(std::vector<LoDTensor> feeds) const;
+
+  // Logs each warning of `feeds` that this model has not given before.
+  void LogWarnings(const Feeds& feeds) const;
 
   // The plan of a run under the flags as they are now, in words.
   std::string Explain() const;
@@ -50,14 +61,27 @@ class Model {
   void Save(const std::string& path) const;
 
  private:
-  mutable Executor executor_;
+  struct Prepared;
+
+  NamedOutputs ReadOwnFile(const std::string& path);
+  NamedOutputs ReadFluidFiles(const std::string& path, const std::string& parameters);
+  void BringInWeights();
+  Prepared& Prepare() const;
+
+  const Device& device_;
   std::shared_ptr<const Program> program_;
+  std::unique_ptr<ModelWeights> weights_;
+  mutable std::mutex plans_mutex_;
+  mutable std::map<PlanVariant, std::unique_ptr<Prepared>> plans_;
   std::unordered_map<std::string_view, size_t> input_positions_;  // By name.
   std::vector<OutputSpec> outputs_;
   std::vector<std::string> state_keys_;
   Vars fetches_;
   std::vector<std::string> files_;
   std::string batch_dependence_;
+
+  mutable std::mutex warnings_mutex_;
+  mutable std::set<std::string> warnings_;
 };
 
 }  // namespace lodrt

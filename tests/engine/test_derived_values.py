@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tests.support.harness import draw
 
 import lodrt as lr
-from tests.support.harness import draw
 
 WIDTH = 1024  # So a matrix takes 4 MiB.
 FORMS = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from tests.support.harness import Model, Weight, check_gradients, draw, draw_rows
 
 import lodrt as lr
-from tests.support.harness import Model, Weight, check_gradients, draw, draw_rows
 
 SLICES = {
     "apart": lambda x: [x[0], x[3], x[2]],

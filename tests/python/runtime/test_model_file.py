@@ -193,6 +193,41 @@ def test_a_state_in_a_file_of_format_1_may_be_left_out():
     assert model.run(feed)["h"].tolist() == zeros["h"].tolist()
 
 
+def test_a_model_shows_its_file_and_its_ports(tmp_path):
+    with lr.Program() as program:
+        ids = lr.data("ids", (), "int64", 1, symbols="abc", source="text")
+        before = lr.data("total", [2])
+        after = before + lr.sequence_pool(lr.nn.Embedding(3, 2)(ids), "sum")
+    lr.save(tmp_path / "sum", program, lr.Executor(), {"odd": ids % 2 == 1}, {before: after})
+    assert repr(lr.load(tmp_path / "sum")).splitlines() == [
+        f"<Model '{tmp_path}/sum' on cpu",
+        "  input ids: int64, shape (), depth 1, 3 symbols, fed as 'text'",
+        "  input total: float32, shape (2,), depth 0, a state",
+        "  output odd: bool, shape (), depth 1",
+        "  output total: float32, shape (2,), depth 0, a state>",
+    ]
+
+
+def search(ids):
+    scores = lr.cast(ids[None], "float32")
+    return lr.greedy_search(lambda _, x: (x, x), scores, start=0, end=0, max_length=2)
+
+
+@pytest.mark.parametrize(
+    ("build", "symbols", "version"),
+    [
+        (lambda ids: lr.while_loop(lambda n: n < 2, lambda n: n + 1, ids), "ab", 1),
+        (lambda ids: lr.array_write(lr.tensor_array(ids), ids), None, 1),
+        (lambda ids: lr.array_write(lr.tensor_array(ids), ids), "ab", 2),
+        (search, None, 2),
+    ],
+)
+def test_a_program_has_the_oldest_version_that_can_express_it(build, symbols, version):
+    with lr.Program() as program:
+        build(lr.data("ids", dtype="int64", symbols=symbols))
+    assert program.serialize()[:2] == bytes([8, version])  # Protobuf's tag for the first field.
+
+
 def approximately(value):
     if isinstance(value, list):
         return [approximately(item) for item in value]
