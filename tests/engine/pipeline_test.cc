@@ -137,6 +137,25 @@ Vars GradientOfTanh(Scene& s) {
       s.Recur([&](const Expr& x, const Expr& h) { return s.Times(Tanh(h) * h) + x; }));
 }
 
+// A state of 64 lines of 16, which an outer product updates.
+Vars MatrixCell(Scene& s) {
+  const Expr wide = s.Times(s.x, 64).Apply("reshape", {}, {{"shape", Shape{64, 1}}});
+  LoopBuilder step(s.builder, 0, false);
+  const Expr column(step, step.StepInput(wide));
+  const Expr line(step, step.StepInput(s.x));
+  const Expr state(step, step.Memory(s.builder.Constant(DType::kFloat32, 0.25, {64, kWidth})));
+  const Expr next = Tanh(state + column * line);
+  step.UpdateMemory(state, next);
+  const Var outputs = step.Stack((next * line).Sum(1));
+  step.Finish();
+  return {outputs};
+}
+
+Vars GradientOfMatrixCell(Scene& s) {
+  const Expr y(s.builder, MatrixCell(s)[0]);
+  return s.GradientsOf(y * y);
+}
+
 Vars Fp8Cell(Scene& s) {
   return {
       s.Recur([&](const Expr& x, const Expr& h) { return Tanh(s.TimesInFp8(Concat(x, {h}))); })};
@@ -222,10 +241,24 @@ bool HasRowProgram(const Graph& g) {
   return Count(g, [](const Op& op) { return op.Is("row_program"); }) > 0;
 }
 
+bool HasLoop(const Graph& g, const std::function<bool(const Loop&)>& holds) {
+  return Count(g, [&](const Op& op) { return op.loop && holds(*op.loop); }) == 1;
+}
+
 bool ReadsTapes(const Graph& g) {
-  return Count(g, [](const Op& op) {
-           return op.loop && op.loop->schedule.tape_role == LoopSchedule::TapeRole::kReads;
-         }) == 1;
+  return HasLoop(g, [](const Loop& loop) {
+    return loop.schedule.tape_role == LoopSchedule::TapeRole::kReads;
+  });
+}
+
+bool Replays(const Graph& g) {
+  return HasLoop(g, [](const Loop& loop) { return loop.schedule.replayed != nullptr; });
+}
+
+bool HasLongLines(const Graph& g) {
+  return HasLoop(g, [&](const Loop& loop) {
+    return g.program.Type(loop.memories[0].inner).shape == Shape{kWidth, 64};
+  });
 }
 
 struct Case {
@@ -241,6 +274,8 @@ const std::map<std::string, Case> kCases = {
     {"keep_masks", {Comparison, HasNoCast}},
     {"recompute_saved", {GradientOfTanh, ComputesTanhTwice}},
     {"skip_broadcasts", {Spread, HasNoBroadcast}},
+    {"order_axes", {MatrixCell, HasLongLines}},
+    {"duplicate_loops", {GradientOfMatrixCell, Replays}},
     {"split_fp8_casts", {Fp8Cell, HoistsAProduct}},
     {"split_fp8_products", {Fp8Cell, HoistsAProductOfCodes, kFp8Gpu}},
     {"multiply_fp8_codes", {Fp8Cell, HasFormat<Product::Format::kFp8>, kFp8Gpu}},
@@ -254,6 +289,7 @@ const std::map<std::string, Case> kCases = {
     {"pack_products", {SumCell, HasFormat<Product::Format::kPacked>}},
     {"share_products_by_id", {Lookup<4096>, SharesById}},
     {"hoist_and_sink", {ConcatCell, HoistsAProduct}},
+    {"replay", {GradientOfMatrixCell, Replays}},
     {"fuse_sequences", {Attention, HasSequenceProgram}},
     {"fuse_rows_for_cpu", {SumCell, HasRowProgram}},
     {"fuse_rows_for_gpu", {SumCell, HasRowProgram, kGpu}},
@@ -303,7 +339,7 @@ TEST_P(EveryPass, HasAnEffectThatNoOtherHas) {
 }
 
 TEST_P(EveryPass, IsNeededByNoOtherForTheRightResults) {
-  for (const auto build : {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>}) {
+  for (const auto build : {GradientOfGates, GradientOfTanh, GradientOfMatrixCell, Attention, Lookup<4096>}) {
     Scene scene;
     const Vars fetches = build(scene);
     const std::vector<float> with = Results(scene, fetches);
