@@ -67,8 +67,7 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
  public:
   SampleHandler(std::string_view line, Feeds& feeds) : line_(line), copy_(line), feeds_(feeds) {}
 
-  // Inlining the parser's steps into its loop makes short numbers quicker to read.
-  [[gnu::flatten]] void Parse() {
+  void Parse() {
     rapidjson::InsituStringStream stream(copy_.data());
     NestingStack stack;
     rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, NestingStack> reader(&stack);
