@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from tests.support.harness import SEEDS, Loss, Model, Weight, draw, draw_rows, sequences, values_of
 from torch.nn import functional
 
 import lodrt as lr
-from tests.support.harness import SEEDS, Loss, Model, Weight, draw, draw_rows, sequences, values_of
 
 
 def compare(device, ours, theirs, x, *weights):
