@@ -4,8 +4,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-
-import lodrt as lr
 from tests.support.harness import (
     LODS,
     TUNED,
@@ -23,6 +21,8 @@ from tests.support.harness import (
     using,
     with_floats_as,
 )
+
+import lodrt as lr
 
 
 @dataclasses.dataclass
@@ -67,7 +67,8 @@ class Case:
         for tap in np.ndindex(self.sizes):
             filters = weight.values[tap].reshape(-1, self.groups, self.outputs // self.groups)
             for at in np.ndindex(strided.shape[:-1]):
-                to = tuple(a * s + t * d - p[0] for a, t, (_, s, d, p, _) in zip(at, tap, axes))
+                along = zip(at, tap, axes, strict=True)
+                to = tuple(a * s + t * d - p[0] for a, t, (_, s, d, p, _) in along)
                 if all(0 <= i < n for i, n in zip(to, other.shape, strict=False)):
                     source, target = (at, to) if self.transposed else (to, at)
                     groups = x[source].reshape(self.groups, -1)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-
-import lodrt as lr
 from tests.support.harness import (
     LODS,
     Weight,
@@ -16,6 +14,8 @@ from tests.support.harness import (
     run,
     sequences,
 )
+
+import lodrt as lr
 
 # Each has a size, a stride, a dilation and a padding for each axis.
 WINDOWS = {
@@ -59,7 +59,9 @@ def pooled(x, axes, kind, ceil_mode=False, count_padding=False):
 
 
 def options(axes):
-    return dict(zip(("size", "stride", "dilation", "padding"), zip(*axes), strict=True))
+    return dict(
+        zip(("size", "stride", "dilation", "padding"), zip(*axes, strict=True), strict=True)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
