@@ -38,7 +38,7 @@ target_include_directories(lodrt PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_
 target_link_libraries(lodrt
   PUBLIC fmt::fmt
   PRIVATE Eigen3::Eigen gflags hwy::hwy nlohmann_json::nlohmann_json PkgConfig::glog
-          PkgConfig::utf8proc protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB
+          PkgConfig::utf8proc protobuf::libprotobuf-lite Threads::Threads ZLIB::ZLIB ${assembler}
           ${CMAKE_DL_LIBS})
 target_include_directories(lodrt SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})
 

@@ -100,7 +100,11 @@ class RowFuser final : public Fuser {
   }
 
   std::optional<Editor::Fusion> Compile(const FusionGroup& group) override {
-    if (group.ops().size() == 1 && OnlyMovesData(*group.ops().front())) return std::nullopt;
+    // By itself, only a transposition on the CPU moves its data faster in a row program.
+    const Op& first = *group.ops().front();
+    const bool transposes = device_ == DeviceKind::kCpu && first.Is("transpose") &&
+                            program().Type(first.outputs[0]).has_rows();
+    if (group.ops().size() == 1 && OnlyMovesData(first) && !transposes) return std::nullopt;
     const Vars outputs = group.Outputs();
     return Editor::Fusion{group.ops(), &FindOp("row_program"), group.inputs(), outputs,
                           std::make_unique<RowProgram>(

@@ -3,6 +3,7 @@
 // at once. Arithmetic on large values stays in the step, where they never leave the cache.
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "engine/passes/large_values.h"
@@ -71,6 +72,27 @@ std::vector<Stage> ChooseStages(const Program& program, const Usage& usage, cons
   return stages;
 }
 
+// Within a row program a reshape is free, but at another stage than its neighbours it is a copy.
+void KeepReshapesWithNeighbours(const Program& program, const Usage& usage, const Loop& loop,
+                                std::vector<Stage>& stages) {
+  std::map<const Op*, Stage*> stage_of;
+  for (size_t i = 0; i < loop.ops.size(); ++i) stage_of[loop.ops[i].get()] = &stages[i];
+  const auto fuses_in_step = [&](const Op* op) {
+    return stage_of.contains(op) && *stage_of.at(op) == Stage::kStep && CanLower(program, *op);
+  };
+  for (const auto& op : loop.ops) {
+    if (!op->Is("reshape") || !CanLower(program, *op)) continue;
+    Stage& stage = *stage_of.at(op.get());
+    const auto& readers = usage.Readers(op->outputs[0]);
+    if ((stage == Stage::kBefore && !readers.empty() &&
+         std::ranges::all_of(readers, fuses_in_step)) ||
+        (stage == Stage::kAfter && usage.SoleReader(op->inputs[0]) != nullptr &&
+         fuses_in_step(program.vars[op->inputs[0]].producer))) {
+      stage = Stage::kStep;
+    }
+  }
+}
+
 std::vector<size_t> UnreadFinals(const Usage& usage, const Loop& loop) {
   std::vector<size_t> memories;
   for (size_t i = 0; i < loop.memories.size(); ++i) {
@@ -85,9 +107,10 @@ void HoistAndSink(Graph& graph) {
   const Usage usage(graph.program, graph.results);
   Editor editor(graph.program);
   ForEachOp(graph.program.ops, [&](const Op& op) {
-    if (op.loop)
-      editor.Schedule(*op.loop, ChooseStages(graph.program, usage, *op.loop),
-                      UnreadFinals(usage, *op.loop));
+    if (!op.loop) return;
+    std::vector<Stage> stages = ChooseStages(graph.program, usage, *op.loop);
+    KeepReshapesWithNeighbours(graph.program, usage, *op.loop, stages);
+    editor.Schedule(*op.loop, stages, UnreadFinals(usage, *op.loop));
   });
 }
 

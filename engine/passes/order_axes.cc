@@ -1,6 +1,7 @@
-// Vector code runs along the last axis of a row. If a loop's matrices have short lines, as a state
-// of 512 channels by 16 does, the loop keeps them transposed: 16 lines of 512. They are turned as
-// they enter and leave it, and what a loop saves for its gradient stays turned.
+// Vector code runs along the last axis of a row. It is slow if that is short, as in a state of 512
+// channels by 16, or if sums run along it, as those must add up the lanes of a vector. Such a loop
+// keeps its matrices transposed. They are turned as they enter and leave it, and what it saves for
+// its gradient stays turned.
 
 #include <algorithm>
 #include <map>
@@ -15,10 +16,26 @@
 namespace lodrt {
 namespace {
 
-// The share of its time that a line spends on elements, rather than on empty lanes and on starting.
-double Efficiency(int64_t width) {
-  constexpr int64_t kStartCost = 24;
-  return static_cast<double>(width) / static_cast<double>(RoundUp(width, kWideRow) + kStartCost);
+// For each element of a line, in the time of one. A line has empty lanes, a start, and its sums.
+double Cost(int64_t width, int64_t sums) {
+  constexpr int64_t kStartCost = 16;
+  constexpr int64_t kSumCost = 32;
+  return static_cast<double>(RoundUp(width, kWideRow) + kStartCost + sums * kSumCost) /
+         static_cast<double>(width);
+}
+
+// How often the step sums a large value along an axis, which counts from the last as 1.
+int64_t CountSums(const Program& program, const Loop& loop, int64_t axis_from_end) {
+  const LargeValues large(program, loop);
+  return std::ranges::count_if(loop.ops, [&](const auto& op) {
+    if (op->Is("reduce_sum")) {
+      return large.Has(op->inputs[0]) &&
+             op->Int("axis") + axis_from_end == std::ssize(program.Type(op->inputs[0]).shape);
+    }
+    return op->Is("matmul") &&
+           ((large.Has(op->inputs[0]) && axis_from_end == 1 + op->Int("transpose_a")) ||
+            (large.Has(op->inputs[1]) && axis_from_end == 2 - op->Int("transpose_b")));
+  });
 }
 
 // The last two sizes of the values that `loop` should transpose, or nothing.
@@ -26,10 +43,13 @@ Shape SizesToSwap(const Program& program, const Loop& loop) {
   if (std::ranges::any_of(loop.ops, [](const auto& op) { return !op->Blocks().empty(); }))
     return {};
   // A gradient follows its loop, so that it reads the saved values as they are.
-  const Shape shape = LargeValues(program, loop.gradient_of ? *loop.gradient_of : loop).shape();
+  const Loop& forward = loop.gradient_of != nullptr ? *loop.gradient_of : loop;
+  const Shape shape = LargeValues(program, forward).shape();
   if (shape.empty()) return {};
   const Shape sizes(shape.end() - 2, shape.end());
-  return Efficiency(sizes[0]) > 1.25 * Efficiency(sizes[1]) && sizes[1] > 1 ? sizes : Shape{};
+  const double now = Cost(sizes[1], CountSums(program, forward, 1));
+  const double swapped = Cost(sizes[0], CountSums(program, forward, 2));
+  return now > 1.25 * swapped && sizes[1] > 1 ? sizes : Shape{};
 }
 
 Shape WithLastTwoSwapped(Shape list) {

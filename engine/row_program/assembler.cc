@@ -6,6 +6,7 @@
 
 #include "engine/row_program/assembly.h"
 #include "engine/row_program/nest.h"
+#include "engine/row_program/sweeps.h"
 
 namespace lodrt {
 namespace {
@@ -104,15 +105,16 @@ void FuseProducts(Assembly& assembly, DeviceKind device) {
 class ScratchLayout {
  public:
   ScratchLayout(const Assembly& assembly, DeviceKind device)
-      : assembly_(assembly), offsets_(assembly.rows.size(), -1), last_use_(assembly.rows.size()) {
-    for (size_t i = 0; i < assembly.steps.size(); ++i) {
-      for (const Operand* operand : OperandsOf(assembly.steps[i])) last_use_[operand->index] = i;
-    }
-    for (size_t i = 0; i < assembly.steps.size(); ++i) {
+      : assembly_(assembly), offsets_(assembly.rows.size(), -1), last_use_(assembly.LastUses()) {
+    for (size_t i = 0, sweep_start = 0; i < assembly.steps.size(); ++i) {
+      if (!assembly.steps[i].continues) sweep_start = i;
       const int row = assembly.steps[i].out.index;
       if (assembly.rows[row].space != Space::kScratch || offsets_[row] >= 0) continue;
-      std::erase_if(taken_, [&](const auto& entry) { return last_use_[entry.second] < i; });
-      const std::optional<int> replaced = device == DeviceKind::kCpu ? Replaced(i) : std::nullopt;
+      // The steps of a sweep run at once, so what any of them uses is still taken.
+      std::erase_if(taken_,
+                    [&](const auto& entry) { return last_use_[entry.second] < sweep_start; });
+      const std::optional<int> replaced =
+          device == DeviceKind::kCpu ? Replaced(sweep_start, i) : std::nullopt;
       offsets_[row] = replaced ? offsets_[*replaced] : FirstGap(assembly.rows[row].width);
       taken_[offsets_[row]] = row;
       size_ = std::max(size_, offsets_[row] + assembly.rows[row].width);
@@ -124,12 +126,15 @@ class ScratchLayout {
 
  private:
   // A temporary that step `i` is the last to read, and can overwrite. That keeps less in the cache.
-  std::optional<int> Replaced(size_t i) const {
+  std::optional<int> Replaced(size_t sweep_start, size_t i) const {
     const Instruction& step = assembly_.steps[i];
     if (!IsWholeTemporary(assembly_, step, step.out)) return std::nullopt;
+    const auto sweep = std::span(assembly_.steps).subspan(sweep_start, i + 1 - sweep_start);
     for (const Operand* input : InputsOf(step)) {
-      const bool is_safe = std::ranges::all_of(InputsOf(step), [&](const Operand* other) {
-        return other->index != input->index || CanRunInPlace(step, *other);
+      const bool is_safe = std::ranges::all_of(sweep, [&](const Instruction& reader) {
+        return std::ranges::all_of(InputsOf(reader), [&](const Operand* other) {
+          return other->index != input->index || CanRunInPlace(step, *other);
+        });
       });
       if (is_safe && last_use_[input->index] == i && IsWholeTemporary(assembly_, step, *input))
         return input->index;
@@ -155,11 +160,23 @@ class ScratchLayout {
 
 }  // namespace
 
+std::vector<size_t> Assembly::LastUses() const {
+  std::vector<size_t> last_use(rows.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const Operand* operand : OperandsOf(steps[i])) last_use[operand->index] = i;
+  }
+  return last_use;
+}
+
 RowProgram Assemble(Assembly assembly, DeviceKind device) {
   RemoveCopies(assembly);
   FuseProducts(assembly, device);
   for (Instruction& step : assembly.steps) step = Coalesced(step);
-  if (device == DeviceKind::kCpu) CutIntoSlabs(assembly);
+  if (device == DeviceKind::kCpu) {
+    OrderForSweeps(assembly);
+    CutIntoSlabs(assembly);
+    MarkSweeps(assembly);
+  }
 
   const ScratchLayout scratch(assembly, device);
   int64_t touched = scratch.size();

@@ -21,6 +21,9 @@ struct Assembly {
     return static_cast<int>(rows.size()) - 1;
   }
 
+  // For each row, the last step that reads or writes it.
+  std::vector<size_t> LastUses() const;
+
   std::vector<Row> rows;
   std::vector<Instruction> steps;
 };
@@ -29,7 +32,9 @@ struct Assembly {
 // and otherwise in scratch memory that is reused after its last reader.
 RowProgram Assemble(Assembly assembly, DeviceKind device);
 
-// Reorders work on rows that outgrow the first-level cache. The steps must be coalesced.
+// These three are for the CPU, in this order. The steps must be coalesced.
+void OrderForSweeps(Assembly& assembly);
 void CutIntoSlabs(Assembly& assembly);
+void MarkSweeps(Assembly& assembly);
 
 }  // namespace lodrt

@@ -39,9 +39,11 @@ struct Instruction {
   Opcode opcode;
   int rank;
   int64_t sizes[kMaxNestAxes];
-  int reduced_axis;  // Along which kSum and kMax fold.
-  bool multiplies;   // Whether the terms of a sum are a * b.
-  bool adds;         // Whether a product is a * b + c, rounded twice. Only the CPU has that.
+  int reduced_axis;   // Along which kSum and kMax fold.
+  bool multiplies;    // Whether the terms of a sum are a * b.
+  bool adds;          // Whether a product is a * b + c, rounded twice. Only the CPU has that.
+  bool continues;     // Whether it is in one sweep with the instruction before it (sweeps.h).
+  bool is_passed_on;  // Whether only that sweep reads its result, which then need not be stored.
 
   // An operand that the instruction does not need repeats the one before it.
   Operand out, a, b, c;

@@ -4,8 +4,11 @@
 #include <array>
 
 #include "engine/row_program/nest.h"
+#include "engine/row_program/sweep_code.h"
+#include "engine/row_program/sweeps.h"
 
 namespace lodrt {
+namespace {
 
 // The loops of a nest around those that vector code runs.
 struct OuterLoops {
@@ -29,8 +32,6 @@ struct OuterLoops {
   std::vector<Axis> axes;
 };
 
-namespace {
-
 // The places of a tile are the inputs, then the outputs, and last of all the scratch.
 constexpr int kScratchPlace = kMaxRowOperands;
 
@@ -40,7 +41,7 @@ constexpr int kRowsAxis = -1;
 auto LinesOf(VectorInstruction& next) { return std::array{&next.out, &next.a, &next.b, &next.c}; }
 
 void RunOuterLoops(const VectorInstruction& next, float* const* places, int64_t rows) {
-  const OuterLoops& loops = *next.outer;
+  const OuterLoops& loops = *static_cast<const OuterLoops*>(next.details);
   for (int64_t row = 0; row < (loops.lines == 0 ? 1 : rows); ++row) {
     const auto at = [&](const VectorInstruction::Lines& operand) {
       return places[operand.place] + operand.offset + row * operand.stride;
@@ -50,12 +51,62 @@ void RunOuterLoops(const VectorInstruction& next, float* const* places, int64_t 
   }
 }
 
+// A sweep's machine code, and the loops around it.
+struct Sweep {
+  // An operand of the code, or the result of a sum along lines.
+  struct Located {
+    int64_t place;
+    Operand operand;
+  };
+
+  void Run(float* const* places, int64_t row, int64_t matrix) const {
+    const auto address = [&](const Located& at) {
+      float* first = places[at.place] + at.operand.offset + row * at.operand.row_stride;
+      int64_t rest = matrix;
+      for (size_t axis = outer_sizes.size(); rest > 0 && axis-- > 0; rest /= outer_sizes[axis])
+        first += rest % outer_sizes[axis] * at.operand.strides[axis];
+      return first;
+    };
+    float* addresses[kMaxSweepOperands];
+    float** sums = std::ranges::transform(operands, addresses, address).out;
+    const int64_t floats = lines * code->lanes;
+    for (size_t i = 0; i < line_sums.size(); ++i) {
+      sums[i] = places[kScratchPlace] + partial_sums + static_cast<int64_t>(i) * floats;
+      std::fill_n(sums[i], floats, 0);
+    }
+    code->function(addresses);
+    for (size_t i = 0; i < line_sums.size(); ++i) {
+      VectorInstruction fold = fold_lanes;
+      fold.out.stride = line_sums[i].operand.strides[outer_sizes.size()];
+      float* const ends[] = {address(line_sums[i]), sums[i]};
+      fold.code(fold, ends, lines);
+    }
+  }
+
+  std::unique_ptr<const SweepCode> code;
+  Shape outer_sizes;
+  int64_t matrices, lines;
+  int64_t partial_sums;  // Their offset in the scratch.
+  VectorInstruction fold_lanes = {};
+  std::vector<Located> operands = {}, line_sums = {};
+};
+
+void RunSweep(const VectorInstruction& next, float* const* places, int64_t rows) {
+  const Sweep& sweep = *static_cast<const Sweep*>(next.details);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t matrix = 0; matrix < sweep.matrices; ++matrix) sweep.Run(places, row, matrix);
+  }
+}
+
 // The axis that counts the lines. It is the next in memory, unless that is too short to pay for a
 // call and another is longer.
 int ChooseLinesAxis(const Instruction& nest, int64_t tile_rows) {
   constexpr int64_t kEnoughLines = 8;
   int best = nest.rank - 2;
   if (best < 0 || best == nest.reduced_axis) return best;
+  for (int axis = 0; axis <= best && nest.opcode == Opcode::kCopy; ++axis) {
+    if (nest.a.strides[axis] == 1 && LineStep(nest, nest.a) > 1) return axis;  // A transposition.
+  }
   const auto size = [&](int axis) { return axis == kRowsAxis ? tile_rows : nest.sizes[axis]; };
   for (int axis = best - 1; axis >= kRowsAxis && size(best) < kEnoughLines; --axis) {
     if (size(axis) > size(best)) best = axis;
@@ -76,18 +127,56 @@ void Flatten(VectorInstruction& next) {
 
 RowInterpreter::RowInterpreter(const RowProgram& program, int64_t simd_target)
     : tile_rows_(program.tile_rows),
-      scratch_bytes_(program.scratch_floats * int64_t{sizeof(float)}) {
-  for (const Instruction& nest : program.instructions)
-    instructions_.push_back(Compile(nest, program.num_inputs, simd_target));
-  if (instructions_.size() == 1 && instructions_[0].outer == nullptr &&
+      num_inputs_(program.num_inputs),
+      temporary_floats_(RoundUp(program.scratch_floats, kWideRow)),
+      scratch_bytes_(temporary_floats_ * int64_t{sizeof(float)}) {
+  for (size_t first = 0; first < program.instructions.size();) {
+    const std::span<const Instruction> steps = RestOfSweep(program.instructions, first);
+    first += steps.size();
+    if (AddSweep(steps, simd_target)) continue;
+    for (const Instruction& nest : steps)
+      instructions_.push_back(Compile(Coalesced(nest), simd_target));
+  }
+  if (instructions_.size() == 1 && instructions_[0].details == nullptr &&
       !Reduces(program.instructions[0]) && instructions_[0].width >= kWideRow) {
     scan_ = instructions_[0];
     scan_->flat = false;
   }
 }
 
-VectorInstruction RowInterpreter::Compile(const Instruction& nest, int num_inputs,
-                                          int64_t simd_target) {
+int64_t RowInterpreter::PlaceOf(const Operand& operand) {
+  if (operand.space == Space::kScratch) return kScratchPlace;
+  const int place = operand.index + (operand.space == Space::kOutput ? num_inputs_ : 0);
+  strides_.resize(std::max<size_t>(strides_.size(), place + 1));
+  strides_[place] = operand.row_stride;
+  return place;
+}
+
+bool RowInterpreter::AddSweep(std::span<const Instruction> steps, int64_t simd_target) {
+  std::unique_ptr<const SweepCode> code = CompileSweep(steps, simd_target);
+  if (code == nullptr) return false;
+  const Instruction& first = steps[0];
+  const Shape outer_sizes(first.sizes, first.sizes + first.rank - 2);
+  Sweep sweep{std::move(code), outer_sizes, NumElements(outer_sizes), first.sizes[first.rank - 2],
+              temporary_floats_};
+  for (const Operand& operand : sweep.code->operands)
+    sweep.operands.push_back({PlaceOf(operand), operand});
+  for (const Operand& operand : sweep.code->line_sums)
+    sweep.line_sums.push_back({PlaceOf(operand), operand});
+
+  const int64_t lanes = sweep.code->lanes;
+  const Instruction sum{Opcode::kSum, 1, {lanes}, 0, false, false, false, false, {}, {}, {}, {}};
+  sweep.fold_lanes = {nullptr, lanes, false, {0, 0, 1, 0}, {1, 0, lanes, 1}, {1, 0, lanes, 1}, {}};
+  sweep.fold_lanes.code = CodeFor(sum, sweep.fold_lanes, simd_target);
+  const int64_t floats = temporary_floats_ + std::ssize(sweep.line_sums) * sweep.lines * lanes;
+  scratch_bytes_ = std::max(scratch_bytes_, floats * int64_t{sizeof(float)});
+
+  details_.push_back(std::make_shared<Sweep>(std::move(sweep)));
+  instructions_.push_back({RunSweep, 0, false, {}, {}, {}, {}, details_.back().get()});
+  return true;
+}
+
+VectorInstruction RowInterpreter::Compile(const Instruction& nest, int64_t simd_target) {
   const int lines_axis = ChooseLinesAxis(nest, tile_rows_);
 
   // Seen from the tile, and from within the outer loops.
@@ -95,16 +184,10 @@ VectorInstruction RowInterpreter::Compile(const Instruction& nest, int num_input
   VectorInstruction inner = whole;
   for (int i = 0; i < 4; ++i) {
     const Operand& operand = *OperandsOf(nest)[i];
-    int place = kScratchPlace;
-    if (operand.space != Space::kScratch) {
-      place = operand.index + (operand.space == Space::kOutput ? num_inputs : 0);
-      strides_.resize(std::max<size_t>(strides_.size(), place + 1));
-      strides_[place] = operand.row_stride;
-    }
     const int64_t step = LineStep(nest, operand);
     const int64_t stride =
         lines_axis == kRowsAxis ? operand.row_stride : operand.strides[lines_axis];
-    *LinesOf(whole)[i] = {place, operand.offset, operand.row_stride, step};
+    *LinesOf(whole)[i] = {PlaceOf(operand), operand.offset, operand.row_stride, step};
     *LinesOf(inner)[i] = {i, 0, stride, step};
   }
   VectorInstruction& lines = nest.rank == 1 ? whole : inner;
@@ -121,7 +204,7 @@ VectorInstruction RowInterpreter::Compile(const Instruction& nest, int num_input
                            nest.c.strides[axis]}});
   }
   whole.code = RunOuterLoops;
-  whole.outer = outer_loops_.emplace_back(std::make_shared<OuterLoops>(std::move(loops))).get();
+  whole.details = details_.emplace_back(std::make_shared<OuterLoops>(std::move(loops))).get();
   return whole;
 }
 

@@ -31,14 +31,18 @@ class RowInterpreter {
   void RunSteps(std::span<const StepOperand> operands, std::span<const int64_t> batch_sizes) const;
 
  private:
-  VectorInstruction Compile(const Instruction& nest, int num_inputs, int64_t simd_target);
+  int64_t PlaceOf(const Operand& operand);
+  VectorInstruction Compile(const Instruction& nest, int64_t simd_target);
+  bool AddSweep(std::span<const Instruction> steps, int64_t simd_target);
   void RunTiles(float** places, int64_t rows) const;
 
   const int64_t tile_rows_;
-  const int64_t scratch_bytes_;
+  const int num_inputs_;
+  const int64_t temporary_floats_;
+  int64_t scratch_bytes_;         // For those, and behind them for the partial sums of a sweep.
   std::vector<int64_t> strides_;  // Of the inputs, then of the outputs.
   std::vector<VectorInstruction> instructions_;
-  std::vector<std::shared_ptr<const OuterLoops>> outer_loops_;  // Which those point to.
+  std::vector<std::shared_ptr<const void>> details_;  // Which those point to.
 
   // A lone instruction on wide rows finishes each row before it reads the next. So it can take
   // equal steps as one long tile, whose memory lies a few rows behind its output.

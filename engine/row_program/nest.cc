@@ -83,6 +83,29 @@ Instruction Coalesced(const Instruction& loose) {
   return nest;
 }
 
+std::optional<Instruction> Refined(const Instruction& nest, std::span<const int64_t> sizes) {
+  if (NumElements(sizes) != Volume(nest)) return std::nullopt;
+  Instruction fine = nest;
+  fine.rank = static_cast<int>(sizes.size());
+  std::ranges::copy(sizes, fine.sizes);
+  int axis = nest.rank - 1;
+  int64_t covered = 1;  // Of that axis, by the finer ones so far.
+  for (int part = fine.rank; part-- > 0; covered *= sizes[part]) {
+    if (covered == nest.sizes[axis] && axis > 0) {
+      --axis;
+      covered = 1;
+    }
+    if (nest.sizes[axis] % (covered * sizes[part]) != 0) return std::nullopt;
+    if (axis == nest.reduced_axis) {
+      if (sizes[part] != nest.sizes[axis]) return std::nullopt;
+      fine.reduced_axis = part;
+    }
+    for (size_t i = 0; i < OperandsOf(nest).size(); ++i)
+      OperandsOf(fine)[i]->strides[part] = OperandsOf(nest)[i]->strides[axis] * covered;
+  }
+  return fine;
+}
+
 Instruction InnerNest(const Instruction& nest, int64_t position) {
   Instruction inner = nest;
   for (Operand* operand : OperandsOf(inner)) operand->offset += position * operand->strides[0];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "engine/row_program/instruction.h"
@@ -43,6 +44,9 @@ bool CanRunInPlace(const Instruction& nest, const Operand& input);
 // The same work in the fewest loops, of which there is at least one. A reduced axis ends up last if
 // the terms of a result are neighbours, and otherwise last but one.
 Instruction Coalesced(const Instruction& nest);
+
+// The same work in loops of these sizes, if each of its own can be cut into some of them.
+std::optional<Instruction> Refined(const Instruction& nest, std::span<const int64_t> sizes);
 
 // The part of a nest at one position on its outermost axis. It must have another.
 Instruction InnerNest(const Instruction& nest, int64_t position);

@@ -8,6 +8,7 @@
 
 #include "engine/row_program/interpreter.h"
 #include "engine/row_program/nest.h"
+#include "engine/row_program/sweeps.h"
 #include "framework/ir/op_registry.h"
 
 namespace lodrt {
@@ -48,13 +49,20 @@ std::optional<std::string> RowProgram::Fingerprint() const {
 
 bool RowProgram::CanOverwrite(int input, int output) const {
   int64_t written = 0;  // No element from here on has been written yet.
-  for (const Instruction& step : instructions) {
-    const bool writes = step.out.space == Space::kOutput && step.out.index == output;
+  const auto writes = [&](const Instruction& step) {
+    return step.out.space == Space::kOutput && step.out.index == output;
+  };
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    const Instruction& step = instructions[i];
     for (const Operand* in : InputsOf(step)) {
       if (in->space != Space::kInput || in->index != input) continue;
-      if (in->offset < written || (writes && !CanRunInPlace(step, *in))) return false;
+      const auto disturbs = [&](const Instruction& writer) {
+        return writes(writer) && !CanRunInPlace(writer, *in);
+      };
+      if (in->offset < written || std::ranges::any_of(RestOfSweep(instructions, i), disturbs))
+        return false;
     }
-    if (writes) written = std::max(written, step.out.offset + Extent(step, step.out));
+    if (writes(step)) written = std::max(written, step.out.offset + Extent(step, step.out));
   }
   return true;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/row_program/sweeps.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/row_program/vector_instructions.cc"
 #include <hwy/foreach_target.h>  // Must come before the next four.
@@ -60,15 +62,43 @@ void Fill(const VectorInstruction& next, float* const* places, int64_t lines) {
   } while (work.NextLine());
 }
 
+// Lines of the output from columns of the input, four by four. Returns how many it has done.
+HWY_INLINE int64_t TransposeSquares([[maybe_unused]] const Work& work,
+                                    [[maybe_unused]] int64_t in_step) {
+#if HWY_TARGET == HWY_SCALAR
+  return 0;
+#else
+  const hn::FixedTag<float, 4> d;
+  const int64_t lines = work.width < 4 ? 0 : work.lines / 4 * 4;
+  for (int64_t line = 0; line < lines; line += 4) {
+    for (int64_t next = 0; next < work.width; next += 4) {
+      const int64_t column = std::min(next, work.width - 4);
+      const float* in = work.a + column * in_step + line;
+      float* out = work.out + line * work.out_stride + column;
+      const auto low_even = InterleaveLower(d, LoadU(d, in), LoadU(d, in + 2 * in_step));
+      const auto high_even = InterleaveUpper(d, LoadU(d, in), LoadU(d, in + 2 * in_step));
+      const auto low_odd = InterleaveLower(d, LoadU(d, in + in_step), LoadU(d, in + 3 * in_step));
+      const auto high_odd = InterleaveUpper(d, LoadU(d, in + in_step), LoadU(d, in + 3 * in_step));
+      StoreU(InterleaveLower(d, low_even, low_odd), d, out);
+      StoreU(InterleaveUpper(d, low_even, low_odd), d, out + work.out_stride);
+      StoreU(InterleaveLower(d, high_even, high_odd), d, out + 2 * work.out_stride);
+      StoreU(InterleaveUpper(d, high_even, high_odd), d, out + 3 * work.out_stride);
+    }
+  }
+  return lines;
+#endif
+}
+
 // A transposition, or a copy into or out of columns.
 void CopyElements(const VectorInstruction& next, float* const* places, int64_t lines) {
   const int64_t out_step = next.out.step;
   const int64_t in_step = next.a.step;
-  Work work = Locate(next, places, lines);
-  do {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < work.width; ++i) work.out[i * out_step] = work.a[i * in_step];
-  } while (work.NextLine());
+  const Work work = Locate(next, places, lines);
+  int64_t line = out_step == 1 && work.a_stride == 1 ? TransposeSquares(work, in_step) : 0;
+  for (; line < lines; ++line) {
+    for (int64_t i = 0; i < work.width; ++i)
+      work.out[line * work.out_stride + i * out_step] = work.a[line * work.a_stride + i * in_step];
+  }
 }
 
 struct MultiplyAddFunction {

@@ -6,8 +6,6 @@
 
 namespace lodrt {
 
-struct OuterLoops;
-
 // The two innermost loops of an Instruction with their code chosen, so that running them decides
 // next to nothing. The code takes `lines` lines of `width` elements.
 struct VectorInstruction {
@@ -21,7 +19,7 @@ struct VectorInstruction {
   int64_t width;
   bool flat;  // Whether all the lines can be taken as one.
   Lines out, a, b, c;
-  const OuterLoops* outer = nullptr;  // For code that runs further loops around other code.
+  const void* details = nullptr;  // For code that runs further loops around other code.
 };
 
 // For the loops of `nest` as `lines` has them. In a product, `a` must not repeat along a line.

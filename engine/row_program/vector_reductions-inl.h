@@ -10,6 +10,7 @@
 
 #include <algorithm>
 
+#include "engine/row_program/sweeps.h"
 #include "engine/row_program/vector_lines-inl.h"
 #include "operators/primitives/vector_math-inl.h"
 
@@ -33,12 +34,12 @@ struct Products {
   Reader<kRepeatB> b;
 };
 
-// Folds a line of at least kLanes into one vector. Four running totals hide the latency.
+// Folds a line of at least kLanes into one vector. On a long one, four totals hide the latency.
 template <typename Function, typename Terms>
 HWY_INLINE V FoldLine(const Terms& terms, int64_t width) {
   V total;
   int64_t i = 0;
-  if (width >= kBundleLanes) {
+  if (width > kMaxWidthOfOneTotal) {
     Bundle totals = terms.BundleAt(0);
     for (i = kBundleLanes; i + kBundleLanes <= width; i += kBundleLanes)
       totals = Function::Apply(totals, terms.BundleAt(i));
@@ -54,24 +55,45 @@ HWY_INLINE V FoldLine(const Terms& terms, int64_t width) {
   return Select(counted, total, Function::Apply(total, terms.VectorAt(width - kLanes)));
 }
 
-// Folds neighbouring lanes: those of `low` into the lower half, and of `high` into the upper.
-template <typename Function>
-HWY_INLINE V FoldPairs(V low, [[maybe_unused]] V high) {
-#if HWY_TARGET == HWY_SCALAR
-  return low;
-#else
-  return Function::Apply(ConcatEven(D(), high, low), ConcatOdd(D(), high, low));
-#endif
+// Folds lanes that are kApart from each other. In each group of twice that many, the first half of
+// the result comes from `low`, and the second from `high`.
+template <typename Function, int64_t kApart, typename Vector>
+HWY_INLINE V FoldPairs(Vector low, Vector high) {
+  const hn::DFromV<Vector> d;
+  if constexpr (kApart == 1) {
+    return Function::Apply(OddEven(high, low), Reverse2(d, OddEven(low, high)));
+  } else if constexpr (kApart == 2) {
+    const hn::Repartition<uint64_t, decltype(d)> pairs;
+    const auto a = BitCast(pairs, low);
+    const auto b = BitCast(pairs, high);
+    return Function::Apply(BitCast(d, OddEven(b, a)), BitCast(d, Reverse2(pairs, OddEven(a, b))));
+  } else if constexpr (kApart == 4) {
+    return Function::Apply(OddEvenBlocks(high, low), SwapAdjacentBlocks(OddEvenBlocks(low, high)));
+  } else {
+    return Function::Apply(ConcatLowerLower(d, high, low), ConcatUpperUpper(d, high, low));
+  }
 }
 
-// Lane i of the result folds all lanes of vectors[i].
+// Lane i of the result folds all lanes of the i-th of `vectors`.
 template <typename Function, int64_t kCount = kLanes>
-HWY_INLINE V FoldEach(const V* vectors) {
+HWY_INLINE V FoldEach(const float* vectors) {
   if constexpr (kCount == 1) {
-    return *vectors;
+    return Load(vectors);
   } else {
-    return FoldPairs<Function>(FoldEach<Function, kCount / 2>(vectors),
-                               FoldEach<Function, kCount / 2>(vectors + kCount / 2));
+    return FoldPairs<Function, kCount / 2>(
+        FoldEach<Function, kCount / 2>(vectors),
+        FoldEach<Function, kCount / 2>(vectors + kCount / 2 * kLanes));
+  }
+}
+
+// The same for one vector, in all lanes.
+template <typename Function, int64_t kCount = kLanes>
+HWY_INLINE V FoldLanes(V vector) {
+  if constexpr (kCount == 1) {
+    return vector;
+  } else {
+    const V half = FoldLanes<Function, kCount / 2>(vector);
+    return FoldPairs<Function, kCount / 2>(half, half);
   }
 }
 
@@ -90,18 +112,23 @@ void ReduceEachLine(const VectorInstruction& next, float* const* places, int64_t
     } while (work.NextLine());
     return;
   }
+  // The partial sums of a sweep are whole vectors already.
+  if (std::same_as<Terms, Elements> && work.width == kLanes && work.a_stride == kLanes) {
+    for (; lines >= kLanes && work.out_stride == 1; lines -= kLanes) {
+      Store(work.out, Function::Apply(identity, FoldEach<Function>(work.a)));
+      work.out += kLanes;
+      work.a += kLanes * kLanes;
+    }
+  }
   for (; lines >= kLanes && work.out_stride == 1; lines -= kLanes) {
     float* const out = work.out;
-    V totals[kLanes];
-    for (V& total : totals) {
-      total = FoldLine<Function>(Terms(work), work.width);
-      work.NextLine();
-    }
+    float totals[kLanes * kLanes];
+    for (int64_t i = 0; i < kLanes; ++i, work.NextLine())
+      Store(totals + i * kLanes, FoldLine<Function>(Terms(work), work.width));
     Store(out, Function::Apply(identity, FoldEach<Function>(totals)));
   }
   for (; lines > 0; --lines, work.NextLine()) {
-    V total = FoldLine<Function>(Terms(work), work.width);
-    for (int64_t left = kLanes; left > 1; left /= 2) total = FoldPairs<Function>(total, total);
+    const V total = FoldLanes<Function>(FoldLine<Function>(Terms(work), work.width));
     *work.out = hn::GetLane(Function::Apply(identity, total));
   }
 }

@@ -33,6 +33,8 @@ SHAPES = [
     (2, 9, 33),
     (3, 48, 17),
     (4, 32, 32),
+    (9, 144),
+    (3, 24, 48),
     (6, 4, 2, 16),
 ]
 
@@ -69,7 +71,7 @@ class Cell:
         form = self.random.random()
         if form < 0.5 and axis >= rank - 2:
             column = lr.reshape(vector, [-1, 1])
-            column = lr.broadcast_to(column, (*self.shape[:-2], *column.shape))
+            column = column * np.ones((*self.shape[:-2], 1, 1), "float32")
             turn = [*range(rank - 2), rank - 1, rank - 2]
             folded = state @ column if axis == rank - 1 else lr.transpose(column, turn) @ state
         elif form < 0.85:

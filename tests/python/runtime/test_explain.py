@@ -82,8 +82,6 @@ def test_a_joined_product_names_all_of_its_weights():
         (lr.tanh, {"dtype": "float64"}, "tanh", "float64. Use float32"),
         (lambda x: lr.nn.Linear(2)(x), {"dtype": "float64"}, "product", "tuned product"),
         (lambda x: x + x, {"dtype": "int64"}, "add", "this is int64"),
-        (lambda x: lr.sum(x, axis=0), {"shape": (3, 4)}, "reduce_sum", "Put that axis last"),
-        (lambda x: lr.sum(x, axis=1), {"shape": (65, 2)}, "reduce_sum", "65 runs"),
         (lambda x: lr.concat([x] * 300), {}, "concat", "operands"),
         (lambda x: lr.cumsum(x, 0), {}, "cumsum", "no vector instructions"),
     ],
