@@ -18,10 +18,10 @@ LoopPlan::LoopPlan(const KernelSpec& spec)
   for (const auto& memory : loop.memories) {
     const int carry = AddSlot(memory.inner, Storage::kSequence);
     const bool in_place = spec.device.kind() == DeviceKind::kCpu && CanUpdateInPlace(memory);
-    if (in_place) slot_of_[memory.update] = carry;
+    if (in_place) slot_of_[memory.update] = AddSlot(memory.update, Storage::kMemory);
     memories.push_back(
         {SlotOf(memory.inner, false), SlotOf(memory.update, !in_place), carry, kNoSlot,
-         std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0});
+         std::ranges::count(loop.memories, memory.inner, &Loop::Memory::update) > 0, in_place});
   }
   for (const auto& sum : loop.sums) {
     const int term = SlotOf(sum.inner, true);

@@ -49,13 +49,11 @@ struct LoopPlan {
     int carry;          // Holds it between chunks, and once its sequence has ended.
     int history;        // Its value at every row of the chunk, or kNoSlot if nothing reads that.
     bool feeds_memory;  // Whether the history is another memory's update.
+    bool in_place;      // Whether each step may overwrite it. Its update then has no memory either.
     bool final_is_read = true;
 
-    // Whether each step overwrites it.
-    bool in_place() const { return update == carry; }
-
     // Whether each step adds to the history, which otherwise is filled after the steps.
-    bool eager() const { return history != kNoSlot && (feeds_memory || in_place()); }
+    bool eager() const { return history != kNoSlot && (feeds_memory || in_place); }
   };
   struct Sum {
     int term;

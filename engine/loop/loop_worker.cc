@@ -270,11 +270,17 @@ class Worker {
     const auto sizes = schedule_.batch_sizes();
     for (size_t step = 0; step < sizes.size(); ++step) {
       const int64_t rows = sizes[step];
+      const bool none_end = step + 1 < sizes.size() && sizes[step + 1] == rows;
       for (const auto& memory : plan_.memories) {
         std::byte* value = first == 0 ? At(memory.carry) : At(memory.update, previous);
         places_[memory.value].view.data = value;
-        if (memory.eager() && (memory.feeds_memory || !only_memories))
+        const bool keeps_history = memory.eager() && (memory.feeds_memory || !only_memories);
+        if (keeps_history && value != At(memory.history, first))
           device_.Copy(At(memory.history, first), value, rows * RowBytes(memory.value));
+        if (!memory.in_place) continue;
+        // Where it can, a step writes the next one's history itself.
+        places_[memory.update].view.data =
+            keeps_history && none_end ? At(memory.history, first + rows) : At(memory.carry);
       }
       if (fused != nullptr && fused->Pays(context_, rows))
         return fused->Run(context_, StepOperands(first), sizes.subspan(step));
@@ -289,7 +295,10 @@ class Worker {
   void RetraceSteps() {
     const auto sizes = schedule_.batch_sizes();
     int64_t first = std::ssize(schedule_.entries());
-    for (const auto& memory : plan_.memories) places_[memory.value].view.data = At(memory.carry);
+    for (const auto& memory : plan_.memories) {
+      places_[memory.value].view.data = At(memory.carry);
+      if (memory.in_place) places_[memory.update].view.data = At(memory.carry);
+    }
     for (size_t step = sizes.size(); step-- > 0;) {
       const int64_t rows = sizes[step];
       first -= rows;
@@ -301,7 +310,7 @@ class Worker {
       const bool none_join = step > 0 && sizes[step - 1] == rows;
       for (const auto& memory : plan_.memories) {
         std::byte* update = At(memory.update, first);
-        const bool stays = none_join || memory.in_place();
+        const bool stays = none_join || memory.in_place;
         if (!stays) device_.Copy(At(memory.carry), update, rows * RowBytes(memory.value));
         places_[memory.value].view.data = stays ? update : At(memory.carry);
       }
@@ -352,7 +361,7 @@ class Worker {
 
     std::optional<DeviceIndex> last_rows;
     for (const auto& memory : plan_.memories) {
-      if (memory.in_place() || (!memory.final_is_read && schedule_.continuing() == 0)) continue;
+      if (memory.in_place || (!memory.final_is_read && schedule_.continuing() == 0)) continue;
       if (!last_rows) last_rows.emplace(device_, schedule_.last_rows());
       moves.Gather(At(memory.carry), At(memory.update), *last_rows, RowBytes(memory.value));
     }

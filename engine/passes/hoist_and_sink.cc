@@ -80,9 +80,10 @@ void KeepReshapesWithNeighbours(const Program& program, const Usage& usage, cons
   const auto fuses_in_step = [&](const Op* op) {
     return stage_of.contains(op) && *stage_of.at(op) == Stage::kStep && CanLower(program, *op);
   };
-  for (const auto& op : loop.ops) {
+  for (size_t i = loop.ops.size(); i-- > 0;) {
+    const Op* op = loop.ops[i].get();
     if (!op->Is("reshape") || !CanLower(program, *op)) continue;
-    Stage& stage = *stage_of.at(op.get());
+    Stage& stage = stages[i];
     const auto& readers = usage.Readers(op->outputs[0]);
     if ((stage == Stage::kBefore && !readers.empty() &&
          std::ranges::all_of(readers, fuses_in_step)) ||

@@ -45,12 +45,26 @@ V OnVector(V a, V b) {
 }
 
 template <typename Function, bool kRepeatA, bool kRepeatB>
-void Map(const VectorInstruction& next, float* const* places, int64_t lines) {
+HWY_NOINLINE void Map(const VectorInstruction& next, float* const* places, int64_t lines) {
   Work work = Locate(next, places, lines);
   if (work.width < kLanes) return MapNarrow(work, kRepeatA, kRepeatB, OnVector<Function>);
   do {
     MapLine<Function>(work.out, work.width, Reader<kRepeatA>(work.a), Reader<kRepeatB>(work.b));
   } while (work.NextLine());
+}
+
+// One line of at most a vector, as in a narrow cell on one sequence, would spend most of its time
+// on the start of Map.
+template <typename Function>
+void MapShort(const VectorInstruction& next, float* const* places, int64_t lines) {
+  if (lines > 1) return Map<Function, false, false>(next, places, lines);
+  const auto at = [&](const auto& operand) { return places[operand.place] + operand.offset; };
+  const int64_t width = next.width;
+  const auto load = [&](const float* in) {
+    return width == kLanes ? Load(in) : LoadFew(in, width);
+  };
+  const V result = Function::Apply(load(at(next.a)), load(at(next.b)));
+  width == kLanes ? Store(at(next.out), result) : StoreFew(at(next.out), width, result);
 }
 
 // Each line of the output is one number, many times over or just once.
@@ -126,13 +140,15 @@ void MultiplyAdd(const VectorInstruction& next, float* const* places, int64_t li
 }
 
 template <typename Function, bool kBinary>
-VectorInstruction::Code MapFor(bool repeat_a, bool repeat_b) {
+VectorInstruction::Code MapFor(const VectorInstruction& lines) {
+  const bool repeat_a = lines.a.step == 0;
+  const bool repeat_b = lines.b.step == 0;
   if (repeat_a && repeat_b) return Fill<Function>;
   if constexpr (kBinary) {
     if (repeat_a) return Map<Function, true, false>;
     if (repeat_b) return Map<Function, false, true>;
   }
-  return Map<Function, false, false>;
+  return lines.width <= kLanes ? MapShort<Function> : Map<Function, false, false>;
 }
 
 #define LODRT_VECTOR_FUNCTION(name, inputs, accepts, formula) \
@@ -163,7 +179,6 @@ VectorInstruction::Code ReduceFor(const Instruction& nest) {
 }  // namespace
 
 VectorInstruction::Code ChooseCode(const Instruction& nest, const VectorInstruction& lines) {
-  const bool repeat_a = lines.a.step == 0;
   const bool repeat_b = lines.b.step == 0;
   if (nest.adds) {
     if (lines.c.step == 0) return repeat_b ? MultiplyAdd<true, true> : MultiplyAdd<false, true>;
@@ -178,12 +193,12 @@ VectorInstruction::Code ChooseCode(const Instruction& nest, const VectorInstruct
       return ReduceFor<MaxFunction, Elements>(nest);
 #define LODRT_CASE(name, inputs, accepts, formula) \
   case Opcode::k_##name:                           \
-    return MapFor<Function_##name, (inputs) == 2>(repeat_a, repeat_b);
+    return MapFor<Function_##name, (inputs) == 2>(lines);
       LODRT_ELEMENTWISE_FUNCTIONS(LODRT_CASE)
 #undef LODRT_CASE
     default:
       if (lines.a.step > 1 || lines.out.step > 1) return CopyElements;
-      return MapFor<Function_copy, false>(repeat_a, repeat_b);
+      return MapFor<Function_copy, false>(lines);
   }
 }
 

@@ -57,8 +57,10 @@ bool WorthThreads(const std::vector<CompiledOp>& loops, const RunContext& contex
   for (const CompiledOp& compiled : loops) {
     const Loop& loop = *compiled.op().loop;
     int64_t rows = std::get<RankTablePtr>(frame.Get(loop.table))->offsets().back();
-    for (const auto& input : loop.step_inputs)
+    for (const auto& input : loop.step_inputs) {
+      if (loop.schedule.replayed) break;  // Some of its inputs are not in the frame.
       rows = std::max(rows, frame.Tensor(input.outer).rows());
+    }
     const double cost = static_cast<double>(rows) * static_cast<double>(compiled.row_cost());
     total += cost;
     largest = std::max(largest, cost);
