@@ -18,14 +18,14 @@ LAYERS = {
         "_data _flags initializers",
         "_graph",
         "_operators _runtime fp8",
-        "_training nn optim",
+        "_dense _training nn optim",
         "distributed",
         "__init__",
-        "fluid torch",
+        "fluid onnx torch",
     ],
     "benchmarks": [
         "harness",
-        "cells jobs lac layers models",
+        "cells jobs lac layers models speech",
         "costs",
         "fp8_demo publish ranks run service_memory",
     ],
@@ -71,8 +71,9 @@ def test_imports_point_to_earlier_layers(tree):
 
 @pytest.mark.parametrize("tree", SOURCES)
 def test_imports_form_no_cycle(tree):
-    # In Fluid's API, the arithmetic of a variable calls the layers, which take variables.
-    graph = {f: targets for f, targets in import_graph(tree).items() if f != "fluid/_variable"}
+    # The arithmetic of these classes calls functions that take their instances.
+    operands = ("fluid/_variable", "_dense/tensor")
+    graph = {f: targets for f, targets in import_graph(tree).items() if f not in operands}
     graphlib.TopologicalSorter(graph).prepare()
 
 

@@ -65,11 +65,6 @@ def narrow(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int 
         return x
     if isinstance(length, Size):
         return _narrow_time(along_time(x, axis), axis, start or 0, stop, step)
-    if isinstance(start, int | None) and isinstance(stop, Size) and step == 1 and stop.least >= 0:
-        # As much of a table as there are steps. One that is too short is an error in the run.
-        from lodrt._dense.indexing import take
-
-        return take(x, arange(slice(start, None).indices(length)[0], stop), axis)
     raise UnsupportedError(f"cuts axis {axis} of {x.shape} at places that are computed in the run")
 
 

@@ -11,9 +11,9 @@ from lodrt._dense.loops import scan
 from lodrt._dense.moves import concat, flip, map_sequences, narrow
 from lodrt._dense.scope import UnsupportedError
 from lodrt._dense.shapes import along_time, as_axis, broadcast_to, move_axis, replaced, squeeze
-from lodrt._dense.sizes import product
 from lodrt._dense.tensor import Axis, Tensor, constant, from_rows, known
-from lodrt._graph.variable import Variable, emit, with_shape
+from lodrt._graph.variable import Variable, emit
+from lodrt._operators.convolution.norms import sequence_norm
 from lodrt._operators.dense import reductions, rows, selection
 from lodrt._operators.sequence.sequences import sequence_pool, sequence_softmax
 
@@ -136,9 +136,8 @@ def normalize(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
     values, order = _as_last_axis(x, axes)
     if x.time_axis not in axes:
         return from_rows(emit("normalize", values, epsilon=epsilon), x.axes, order)
-    groups = x.full_rows(order, [1, math.prod(values.shape[:-1]), values.shape[-1]])
-    result = emit("sequence_norm", groups, level=0, epsilon=epsilon)
-    return from_rows(with_shape(result, values.shape), x.axes, order)
+    channels, groups = x.full_rows(order, [x.cells.size]), math.prod(values.shape[:-1])
+    return from_rows(sequence_norm(channels, groups=groups, epsilon=epsilon), x.axes, order)
 
 
 def cumsum(x: Tensor, axis: int) -> Tensor:
@@ -158,7 +157,7 @@ def argmax(x: Tensor, axis: int, smallest: bool = False, last: bool = False) -> 
     """The position of the first or `last` extreme. The axis stays, with size 1."""
     (axis,) = _folded_axes(x, [axis])
     if last:
-        end = known([], np.array(product([x.shape[axis]]) - 1, object), "int64")
+        end = known([], np.array(x.shape[axis] - 1, object), "int64")
         return end - argmax(flip(x, axis), axis, smallest)
     return top_k(x, 1, axis, smallest)[1]
 

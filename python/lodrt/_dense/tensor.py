@@ -137,8 +137,9 @@ class Tensor:
     ) -> Variable:
         """Its elements as a variable, with its axes in `order`, and then reshaped to `shape`.
 
-        By default a row has the tensor's shape, less the batch and time. The variable has only the
-        rows that it needs: none for a constant, and one for each sample if time does not change it.
+        By default a row has the tensor's shape, less the batch, time and the axes of size 1. The
+        variable has only the rows that it needs: none for a constant, and one for each sample if
+        time does not change it.
         """
         order = range(self.ndim) if order is None else order
         cells, dtype = self.cells.transpose(order), storage_dtype(self.dtype).name
@@ -157,9 +158,7 @@ class Tensor:
         return x if x._type.has_rows else spread(x, current_scope().samples())
 
     def row_shape(self, order: Sequence[int]) -> list[int]:
-        return [
-            self.cells.shape[a] for a in order if self.cells.shape[a] != 1 or not self.is_open(a)
-        ]
+        return [self.cells.shape[a] for a in order if self.cells.shape[a] != 1]
 
     def __add__(self, other: Operand) -> Tensor:
         return _apply("add", self, other)

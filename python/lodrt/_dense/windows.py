@@ -155,7 +155,8 @@ def _convolve(
     transposed: bool,
 ) -> Tensor:
     outputs, inputs = weight.cells.shape[:2]
-    if groups == 1 and all(slide.is_pointwise for slide in slides.values()):
+    # With several positions in a row it stays a convolution, which fuses with its activation.
+    if groups == 1 and x.cells.size == inputs and all(s.is_pointwise for s in slides.values()):
         y = einsum("nc...,oc->no...", [x, squeeze(weight, list(slides))])
         return y if bias is None else y + unsqueeze(bias, range(1, x.ndim - 1))
     layout = _Layout(x, slides)
@@ -168,7 +169,7 @@ def _convolve(
     )
     order = [*(a for a in layout.order if a > 1), 1, 0]
     filters = weight.rows(order, [*window.sizes, inputs, outputs])
-    biases = None if bias is None else bias.rows()
+    biases = None if bias is None else bias.rows(None, [outputs])
     level = None if layout.time is None else 0
     rows = convolve(
         "conv", layout.rows(), filters, biases, window, "zeros", groups, transposed, level

@@ -115,7 +115,7 @@ def _sample(y: Tensor, has_batch: bool) -> Variable:
         if y.batch_axis == y.time_axis:
             raise UnsupportedError("joins the batch and time in one axis")
         y = dense.along_time(y, y.time_axis)
-    row = y.row_shape(range(y.ndim))
+    row = [size for a, size in enumerate(y.cells.shape) if size != 1 or not y.is_open(a)]
     return y.full_rows(None, _without_batch(row) if has_batch and y.batch_axis is None else row)
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from lodrt import _dense as dense
 from lodrt._data.arrays import Array
 from lodrt._dense import Dim, Size, Tensor, UnsupportedError
+from lodrt._graph.context import located
 from lodrt._graph.inputs import data
 from lodrt._graph.program import Program
 from lodrt._graph.variable import Variable
@@ -51,7 +52,8 @@ class Translation:
     def building(self, inputs: Mapping[str, Variable]) -> Iterator[dense.Scope]:
         with self.program:
             samples = next(iter(inputs.values())) if inputs else data(SAMPLES)
-            with dense.Scope(samples, weight_prefix="onnx.weight") as scope:
+            scope = dense.Scope(samples, weight_prefix="onnx.weight")
+            with scope, located(f"{self.file.name}:ports"):
                 try:
                     yield scope
                 except RefusalError:

@@ -140,7 +140,12 @@ def _slice(node: Node) -> Tensor:
         size = x.shape[axis]
         if step < 0 and isinstance(start, int) and isinstance(size, int):
             start = max(start, -size)  # Python would give nothing from a start before the first.
-        x = dense.narrow(x, axis, start, end, step)
+        is_counted = isinstance(end, dense.Size) and end.least >= 0 and step == 1
+        if is_counted and isinstance(size, int) and isinstance(start, int) and start >= 0:
+            # As much of a table as there are steps. One that is too short is an error in the run.
+            x = dense.take(x, dense.arange(start, end), axis)
+        else:
+            x = dense.narrow(x, axis, start, end, step)
     return x
 
 
