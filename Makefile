@@ -2,7 +2,7 @@
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
-# make bench   the speed beside PyTorch and ONNX Runtime
+# make bench   the speed beside PyTorch, ONNX Runtime and OpenVINO
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
@@ -57,7 +57,8 @@ demo: build
 	.venv/bin/python examples/pronounce.py
 
 test: mpi build
-	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
+	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac $(STAMPS)/silero
+	-@$(LOCKED) .venv/bin/python scripts/fetch_pyannote.py
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest $(PARALLEL)
@@ -74,6 +75,7 @@ test-torch: build
 
 bench: build
 	@$(UPDATE) $(STAMPS)/group-demo
+	-@$(LOCKED) .venv/bin/python scripts/fetch_pyannote.py
 	.venv/bin/python benchmarks/run.py
 
 figures:
@@ -145,6 +147,11 @@ $(STAMPS)/lac: $(STAMPS)/venv
 	echo 'setuptools<81' > $@.constraints
 	$(PIP) install --quiet 'pip>=25.3'
 	$(PIP) install --quiet --no-deps --build-constraint $@.constraints lac==2.1.2
+	touch $@
+
+# The tests need only its ONNX files, and not the PyTorch that it asks for.
+$(STAMPS)/silero: $(STAMPS)/venv
+	$(PIP) install --quiet --no-deps silero-vad==6.3
 	touch $@
 
 # The stamp has the time of the start, so a file that is edited during the build is built again.

@@ -25,6 +25,7 @@ from jobs import job_rows
 from lac import lac_rows
 from layers import layer_rows, wrapper_rows
 from models import model_rows
+from speech import speech_rows
 
 ROWS: dict[str, list[Row]] = {
     "cpu": [
@@ -34,6 +35,7 @@ ROWS: dict[str, list[Row]] = {
         *model_rows.ROWS,
         *convolution_rows.ROWS,
         *lac_rows.ROWS,
+        *speech_rows.ROWS,
     ],
     "cuda": [*layer_rows.GPU_ROWS],
 }

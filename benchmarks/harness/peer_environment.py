@@ -14,6 +14,9 @@ PYTHON_VERSION = sysconfig.get_python_version()
 # TorchScript is deprecated, so PyTorch is held to releases known to have it.
 TORCH_VERSIONS = "<2.14"
 OTHER_PACKAGES = ["onnxruntime", "onnx", "numpy"]
+# From PyPI, without what they depend on. That leaves out OpenVINO's telemetry and Silero's audio
+# libraries. PyTorch's ONNX exporter needs the last two.
+BARE_PACKAGES = ["openvino", "silero-vad==6.3", "onnxscript", "onnx-ir"]
 
 # Set only in the peers' interpreter: the folders in which lodrt and its runner are installed.
 SITE_VARIABLE = "LODRT_BENCH_SITE"
@@ -32,6 +35,16 @@ SETTINGS = {
 
 def install_peers(build_dir: Path) -> Path:
     """Gives the peers' interpreter, and installs them first unless that is done."""
+    python = _install_environment(build_dir)
+    stamp = python.parents[1] / "bare-packages.txt"
+    if not stamp.exists() or stamp.read_text() != " ".join(BARE_PACKAGES):
+        install = [python, "-m", "pip", "install", "--quiet", "--no-deps"]
+        subprocess.run([*install, *BARE_PACKAGES], check=True)
+        stamp.write_text(" ".join(BARE_PACKAGES))
+    return python
+
+
+def _install_environment(build_dir: Path) -> Path:
     prefix = build_dir / f"peers-{PYTHON_VERSION}"
     python = prefix / "bin" / "python"
     stamp = prefix / "packages.txt"  # Written last, so an interrupted installation starts anew.

@@ -20,7 +20,9 @@ REFUSED = {
     r"batchnorm_.*training_mode": "BatchNormalization .* training mode",
     r"training_dropout(?!_zero_ratio)": "Dropout .* draws at random",
     r"maxpool_with_argmax": "MaxPool .* output Indices",
-    r"conv(transpose)?_3d": "three axes",
+    r"conv(transpose)?_3d": "Conv.* three axes",
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool",
+    r"scatter.*_mean": 'Scatter.* the reduction "mean"',
 }
 
 
@@ -41,7 +43,9 @@ def covered_cases():
 
 
 def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    return (
+        numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+    )
 
 
 def check(case, session):

@@ -230,22 +230,28 @@ def pad(x: Tensor, padding: Padding, mode: str = "constant", value: Tensor | Non
     fill = constant(0, x.dtype) if value is None else with_axes(value, [])
     result = x
     for axis, (before, after) in enumerate(padding):
-        if isinstance(before, int) and before < 0:
-            result, before = narrow(result, axis, -before, None), 0
-        if isinstance(after, int) and after < 0:
-            result, after = narrow(result, axis, None, after), 0
-        if before == after == 0:
-            continue
-        if x.is_open(axis):
-            result = _pad_time(along_time(result, axis), axis, before, after, mode, fill)
-        elif isinstance(before, int) and isinstance(after, int):
-            result = _pad_row(result, axis, before, after, mode, fill)
-        else:
-            raise UnsupportedError(f"pads axis {axis} of {x.shape} by a computed amount")
+        first, last = (min(end, 0) if isinstance(end, int) else 0 for end in (before, after))
+        # A cut may reach into constant padding at the other end. Other modes copy what it leaves.
+        if mode == "constant":
+            result = _pad_axis(result, axis, before - first, after - last, mode, fill)
+        if first or last:
+            result = narrow(result, axis, -first, last or None)
+        if mode != "constant":
+            result = _pad_axis(result, axis, before - first, after - last, mode, fill)
     zeros = mode == "constant" and fill.is_constant and not fill.cells.any()
     if zeros and all(isinstance(end, int) and end >= 0 for ends in padding for end in ends):
         return dataclasses.replace(result, unpadded=(x, padding))
     return result
+
+
+def _pad_axis(x: Tensor, axis: int, before: Dim, after: Dim, mode: str, fill: Tensor) -> Tensor:
+    if before == after == 0:
+        return x
+    if x.is_open(axis):
+        return _pad_time(along_time(x, axis), axis, before, after, mode, fill)
+    if isinstance(before, Size) or isinstance(after, Size):
+        raise UnsupportedError(f"pads axis {axis} of {x.shape} by a computed amount")
+    return _pad_row(x, axis, before, after, mode, fill)
 
 
 def _pad_row(x: Tensor, axis: int, before: int, after: int, mode: str, fill: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ def _reduce(kind: str, x: Tensor, axes: list[int]) -> Tensor:
     kept: list[Axis] = [() if a in axes else axis for a, axis in enumerate(x.axes)]
     count, over_time = math.prod(x.cells.shape[a] for a in axes), x.time_axis in axes
     if x.dtype == bool:
-        return cast(_reduce(kind, cast(x, "int32"), axes), bool)
+        return _reduce(kind, cast(x, "int32"), axes) > 0
     if count == 0:
         return broadcast_to(constant(_of_nothing(kind, x.dtype), x.dtype), kept)
     if count == 1 and not over_time:

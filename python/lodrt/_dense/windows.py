@@ -1,6 +1,7 @@
 """Convolutions and pools over tensors of the shape (batch, channels, *positions)."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -9,7 +10,7 @@ from lodrt._dense.products import einsum
 from lodrt._dense.scope import UnsupportedError, check_size
 from lodrt._dense.shapes import along_time, reshape, squeeze, timed, transpose, unsqueeze
 from lodrt._dense.sizes import Dim, Size, length_of
-from lodrt._dense.tensor import Axis, Padding, Tensor, as_factors, fixed_size, from_rows
+from lodrt._dense.tensor import Axis, Padding, Tensor, as_factors, constant, fixed_size, from_rows
 from lodrt._graph.variable import Variable
 from lodrt._operators.convolution.convolutions import convolve
 from lodrt._operators.convolution.pools import sequence_window_pool, window_pool
@@ -203,6 +204,9 @@ def pool(
     count_padding: bool = False,
 ) -> Tensor:
     """As `lr.window_pool`, along any number of axes."""
+    if kind == "max" and any(isinstance(end, Size) for ends in padding for end in ends):
+        x = pad(x, [(0, 0), (0, 0), *padding], value=constant(-math.inf, x.dtype))
+        padding = [(0, 0)] * len(padding)
     slides = list(_slides(x, sizes, strides, dilations, padding).items())
     # A pool along several axes is the same as pools along each in turn.
     for i in range(0, len(slides), 2):

@@ -56,7 +56,9 @@ def _scatter_elements(node: Node) -> Tensor:
 
 
 def _scatter(node: Node, coordinates: Sequence[Tensor]) -> Tensor:
-    x, depth = node[0], len(coordinates)
+    x, depth, reduction = node[0], len(coordinates), node.attribute("reduction", "none")
+    if reduction not in _REDUCTIONS:
+        raise UnsupportedError(f'has the reduction "{reduction}"')
     rest = x.shape[depth:]
     positions = _positions(coordinates, x, 0)
     count = dense.product(positions.shape)
@@ -64,9 +66,8 @@ def _scatter(node: Node, coordinates: Sequence[Tensor]) -> Tensor:
         dense.reshape(x, [dense.product(x.shape[:depth]), *rest]),
         dense.reshape(positions, [count]),
         dense.reshape(node[2], [count, *rest]),
-        _REDUCTIONS[node.attribute("reduction", "none")],
+        _REDUCTIONS[reduction],
     )
-    # In the shape of x, and not flat, the updated blocks are easy to tell from the rest.
     return dense.reshape(result, x.shape)
 
 

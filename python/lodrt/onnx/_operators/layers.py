@@ -21,8 +21,8 @@ def _einsum(node: Node) -> Tensor:
 @operator("Gemm")
 def _gemm(node: Node) -> Tensor:
     a, b = (
-        dense.transpose(node[name], [1, 0]) if node.attribute(f"trans{name}") else node[name]
-        for name in "AB"
+        dense.move_axis(x, -1, -2) if node.attribute(f"trans{name}") and x.ndim > 1 else x
+        for name, x in (("A", node[0]), ("B", node[1]))
     )
     alpha, beta, c = node.attribute("alpha"), node.attribute("beta"), node.optional("C")
     y = a @ b if alpha == 1 else (a @ b) * alpha
@@ -119,7 +119,12 @@ def _max_pool(node: Node) -> Tensor:
 
 @operator("AveragePool")
 def _average_pool(node: Node) -> Tensor:
-    return _pool(node, "mean", node[0], bool(node.attribute("count_include_pad")))
+    count_padding = bool(node.attribute("count_include_pad"))
+    if count_padding and node.attribute("ceil_mode") and max(node.attribute("dilations", [1])) > 1:
+        raise UnsupportedError(
+            "has dilations, ceil_mode and count_include_pad, on whose result runtimes disagree"
+        )
+    return _pool(node, "mean", node[0], count_padding)
 
 
 @operator("GlobalAveragePool", "GlobalMaxPool")
@@ -195,6 +200,6 @@ def _lp_norm(node: Node) -> Tensor:
 
 @operator("MeanVarianceNormalization")
 def _mean_variance_norm(node: Node) -> Tensor:
-    axes = node.attribute("axes")
+    axes, epsilon = node.attribute("axes") or range(node[0].ndim), node.attribute("epsilon", 1e-9)
     centred = node[0] - dense.reduce("mean", node[0], axes, keepdims=True)
-    return centred / (apply("sqrt", dense.reduce("mean", centred * centred, axes, True)) + 1e-9)
+    return centred / (apply("sqrt", dense.reduce("mean", centred * centred, axes, True)) + epsilon)

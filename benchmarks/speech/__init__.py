@@ -1,0 +1,1 @@
+"""Speech models that people use, from their makers' ONNX files."""
