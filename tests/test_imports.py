@@ -25,7 +25,7 @@ LAYERS = {
     ],
     "benchmarks": [
         "harness",
-        "cells jobs lac layers models",
+        "cells convolutions jobs lac layers models",
         "costs",
         "fp8_demo publish ranks run service_memory",
     ],

@@ -98,5 +98,5 @@ def test_rows_come_by_the_stated_delay_and_states_stop_growing(runner, tmp_path,
         given += len(results["y0"].values)
         assert given * stride * (1 + 1e-5) + delay > end - 1  # The next row is not yet due.
         sizes.append(sum(getattr(state, "values", state).size for state in states.values()))
-    # Sizes rise and fall with strides. One that grew with the stream would double in its second half.
+    # Sizes rise and fall with strides. One that grew would double in the second half.
     assert max(sizes) <= 1.2 * max(sizes[: -len(cuts[60:]) // 2])
