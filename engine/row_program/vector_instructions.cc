@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/row_program/sweeps.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/row_program/vector_instructions.cc"
 #include <hwy/foreach_target.h>  // Must come before the next four.
@@ -43,12 +45,26 @@ V OnVector(V a, V b) {
 }
 
 template <typename Function, bool kRepeatA, bool kRepeatB>
-void Map(const VectorInstruction& next, float* const* places, int64_t lines) {
+HWY_NOINLINE void Map(const VectorInstruction& next, float* const* places, int64_t lines) {
   Work work = Locate(next, places, lines);
   if (work.width < kLanes) return MapNarrow(work, kRepeatA, kRepeatB, OnVector<Function>);
   do {
     MapLine<Function>(work.out, work.width, Reader<kRepeatA>(work.a), Reader<kRepeatB>(work.b));
   } while (work.NextLine());
+}
+
+// One line of at most a vector, as in a narrow cell on one sequence, would spend most of its time
+// on the start of Map.
+template <typename Function>
+void MapShort(const VectorInstruction& next, float* const* places, int64_t lines) {
+  if (lines > 1) return Map<Function, false, false>(next, places, lines);
+  const auto at = [&](const auto& operand) { return places[operand.place] + operand.offset; };
+  const int64_t width = next.width;
+  const auto load = [&](const float* in) {
+    return width == kLanes ? Load(in) : LoadFew(in, width);
+  };
+  const V result = Function::Apply(load(at(next.a)), load(at(next.b)));
+  width == kLanes ? Store(at(next.out), result) : StoreFew(at(next.out), width, result);
 }
 
 // Each line of the output is one number, many times over or just once.
@@ -60,15 +76,43 @@ void Fill(const VectorInstruction& next, float* const* places, int64_t lines) {
   } while (work.NextLine());
 }
 
+// Lines of the output from columns of the input, four by four. Returns how many it has done.
+HWY_INLINE int64_t TransposeSquares([[maybe_unused]] const Work& work,
+                                    [[maybe_unused]] int64_t in_step) {
+#if HWY_TARGET == HWY_SCALAR
+  return 0;
+#else
+  const hn::FixedTag<float, 4> d;
+  const int64_t lines = work.width < 4 ? 0 : work.lines / 4 * 4;
+  for (int64_t line = 0; line < lines; line += 4) {
+    for (int64_t next = 0; next < work.width; next += 4) {
+      const int64_t column = std::min(next, work.width - 4);
+      const float* in = work.a + column * in_step + line;
+      float* out = work.out + line * work.out_stride + column;
+      const auto low_even = InterleaveLower(d, LoadU(d, in), LoadU(d, in + 2 * in_step));
+      const auto high_even = InterleaveUpper(d, LoadU(d, in), LoadU(d, in + 2 * in_step));
+      const auto low_odd = InterleaveLower(d, LoadU(d, in + in_step), LoadU(d, in + 3 * in_step));
+      const auto high_odd = InterleaveUpper(d, LoadU(d, in + in_step), LoadU(d, in + 3 * in_step));
+      StoreU(InterleaveLower(d, low_even, low_odd), d, out);
+      StoreU(InterleaveUpper(d, low_even, low_odd), d, out + work.out_stride);
+      StoreU(InterleaveLower(d, high_even, high_odd), d, out + 2 * work.out_stride);
+      StoreU(InterleaveUpper(d, high_even, high_odd), d, out + 3 * work.out_stride);
+    }
+  }
+  return lines;
+#endif
+}
+
 // A transposition, or a copy into or out of columns.
 void CopyElements(const VectorInstruction& next, float* const* places, int64_t lines) {
   const int64_t out_step = next.out.step;
   const int64_t in_step = next.a.step;
-  Work work = Locate(next, places, lines);
-  do {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < work.width; ++i) work.out[i * out_step] = work.a[i * in_step];
-  } while (work.NextLine());
+  const Work work = Locate(next, places, lines);
+  int64_t line = out_step == 1 && work.a_stride == 1 ? TransposeSquares(work, in_step) : 0;
+  for (; line < lines; ++line) {
+    for (int64_t i = 0; i < work.width; ++i)
+      work.out[line * work.out_stride + i * out_step] = work.a[line * work.a_stride + i * in_step];
+  }
 }
 
 struct MultiplyAddFunction {
@@ -96,13 +140,15 @@ void MultiplyAdd(const VectorInstruction& next, float* const* places, int64_t li
 }
 
 template <typename Function, bool kBinary>
-VectorInstruction::Code MapFor(bool repeat_a, bool repeat_b) {
+VectorInstruction::Code MapFor(const VectorInstruction& lines) {
+  const bool repeat_a = lines.a.step == 0;
+  const bool repeat_b = lines.b.step == 0;
   if (repeat_a && repeat_b) return Fill<Function>;
   if constexpr (kBinary) {
     if (repeat_a) return Map<Function, true, false>;
     if (repeat_b) return Map<Function, false, true>;
   }
-  return Map<Function, false, false>;
+  return lines.width <= kLanes ? MapShort<Function> : Map<Function, false, false>;
 }
 
 #define LODRT_VECTOR_FUNCTION(name, inputs, accepts, formula) \
@@ -133,7 +179,6 @@ VectorInstruction::Code ReduceFor(const Instruction& nest) {
 }  // namespace
 
 VectorInstruction::Code ChooseCode(const Instruction& nest, const VectorInstruction& lines) {
-  const bool repeat_a = lines.a.step == 0;
   const bool repeat_b = lines.b.step == 0;
   if (nest.adds) {
     if (lines.c.step == 0) return repeat_b ? MultiplyAdd<true, true> : MultiplyAdd<false, true>;
@@ -148,12 +193,12 @@ VectorInstruction::Code ChooseCode(const Instruction& nest, const VectorInstruct
       return ReduceFor<MaxFunction, Elements>(nest);
 #define LODRT_CASE(name, inputs, accepts, formula) \
   case Opcode::k_##name:                           \
-    return MapFor<Function_##name, (inputs) == 2>(repeat_a, repeat_b);
+    return MapFor<Function_##name, (inputs) == 2>(lines);
       LODRT_ELEMENTWISE_FUNCTIONS(LODRT_CASE)
 #undef LODRT_CASE
     default:
       if (lines.a.step > 1 || lines.out.step > 1) return CopyElements;
-      return MapFor<Function_copy, false>(repeat_a, repeat_b);
+      return MapFor<Function_copy, false>(lines);
   }
 }
 
