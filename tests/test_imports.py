@@ -25,7 +25,7 @@ LAYERS = {
     ],
     "benchmarks": [
         "harness",
-        "cells jobs lac layers models speech",
+        "cells convolutions jobs lac layers models speech",
         "costs",
         "fp8_demo publish ranks run service_memory",
     ],

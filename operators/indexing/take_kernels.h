@@ -13,11 +13,20 @@ struct Positions {
   int64_t outer, count, size, inner;
   FaultSink faults;
 
+  LODRT_PORTABLE int64_t FirstId(int64_t item) const {
+    return item / outer * row_stride + item % outer * outer_stride;
+  }
+
+  // The position that an id gives, or -1 after a fault.
+  LODRT_PORTABLE int64_t Checked(int64_t id) const {
+    const int64_t position = ids[id];
+    return CheckId(faults, position, size) ? position : -1;
+  }
+
   // Where element (j, i) lies in the item's [size, inner], or -1 after a fault.
   LODRT_PORTABLE int64_t Find(int64_t item, int64_t j, int64_t i) const {
-    const int64_t start = item / outer * row_stride + item % outer * outer_stride;
-    const int64_t position = ids[start + (each_inner ? j * inner + i : j)];
-    return CheckId(faults, position, size) ? position * inner + i : -1;
+    const int64_t position = Checked(FirstId(item) + (each_inner ? j * inner + i : j));
+    return position < 0 ? -1 : position * inner + i;
   }
 };
 
@@ -33,9 +42,16 @@ struct TakeAlongAxis {
   LODRT_PORTABLE void operator()(int64_t item, const Lanes& lanes) const {
     const T* source = in + item / at.outer * in_stride + item % at.outer * at.size * at.inner;
     T* target = out + item * at.count * at.inner;
-    lanes.ForEach(at.count * at.inner, [&](int64_t element) {
-      const int64_t from = at.Find(item, element / at.inner, element % at.inner);
+    const auto take = [&](int64_t element, int64_t from) {
       target[element] = from < 0 ? T{0} : source[from];
+    };
+    // Along a row's last axis, a division for each element would take longer than the look-up.
+    if (at.inner == 1) {
+      const int64_t first = at.FirstId(item);
+      return lanes.ForEach(at.count, [&](int64_t j) { take(j, at.Checked(first + j)); });
+    }
+    lanes.ForEach(at.count * at.inner, [&](int64_t element) {
+      take(element, at.Find(item, element / at.inner, element % at.inner));
     });
   }
 };

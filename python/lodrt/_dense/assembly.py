@@ -5,9 +5,12 @@ Places with even strides become slices and transposes, and a few such blocks a c
 fuse with the arithmetic around them. Only an irregular pattern becomes a look-up.
 """
 
+from __future__ import annotations
+
+import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -26,14 +29,43 @@ Sources: TypeAlias = Mapping[int, Variable | Array]
 
 _MAX_AXES = 8
 _MAX_BLOCKS = 40
+_MAX_EQUAL_PARTS = 8
 
-# Parts of a short inner axis, as a shuffle of channels interleaves them, are blocks too.
-_MAX_INTERLEAVED = 8
+
+@dataclasses.dataclass(frozen=True)
+class _View:
+    """Evenly strided elements of one row.
+
+    Attributes:
+        axes: The size and the stride of each axis, outermost first. A stride of 0 repeats.
+        order: The axes that do not repeat, by falling stride.
+        windows: Each of those takes a window of what the one before left, as (width, start, length),
+            and cuts it into equal parts. One more window takes a single element of each last part.
+    """
+
+    source: Variable
+    axes: list[tuple[int, int]]
+    order: list[int]
+    windows: list[tuple[int, int, int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Blocks:
+    """Parts that lie side by side in each of `lines` lines."""
+
+    lines: int
+    parts: list[_Plan]
+
+
+# An array holds the places of a look-up, or of constants.
+_Plan: TypeAlias = _View | _Blocks | Array
 
 
 def assemble(places: Array, sources: Sources, dtype: str) -> Variable:
     """A variable whose row has the elements at `places`, in their order but in any shape."""
-    return _assemble(places, sources, dtype, _MAX_BLOCKS)
+    plan, count, looked_up = _plan(places, sources, _MAX_BLOCKS)
+    is_worthwhile = count <= _MAX_BLOCKS and looked_up <= places.size // 4
+    return _emit(plan if is_worthwhile else places, sources, dtype)
 
 
 def stored(values: Array, dtype: str) -> Variable:
@@ -44,24 +76,40 @@ def stored(values: Array, dtype: str) -> Variable:
     return with_shape(emit("concat", *aligned(sizes), axis=0), values.shape)
 
 
-def _assemble(places: Array, sources: Sources, dtype: str, budget: int) -> Variable:
-    numbers = places >> SOURCE_SHIFT
-    if numbers.min() == numbers.max():
-        source, positions = sources[int(numbers.flat[0])], places & POSITION_MASK
-        if not isinstance(source, Variable):
-            return stored(source.reshape(-1)[positions.reshape(-1)], dtype)
-        if (view := _view(source, positions.reshape(-1))) is not None:
-            return view
-    cut = _best_cut(places)
-    if cut is None or len(cut[2]) > budget:
-        return _look_up(places, sources, dtype)
-    refined, axis, starts = cut
-    before, after = math.prod(refined.shape[:axis]), math.prod(refined.shape[axis + 1 :])
-    blocks = []
-    for block in np.split(refined, starts[1:], axis):
-        part = _assemble(block, sources, dtype, max(budget // len(starts), 3 * (budget > 3)))
-        blocks.append(with_shape(part, [before] * (before > 1) + [block.shape[axis] * after]))
-    return emit("concat", *aligned(blocks), axis=int(before > 1))
+def _only_source(places: Array, sources: Sources) -> Variable | Array | None:
+    first, last = int(places.min()) >> SOURCE_SHIFT, int(places.max()) >> SOURCE_SHIFT
+    return sources[first] if first == last else None
+
+
+def _plan(places: Array, sources: Sources, budget: int) -> tuple[_Plan, int, int]:
+    """A plan, the number of its blocks, and how many elements it looks up."""
+    source = _only_source(places, sources)
+    if isinstance(source, np.ndarray):
+        return places, 1, 0
+    if source is not None and (view := _find_view(source, places.reshape(-1) & POSITION_MASK)):
+        return view, 1, 0
+    cuts = [(axis, _block_starts(places, axis)) for axis in range(places.ndim)]
+    cuts = [(axis, starts) for axis, starts in cuts if 1 < len(starts) <= budget]
+    if not cuts:
+        return places, 1, places.size
+    axis, starts = min(cuts, key=lambda cut: len(cut[1]))
+    blocks = np.split(places, starts[1:], axis)
+    parts, counts, looked_up = zip(*(_plan(b, sources, budget // 2) for b in blocks), strict=True)
+    lines = math.prod(places.shape[:axis])
+    return _Blocks(lines, list(parts)), sum(counts), sum(looked_up)
+
+
+def _emit(plan: _Plan, sources: Sources, dtype: str) -> Variable:
+    if isinstance(plan, _View):
+        return _emit_view(plan)
+    if isinstance(plan, _Blocks):
+        lines = [plan.lines] * (plan.lines > 1)
+        parts = [_emit(part, sources, dtype) for part in plan.parts]
+        parts = [with_shape(x, [*lines, math.prod(x.shape) // plan.lines]) for x in parts]
+        return emit("concat", *aligned(parts), axis=len(lines))
+    if isinstance(values := _only_source(plan, sources), np.ndarray):
+        return stored(values.reshape(-1)[plan.reshape(-1) & POSITION_MASK], dtype)
+    return _look_up(plan, sources, dtype)
 
 
 def _strides(positions: Array) -> list[tuple[int, int]] | None:
@@ -78,14 +126,12 @@ def _strides(positions: Array) -> list[tuple[int, int]] | None:
     return axes[::-1]
 
 
-def _view(source: Variable, positions: Array) -> Variable | None:
-    """The elements at `positions` by slices, a transpose and a broadcast, if that can be done."""
+def _find_view(source: Variable, positions: Array) -> _View | None:
     axes = _strides(positions)
     if axes is None or len(axes) >= _MAX_AXES or any(stride < 0 for _, stride in axes):
         return None
     order = sorted((a for a in range(len(axes)) if axes[a][1]), key=lambda a: -axes[a][1])
     offset, width = int(positions[0]), math.prod(source.shape)
-    # Each axis takes a window of what the one before left, and cuts it into equal parts.
     windows = []
     for i, a in enumerate(order):
         size, stride = axes[a]
@@ -97,10 +143,13 @@ def _view(source: Variable, positions: Array) -> Variable | None:
             return None
         windows.append((width, start, size * stride))
         offset, width = offset - start, stride
-    windows.append((width, offset, 1))
+    return _View(source, axes, order, [*windows, (width, offset, 1)])
 
-    x, sizes = source, [axes[a][0] for a in order]
-    for i, (width, start, length) in enumerate(windows):
+
+def _emit_view(view: _View) -> Variable:
+    x, axes, order = view.source, view.axes, view.order
+    sizes = [axes[a][0] for a in order]
+    for i, (width, start, length) in enumerate(view.windows):
         if length < width:
             x = _slice(with_shape(x, [*sizes[:i], width]), start, length)
     if order != sorted(order):
@@ -114,38 +163,16 @@ def _view(source: Variable, positions: Array) -> Variable | None:
 def _slice(x: Variable, start: int, length: int) -> Variable:
     axis, width = len(x.shape) - 1, x.shape[-1]
     # The gates of a cell then all come from one operator, as if it had been written with lr.split.
-    if start % length == 0 and width % length == 0 and width // length <= _MAX_INTERLEAVED:
+    if start % length == 0 and width % length == 0 and width // length <= _MAX_EQUAL_PARTS:
         return emit_all("split", x, axis=axis, sizes=[length] * (width // length))[start // length]
     sizes = [size for size in (start, length, width - start - length) if size]
     return emit_all("split", x, axis=axis, sizes=sizes)[start > 0]
 
 
-def _best_cut(places: Array) -> tuple[Array, int, Sequence[int]] | None:
-    """The places in some shape, the axis of it that has the fewest blocks, and where they start."""
-    cuts = [(refined, axis, _block_starts(refined, axis)) for refined, axis in _axes(places)]
-    uneven = [cut for cut in cuts if len(cut[2]) > 1]
-    if uneven:
-        return min(uneven, key=lambda cut: len(cut[2]))
-    # Windows that overlap, or that run backwards, are regular once their shortest axis is cut up.
-    axes = _strides(places.reshape(-1)) or []
-    sizes = [size for size, _ in axes]
-    if len(sizes) < 2 or min(sizes) > _MAX_INTERLEAVED:
-        return None
-    return places.reshape(sizes), sizes.index(min(sizes)), range(min(sizes))
-
-
-def _axes(places: Array) -> Iterator[tuple[Array, int]]:
-    for axis, size in enumerate(places.shape):
-        if size > 1:
-            yield places, axis
-        for inner in range(2, min(size, _MAX_INTERLEAVED + 1)):
-            if size % inner == 0:
-                shape = (*places.shape[:axis], size // inner, inner, *places.shape[axis + 1 :])
-                yield places.reshape(shape), axis + 1
-
-
 def _block_starts(places: Array, axis: int) -> list[int]:
     """A block is a run of slices along `axis`, each a fixed distance on from the one before."""
+    if places.shape[axis] == 1:
+        return [0]
     steps = np.diff(places.reshape(math.prod(places.shape[:axis]), places.shape[axis], -1), axis=1)
     low, high = steps.min(axis=(0, 2)), steps.max(axis=(0, 2))
     even = (low == high) & (abs(low) <= POSITION_MASK // 2)
@@ -169,4 +196,4 @@ def _look_up(places: Array, sources: Sources, dtype: str) -> Variable:
     joined = emit("concat", *aligned(parts), axis=0) if len(parts) > 1 else parts[0]
     starts = np.array([0, *itertools.accumulate(widths)])
     positions = starts[which] + (places.reshape(-1) & POSITION_MASK)
-    return emit("take_along_axis", joined, current_scope().store(positions), axis=0)
+    return emit("take_along_axis", joined, current_scope().store(positions.astype("int32")), axis=0)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from lodrt._dense.moves import flip, pad
+from lodrt._dense.moves import flip, narrow, pad
 from lodrt._dense.products import einsum
 from lodrt._dense.scope import UnsupportedError, check_size
 from lodrt._dense.shapes import along_time, reshape, squeeze, timed, transpose, unsqueeze
@@ -74,6 +74,10 @@ def conv(
                 slides[axis] = dataclasses.replace(
                     s, before=s.reach - s.before, after=s.reach - s.after
                 )
+    for axis, s in slides.items():
+        # A window that just covers an axis, as over a cache of frames, need not see its gaps.
+        if not transposed and x.shape[axis] == s.reach + 1 and s.before == s.after == 0:
+            x, slides[axis] = narrow(x, axis, 0, None, s.dilation), _Slide(s.size)
     return _convolve(x, weight, bias, slides, groups, transposed)
 
 
