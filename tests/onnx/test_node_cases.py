@@ -22,6 +22,7 @@ REFUSED = {
     r"maxpool_with_argmax": "MaxPool .* output Indices",
     r"conv(transpose)?_3d": "Conv.* three axes",
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool",
+    r"resize.*(cubic|antialias|not_larger|not_smaller|tf_crop)": "Resize .* (has|keeps)",
     r"scatter.*_mean": 'Scatter.* the reduction "mean"',
 }
 

@@ -1,37 +1,15 @@
 """Models that people use, from their makers' files, beside ONNX Runtime on recorded audio."""
 
-import importlib.util
 import itertools
-import wave
-from pathlib import Path
 
 import numpy as np
 import pytest
 from tests.support.onnx_models import assert_close, check_ragged, check_session, judge_of
 from tests.support.paths import ROOT
+from tests.support.speech import DATA, audio, existing, silero_file
 
 import lodrt as lr
 import lodrt.onnx
-
-DATA = ROOT.parent / "shared/data"
-
-
-def existing(path):
-    if not path.exists():
-        pytest.skip(f"{path} is absent")
-    return str(path)
-
-
-def silero_file(name):
-    package = importlib.util.find_spec("silero_vad")
-    if package is None:
-        pytest.skip("the package silero-vad is not installed")
-    return existing(Path(package.origin).parent / "data" / name)
-
-
-def audio(name):
-    with wave.open(existing(DATA / "audio" / name)) as file:
-        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
 
 
 def frames_of(signal, size, hop):

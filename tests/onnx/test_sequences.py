@@ -70,6 +70,16 @@ GRAPHS = {
         2,
         {"w": (2, 4, 3)},
     ),
+    "linear_upsampling": (
+        'one = Constant<value_floats=[1.0, 1.5, 3.0]>() y = Resize<mode="linear">(x, "", one)',
+        2,
+        {},
+    ),
+    "stft": (
+        "m = ReduceMean<axes=[1], keepdims=0>(x) u = Unsqueeze(m, v2) y = STFT(u, i2, w)",
+        1,
+        {"w": (4,)},
+    ),
     "differences": ("a = Slice(x, v1, end, v2) c = Slice(x, v0, vm1, v2) y = Sub(a, c)", 2, {}),
     "reversed_and_strided": ("y = Slice(x, vm2, start, v2, vm2)", 2, {}),
     "second_half": ("h = Div(t, v2) y = Slice(x, h, t, v2)", 2, {}),

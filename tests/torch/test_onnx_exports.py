@@ -1,0 +1,148 @@
+"""Seeded random models, exported to ONNX by both of PyTorch's exporters."""
+
+import random
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+import lodrt.onnx
+
+WIDTH = 8
+
+
+class Block(nn.Module):
+    """From (batch, time, WIDTH) to the same, perhaps with another length."""
+
+    def __init__(self, function, *layers):
+        super().__init__()
+        self.function, self.layers = function, nn.ModuleList(layers)
+
+    def forward(self, x):
+        return self.function(x, *self.layers)
+
+
+def over_time(*layers):
+    return Block(lambda x, net: net(x.transpose(1, 2)).transpose(1, 2), nn.Sequential(*layers))
+
+
+def recurrent(draw):
+    both = draw.random() < 0.5
+    kind, depth = draw.choice([nn.LSTM, nn.GRU]), draw.randint(1, 2)
+    layer = kind(WIDTH, WIDTH // (1 + both), depth, batch_first=True, bidirectional=both)
+    return Block(lambda x, layer: layer(x)[0], layer)
+
+
+def convolution(draw):
+    size, dilation = draw.randint(1, 4), draw.randint(1, 2)
+    layer = nn.Conv1d(
+        WIDTH,
+        WIDTH,
+        size,
+        stride=draw.randint(1, 2),
+        padding=size // 2 * dilation,
+        dilation=dilation,
+        groups=draw.choice([1, 2, WIDTH]),
+        padding_mode=draw.choice(["zeros", "replicate"]),
+    )
+    norm = draw.choice([nn.BatchNorm1d(WIDTH), nn.GroupNorm(2, WIDTH), nn.Identity()])
+    return over_time(layer, norm, activation(draw))
+
+
+def activation(draw):
+    kinds = [nn.ReLU, nn.GELU, nn.SiLU, nn.ELU, nn.PReLU, nn.Hardswish, nn.Softplus, nn.Mish]
+    return draw.choice(kinds)()
+
+
+def resampling(draw):
+    layers = [
+        nn.ConvTranspose1d(WIDTH, WIDTH, 4, stride=2, padding=1),
+        nn.MaxPool1d(3, 2, padding=1),
+        nn.AvgPool1d(3, 2, padding=1, count_include_pad=False),
+        nn.Upsample(scale_factor=2),
+    ]
+    return over_time(draw.choice(layers))
+
+
+def causal_gate(draw):
+    def run(x, conv):
+        return x + functional.glu(conv(functional.pad(x.transpose(1, 2), (2, 0))), 1).transpose(
+            1, 2
+        )
+
+    return Block(run, nn.Conv1d(WIDTH, 2 * WIDTH, 3))
+
+
+def feed_forward(draw):
+    return nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), activation(draw))
+
+
+def pooled_context(draw):
+    def run(x, score):
+        context = torch.einsum("bt,btc->bc", score(x)[..., 0].softmax(1), x)
+        return x * context[:, None].sigmoid() + x.mean(1, keepdim=True) - x[:, -1:]
+
+    return Block(run, nn.Linear(WIDTH, 1))
+
+
+def across_bands(draw):
+    def run(x, layer):
+        batch, time, _ = x.shape
+        return layer(x.reshape(batch * time, 4, 2))[0].reshape(batch, time, WIDTH)
+
+    return Block(run, nn.GRU(2, 1, batch_first=True, bidirectional=True))
+
+
+BLOCKS = [
+    recurrent,
+    convolution,
+    resampling,
+    causal_gate,
+    feed_forward,
+    pooled_context,
+    across_bands,
+]
+
+
+def export(model, path, dynamo):
+    if dynamo:
+        pytest.importorskip("onnxscript")
+        sizes = {"dynamic_shapes": [{0: "batch", 1: "time"}]}
+    else:
+        sizes = {"dynamic_axes": {"x": {0: "batch", 1: "time"}}, "opset_version": 17}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        example = (torch.randn(2, 13, WIDTH),)
+        torch.onnx.export(
+            model, example, path, input_names=["x"], dynamo=dynamo, verbose=False, **sizes
+        )
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("seed", range(len(BLOCKS)))
+def test_a_random_model_agrees(seed, dynamo, tmp_path):
+    draw = random.Random(seed)
+    kinds = [BLOCKS[seed % len(BLOCKS)], *draw.sample(BLOCKS, 2)]
+    model, path = nn.Sequential(*(kind(draw) for kind in kinds)).eval(), tmp_path / "model.onnx"
+    export(model, path, dynamo)
+
+    session = lodrt.onnx.InferenceSession(path)
+    # PyTorch's newer exporter fixes a size wherever it cannot trace it.
+    declared = session.get_inputs()[0].shape
+    shapes = [
+        [n if isinstance(n, int) else m for n, m in zip(declared, sizes, strict=True)]
+        for sizes in [(3, 13, WIDTH), (1, 22, WIDTH)]
+    ]
+    samples, wanted = [], []
+    for x in map(torch.randn, shapes):
+        want = model(x).detach().numpy()
+        np.testing.assert_allclose(session.run(None, {"x": x.numpy()})[0], want, atol=1e-4)
+        samples, wanted = [*samples, *x.numpy()], [*wanted, *want]
+    assert session._translations == 1
+
+    (results,) = lodrt.onnx.load(path).run({"x": samples}).values()
+    for got, want in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-4)
