@@ -194,7 +194,7 @@ def test_a_huge_tensor_is_refused_before_it_is_built(nodes):
         pads=[0, 0, 0, 10**12],
         **numbers,
     )
-    assert re.search("the limit is|must be|at most", refusal(load, model))
+    assert "limit" in refusal(load, model)
 
 
 @pytest.mark.parametrize("content", [b"", b"not a model", DOUBLE[:40]])

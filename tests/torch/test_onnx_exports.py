@@ -110,7 +110,7 @@ BLOCKS = [
 def export(model, path, dynamo):
     if dynamo:
         pytest.importorskip("onnxscript")
-        sizes = {"dynamic_shapes": [{0: "batch", 1: "time"}]}
+        sizes = {"dynamic_shapes": [dict.fromkeys([0, 1], torch.export.Dim.AUTO)]}
     else:
         sizes = {"dynamic_axes": {"x": {0: "batch", 1: "time"}}, "opset_version": 17}
     with warnings.catch_warnings():
@@ -121,8 +121,10 @@ def export(model, path, dynamo):
         )
 
 
-@pytest.mark.parametrize("dynamo", [False, True])
-@pytest.mark.parametrize("seed", range(len(BLOCKS)))
+# The newer exporter takes seconds for each model.
+@pytest.mark.parametrize(
+    ("seed", "dynamo"), [(seed, False) for seed in range(28)] + [(seed, True) for seed in range(1, 5)]
+)
 def test_a_random_model_agrees(seed, dynamo, tmp_path):
     draw = random.Random(seed)
     kinds = [BLOCKS[seed % len(BLOCKS)], *draw.sample(BLOCKS, 2)]
@@ -130,12 +132,9 @@ def test_a_random_model_agrees(seed, dynamo, tmp_path):
     export(model, path, dynamo)
 
     session = lodrt.onnx.InferenceSession(path)
-    # PyTorch's newer exporter fixes a size wherever it cannot trace it.
-    declared = session.get_inputs()[0].shape
-    shapes = [
-        [n if isinstance(n, int) else m for n, m in zip(declared, sizes, strict=True)]
-        for sizes in [(3, 13, WIDTH), (1, 22, WIDTH)]
-    ]
+    # The newer exporter builds the example's length into a recurrent layer.
+    fixes_length = dynamo and {recurrent, across_bands} & set(kinds)
+    shapes = [(3, 13, WIDTH), (1, 13 if fixes_length else 22, WIDTH)]
     samples, wanted = [], []
     for x in map(torch.randn, shapes):
         want = model(x).detach().numpy()

@@ -68,7 +68,8 @@ def main(arguments: Sequence[str]) -> int:
         file = OnnxFile(given.source)
         if os.path.exists(given.target) and os.path.samefile(given.source, given.target):
             raise InvalidValueError(f'OUT is the ONNX file itself, "{given.target}". Name another.')
-        convert(file, options, given.target, given.stream)
+        model = convert(file, options)
+        model.write(given.target, given.stream and not model.state)  # With states, it streams.
     except Error as error:
         print(f"lodrt.onnx: {error}", file=sys.stderr)
         return 1

@@ -10,10 +10,9 @@ from lodrt import _dense as dense
 from lodrt._data.arrays import Array
 from lodrt._data.tensor import LoDTensor
 from lodrt._dense import Size, Tensor
-from lodrt._runtime.executor import Executor
 from lodrt.onnx._axes import Reading
 from lodrt.onnx._file import OnnxFile
-from lodrt.onnx._translation import BATCH, SAMPLES, Form, Translation, has_time, row_of
+from lodrt.onnx._translation import BATCH, SAMPLES, Form, Saved, Translation, has_time, row_of
 
 Call: TypeAlias = Callable[[Mapping[str, Array]], list[Array]]
 
@@ -33,14 +32,12 @@ class DenseProgram:
         with translation.building(inputs):
             tensors = {name: translation.tensor(name, x, forms[name]) for name, x in inputs.items()}
             outputs = translation.run(tensors)
-            self._fetches = {
-                name: y.full_rows(None, [y.cells.size])._number for name, y in outputs.items()
-            }
+            fetch = [y.full_rows(None, [y.cells.size]) for y in outputs.values()]
         self.gives_time = any(y.time is not None for y in outputs.values())
         self._layouts = {name: _Layout(y) for name, y in outputs.items()}
         self._dtypes = {name: x.dtype for name, x in inputs.items()}
-        self._program = translation.program._native
-        self._executor = Executor(device)
+        named = {f"output {i}": rows for i, rows in enumerate(fetch)}
+        self._model = Saved(translation.program, named).as_model(device)
 
     def sizes_in(self, arrays: Mapping[str, Array]) -> dict[str, int] | None:
         """The sizes of its open axes, or None if it was not made for such arrays."""
@@ -65,14 +62,14 @@ class DenseProgram:
             (name, _feeder(form, sizes, batch, self._dtypes[name]))
             for name, form in self.forms.items()
         ]
-        readers = [self._layouts[name].reader(batch) for name in outputs]
-        fetches = [self._fetches[name] for name in outputs]
-        run, program = self._executor._native.run, self._program
+        places = list(self._layouts)
+        readers = [(places.index(name), self._layouts[name].reader(batch)) for name in outputs]
+        run = self._model._native.run
 
         def call(arrays: Mapping[str, Array]) -> list[Array]:
             feed = {name: feeder(arrays[name]) for name, feeder in feeders}
-            results = run(program, feed or {SAMPLES: [0]}, fetches, False)
-            return [read(result) for read, result in zip(readers, results, strict=True)]
+            results = run(feed or {SAMPLES: [0]})
+            return [read(results[place]) for place, read in readers]
 
         return call
 

@@ -2,9 +2,7 @@
 
 import dataclasses
 import json
-import os
 import shlex
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,13 +12,12 @@ from lodrt._arguments import as_dict, as_int, as_list, as_text
 from lodrt._data.arrays import Array, convert as as_array_of
 from lodrt._dense import UnsupportedError
 from lodrt._errors import InvalidValueError
-from lodrt._runtime.executor import Executor
-from lodrt._runtime.model import Model, save
+from lodrt._runtime.model import Model
 from lodrt.onnx import _axes
 from lodrt.onnx._axes import Reading
 from lodrt.onnx._file import Declared, OnnxFile, Source, looks_like
-from lodrt.onnx._ragged import Ragged, last_row_size, translate
-from lodrt.onnx._translation import BATCH, has_time, refusal_message
+from lodrt.onnx._ragged import last_row_size, translate
+from lodrt.onnx._translation import BATCH, Saved, has_time, refusal_message
 from lodrt.onnx._walk import RefusalError
 
 
@@ -53,10 +50,7 @@ def load(
         states=None if states is None else as_dict(states, "load: states"),
         overlap=as_dict({} if overlap is None else overlap, "load: overlap"),
     )
-    with tempfile.TemporaryDirectory() as folder:
-        target = os.path.join(folder, "model.lodrt")
-        convert(OnnxFile(path), options, target)
-        return Model(target, device)
+    return convert(OnnxFile(path), options).as_model(device)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,17 +75,8 @@ class Options:
         return " ".join(flags) or "--no-state"
 
 
-def convert(file: OnnxFile, options: Options, target: str, stream: bool = False) -> None:
-    """Writes the lodrt file. One with states takes chunks already, with or without `stream`."""
-    model = _Conversion(file, options).choose()
-    save(
-        target,
-        model.program,
-        Executor(),
-        model.fetch,
-        model.state,
-        stream=stream and not model.state,
-    )
+def convert(file: OnnxFile, options: Options) -> Saved:
+    return _Conversion(file, options).choose()
 
 
 class _Conversion:
@@ -114,12 +99,12 @@ class _Conversion:
             "overlap", options.overlap, "input", [n for n in names if n not in self._states]
         )
 
-    def choose(self) -> Ragged:
+    def choose(self) -> Saved:
         forms, unknown = self._forms()
         if self._options.states is None:
             self._ask_for_states(forms)
         readings = _axes.readings_of_file(forms, unknown)
-        found: list[tuple[Reading, Ragged]] = []
+        found: list[tuple[Reading, Saved]] = []
         refusals = []
         for reading in readings:
             if self._options.overlap and any(map(has_time, reading.values())):

@@ -1,30 +1,19 @@
 """A translation that takes ragged samples, or streams of frames."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 from lodrt import _dense as dense
 from lodrt._data.arrays import Array
 from lodrt._dense import Dim, Tensor, UnsupportedError
 from lodrt._graph.inputs import data
-from lodrt._graph.program import Program
 from lodrt._graph.trees import leaves
 from lodrt._graph.variable import Variable
 from lodrt._operators.control.dynamic_rnn import DynamicRNN
 from lodrt._operators.dense.rows import concat, split
 from lodrt.onnx._axes import Reading
 from lodrt.onnx._file import OnnxFile
-from lodrt.onnx._translation import BATCH, Form, Translation, has_time, row_of
+from lodrt.onnx._translation import BATCH, Form, Saved, Translation, has_time, row_of
 from lodrt.onnx._walk import RefusalError
-
-
-@dataclasses.dataclass
-class Ragged:
-    """The arguments of `lr.save`."""
-
-    program: Program
-    fetch: dict[str, Variable]
-    state: dict[Variable, Variable]
 
 
 def translate(
@@ -34,7 +23,7 @@ def translate(
     states: Mapping[str, str],
     overlap: Mapping[str, int],
     proves_batch: bool,
-) -> Ragged:
+) -> Saved:
     """With `proves_batch`, it is refused unless the axes marked as the batch really are one."""
     translation = Translation(file, fixed, dense.batch_size() if proves_batch else 1)
     # A file that fixes its batch at 1 does not say where that axis is.
@@ -66,7 +55,7 @@ def translate(
     with translation.building(inputs) as scope:
         if not is_cell:
             fetch, following = run(inputs)
-            return Ragged(translation.program, fetch, {inputs[n]: x for n, x in following.items()})
+            return Saved(translation.program, fetch, {inputs[n]: x for n, x in following.items()})
         if not frames:
             raise RefusalError(["It has no input besides its states, so there are no frames."])
         state: dict[Variable, Variable] = {}
@@ -85,7 +74,7 @@ def translate(
             rnn.output(*fetch.values())
         state = {inputs[name]: rnn.final(memory) for name, memory in memories.items()} | state
         stacked = leaves(rnn()) if fetch else []
-        return Ragged(translation.program, dict(zip(fetch, stacked, strict=True)), state)
+        return Saved(translation.program, dict(zip(fetch, stacked, strict=True)), state)
 
 
 def _overlapped(frames: Variable, before: Variable) -> tuple[Variable, Variable]:

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import os
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -13,6 +15,8 @@ from lodrt._graph.inputs import data
 from lodrt._graph.program import Program
 from lodrt._graph.variable import Variable
 from lodrt._operators.sequence.levels import lod_reset
+from lodrt._runtime.executor import Executor
+from lodrt._runtime.model import Model, save
 from lodrt.onnx._file import OnnxFile
 from lodrt.onnx._node import as_tensor
 from lodrt.onnx._walk import Frame, RefusalError, Walk
@@ -26,6 +30,25 @@ Form: TypeAlias = tuple[int | str, ...]
 SAMPLES = "samples"
 
 _MAX_LISTED = 20
+
+
+@dataclasses.dataclass
+class Saved:
+    """A finished program, with the arguments of `lr.save`."""
+
+    program: Program
+    fetch: dict[str, Variable]
+    state: dict[Variable, Variable] = dataclasses.field(default_factory=dict)
+
+    def write(self, path: str, stream: bool = False) -> None:
+        save(path, self.program, Executor(), self.fetch, self.state, stream=stream)
+
+    def as_model(self, device: str) -> Model:
+        """A model holds each weight once, and has less to do for a run than an executor has."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "model.lodrt")
+            self.write(path)
+            return Model(path, device)
 
 
 @dataclasses.dataclass
