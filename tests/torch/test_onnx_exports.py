@@ -123,7 +123,8 @@ def export(model, path, dynamo):
 
 # The newer exporter takes seconds for each model.
 @pytest.mark.parametrize(
-    ("seed", "dynamo"), [(seed, False) for seed in range(28)] + [(seed, True) for seed in range(1, 5)]
+    ("seed", "dynamo"),
+    [(seed, False) for seed in range(28)] + [(seed, True) for seed in range(1, 5)],
 )
 def test_a_random_model_agrees(seed, dynamo, tmp_path):
     draw = random.Random(seed)

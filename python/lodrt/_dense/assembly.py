@@ -31,6 +31,10 @@ _MAX_AXES = 8
 _MAX_BLOCKS = 40
 _MAX_EQUAL_PARTS = 8
 
+# A few blocks are always worth it, as they fuse. Each further one costs about so many look-ups.
+_FEW_BLOCKS = 4
+_LOOK_UPS_FOR_A_BLOCK = 256
+
 
 @dataclasses.dataclass(frozen=True)
 class _View:
@@ -64,7 +68,8 @@ _Plan: TypeAlias = _View | _Blocks | Array
 def assemble(places: Array, sources: Sources, dtype: str) -> Variable:
     """A variable whose row has the elements at `places`, in their order but in any shape."""
     plan, count, looked_up = _plan(places, sources, _MAX_BLOCKS)
-    is_worthwhile = count <= _MAX_BLOCKS and looked_up <= places.size // 4
+    most = min(max(_FEW_BLOCKS, places.size // _LOOK_UPS_FOR_A_BLOCK), _MAX_BLOCKS)
+    is_worthwhile = count <= most and looked_up <= places.size // 4
     return _emit(plan if is_worthwhile else places, sources, dtype)
 
 

@@ -8,7 +8,7 @@ import onnx
 
 from lodrt import _dense as dense
 from lodrt._dense import Tensor, UnsupportedError, apply
-from lodrt.onnx._node import Node, operator
+from lodrt.onnx._node import Node, as_tensor, operator
 from lodrt.onnx._operators.elementwise import ACTIVATIONS, clip
 
 Activation: TypeAlias = Callable[[Tensor], Tensor]
@@ -17,18 +17,33 @@ _DEFAULTS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "R
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
+# Up to this width, a step is all overhead, and one for both directions costs no more than for one.
+_NARROW = 8
+
+
 class _Cell:
-    """One direction of a layer."""
+    """One direction of a layer, or both side by side as one cell of twice the width."""
 
-    def __init__(self, node: Node, direction: int, activations: list[Activation]) -> None:
+    def __init__(self, node: Node, directions: list[int], activations: list[Activation]) -> None:
+        hidden = node["R"].cells.shape[-1]
+        self.size = hidden * len(directions)
+
         def own(name: str) -> Tensor | None:
-            value = node.optional(name)
-            return None if value is None else dense.select(value, 0, direction)
+            """The gates come first, and the directions within each. A matrix is block diagonal."""
+            if (value := node.optional(name)) is None:
+                return None
+            parts = [dense.select(value, 0, d) for d in directions]
+            parts = [dense.reshape(x, [-1, hidden, *x.shape[1:]]) for x in parts]
+            if value.ndim == 3:
+                inputs, last = value.cells.shape[2], len(parts) - 1
+                ends = [(i * inputs, (last - i) * inputs) for i in range(len(parts))]
+                parts = [
+                    dense.pad(x, [(0, 0), (0, 0), e]) for x, e in zip(parts, ends, strict=True)
+                ]
+            return dense.reshape(dense.concat(parts, 1), [-1, *parts[0].shape[2:]])
 
-        self._w, self._r = (
-            dense.transpose(dense.select(node[n], 0, direction), [1, 0]) for n in "WR"
-        )
-        self.size, width = self._r.cells.shape
+        self._w, self._r = (dense.transpose(as_tensor(own(name)), [1, 0]) for name in "WR")
+        width = self._r.cells.shape[1]
         biases = own("B") or dense.expand(dense.constant(0, self._w.dtype), [2 * width])
         self._w_bias, self._r_bias = dense.split(biases, 0, [width] * 2)
         self._peepholes = own("P")
@@ -89,16 +104,30 @@ def _layer(node: Node) -> tuple[Tensor, ...]:
         and all(n == x.shape[0] for n in lengths.cells.flat)
     ):
         lengths = None
-    results = []
-    for d, reverse in enumerate(directions):
-        cell = _Cell(node, d, activations[d])
-        zeros = dense.zeros_along(x, 1, [cell.size])
-        states = []
-        for name in ("initial_h", "initial_c")[: 1 + (node.type == "LSTM")]:
-            given = node.optional(name)
-            start = zeros if given is None else dense.select(given, int(bool(batch_first)), d)
-            states.append(dense.expand_as(start, zeros))
-        results.append(_run(cell, x, states, lengths, reverse))
+    zeros = dense.zeros_along(x, 1, node["R"].cells.shape[-1:])
+
+    def first_states(d: int) -> list[Tensor]:
+        given = [
+            node.optional(name) for name in ("initial_h", "initial_c")[: 1 + (node.type == "LSTM")]
+        ]
+        starts = [zeros if s is None else dense.select(s, int(bool(batch_first)), d) for s in given]
+        return [dense.expand_as(start, zeros) for start in starts]
+
+    is_plain = lengths is None and not x.is_open(0) and node.attribute("activations") is None
+    if len(directions) == 2 and is_plain and zeros.cells.shape[1] <= _NARROW:
+        both = dense.concat([x, dense.flip(x, 0)], 2)
+        states = [
+            dense.concat(pair, 1) for pair in zip(first_states(0), first_states(1), strict=True)
+        ]
+        joined = _run(_Cell(node, [0, 1], activations[0]), both, states, None, False)
+        halves = [dense.split(value, -1, [zeros.shape[1]] * 2) for value in joined]
+        results = [[half[d] for half in halves] for d in (0, 1)]
+        results[1][0] = dense.flip(results[1][0], 0)
+    else:
+        results = [
+            _run(_Cell(node, [d], activations[d]), x, first_states(d), lengths, reverse)
+            for d, reverse in enumerate(directions)
+        ]
     y, *finals = zip(*results, strict=True)
     if batch_first:
         return dense.transpose(dense.stack(y, 2), [1, 0, 2, 3]), *(
