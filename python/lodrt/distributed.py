@@ -61,6 +61,7 @@ class Executor(executor.Executor):
         super().load_state_dict(state, strict)
 
     def _note_load(self) -> None:
+        super()._note_load()
         if isinstance(self._native, _core.RankExecutor):
             self._native.note_own_state()
 

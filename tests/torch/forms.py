@@ -1,7 +1,8 @@
 """Lists of sequences, to and from each of PyTorch's ways to hold them. Gradients flow through."""
 
 import torch
-from torch.nn.utils import rnn
+from torch.nn import utils
+from torch.nn.utils import parametrizations, prune, rnn
 
 from lodrt.torch import Padded
 
@@ -42,6 +43,15 @@ def jagged_with_gaps(sequences):
 
 WITH_EMPTY = [jagged, jagged_with_gaps, batch_first, time_first]
 ALL = [packed, *WITH_EMPTY]
+
+# PyTorch's ways to compute the weight `name` of a module from others.
+REPARAMETRIZATIONS = {
+    "prune": lambda module, name: prune.l1_unstructured(module, name, 0.5),
+    "weight_norm_hook": utils.weight_norm,
+    "spectral_norm_hook": utils.spectral_norm,
+    "weight_norm": parametrizations.weight_norm,
+    "spectral_norm": parametrizations.spectral_norm,
+}
 
 
 def unpack(value):

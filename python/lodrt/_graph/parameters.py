@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -14,6 +15,7 @@ from lodrt._data.arrays import Array, as_dtype, as_numbers, convert
 from lodrt._errors import InvalidValueError
 from lodrt._graph.context import current_program
 from lodrt._graph.ownership import Owner
+from lodrt._graph.program import Program
 from lodrt._graph.variable import Variable
 from lodrt.initializers import Initializer
 
@@ -98,28 +100,48 @@ def as_attr(attr: ParamAttr | None, what: str) -> ParamAttr:
     return ParamAttr() if attr is None else as_instance(attr, ParamAttr, what)
 
 
-# The attributes that `pretrained` has put in force, by the name of the parameter.
-_pretrained = contextvars.ContextVar[Mapping[str, ParamAttr]]("pretrained")
+# The arguments of each `pretrained` block that is open, innermost first.
+_pretrained = contextvars.ContextVar[tuple[tuple[Program, Mapping[str, ParamAttr], str], ...]](
+    "pretrained", default=()
+)
 
 
 @contextlib.contextmanager
-def pretrained(attrs: Mapping[str, ParamAttr]) -> Iterator[None]:
+def pretrained(
+    program: Program, attrs: Mapping[str, ParamAttr], prefix: str = ""
+) -> Iterator[None]:
     """Within it, the parameters of these names take these attributes, and so these first values.
 
-    The outermost block wins: a module that was trained as a whole has newer weights than its parts.
+    Their names also get `prefix`. The outermost block wins: a module that was trained as a whole
+    has newer weights than its parts.
     """
-    token = _pretrained.set({**attrs, **_pretrained.get({})})
+    token = _pretrained.set(((program, attrs, prefix), *_pretrained.get()))
     try:
         yield
     finally:
         _pretrained.reset(token)
 
 
+def _as_pretrained(name: str, attr: ParamAttr) -> tuple[str, ParamAttr]:
+    """The name and the attributes that the open blocks give a parameter."""
+    home = None
+    for program, attrs, prefix in _pretrained.get():
+        if name in attrs:
+            home, attr, name = program, attrs[name], prefix + name
+    if home is not None and name not in home._pretrained:
+        home._pretrained[name] = checksum(np.asarray(attr.initializer))
+    return name, attr
+
+
+def checksum(values: Array) -> bytes:
+    return hashlib.sha256(values.tobytes()).digest()
+
+
 def parameter_spec(
     name: str, shape: tuple[int, ...], dtype: str, attr: ParamAttr, default: Initializer | Array
 ) -> _core.StateSpec:
+    name, attr = _as_pretrained(name, attr)
     spec = _core.StateSpec(name, dtype, shape, is_parameter=True)
-    attr = _pretrained.get({}).get(name, attr)
     start = default if attr.initializer is None else attr.initializer
     if isinstance(start, Initializer):
         spec.start_from(*start._distribution(shape))

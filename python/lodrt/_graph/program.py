@@ -38,6 +38,8 @@ class Program:
         self._owners: dict[str, object] = {}
         self._layer_names = {part for spec in native.states() for part in spec.name.split(".")}
         self._layer_counts: dict[str, int] = {}
+        # A checksum of the first value of each parameter that was trained elsewhere.
+        self._pretrained: dict[str, bytes] = {}
         # The inputs that read each feed key. A parsed program lists only those added since.
         self._readers: dict[str, list[int]] = {}
         # A parsed copy knows its original by the hash of the bytes between them. The original

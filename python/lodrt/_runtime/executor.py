@@ -9,6 +9,8 @@ from lodrt import _core
 from lodrt._arguments import as_bool, as_dict, as_instance, as_int, as_list, as_text
 from lodrt._data.arrays import Array, as_dtype, as_numbers, convert
 from lodrt._data.tables import AnyTable, as_feed
+from lodrt._errors import InvalidValueError
+from lodrt._graph.parameters import checksum
 from lodrt._graph.program import Program
 from lodrt._graph.variable import Variable
 from lodrt._runtime.ranks import Ranks
@@ -23,6 +25,8 @@ class Executor:
 
     def __init__(self, device: str = "cpu", seed: int = 0) -> None:
         self._ranks = Ranks()
+        self._pretrained: dict[str, bytes] = {}  # As in the programs that it has met.
+        self._has_loaded = False
         self._native = self._open(
             as_text(device, "Executor: device"), as_int(seed, "Executor: seed")
         )
@@ -67,6 +71,8 @@ class Executor:
         if training is not None:
             training = as_bool(training, "run: training")
         numbers = [*map(program._number, fetch)]
+        if program._pretrained:
+            self._admit(program)
         return self._run(program._native, feed, numbers, training)
 
     def explain(
@@ -128,8 +134,29 @@ class Executor:
         self._native.load_state(arrays, as_bool(strict, "load_state_dict: strict"))
         self._note_load()
 
+    def _admit(self, program: Program) -> None:
+        """Refuses a program whose trained weights would give way to others of the same name.
+
+        Weights that were loaded are meant to take their place, as when a job resumes.
+        """
+        if program._pretrained.items() <= self._pretrained.items():
+            return
+        held = self._native.read_state()
+        for name, start in program._pretrained.items():
+            if self._pretrained.get(name) == start or name not in held:
+                continue
+            is_resumed = self._has_loaded and name not in self._pretrained
+            if not is_resumed and checksum(held[name]) != start:
+                raise InvalidValueError(
+                    f'The executor already holds a "{name}" from another program, and would use '
+                    "it in place of the weights that to_lodrt copied. Use a new lr.Executor(), or "
+                    "give to_lodrt another name=."
+                )
+        self._pretrained |= program._pretrained
+
     def _note_load(self) -> None:
         """Follows each load of state."""
+        self._has_loaded = True
 
 
 def _as_fetches(fetch: object, function: str) -> list[Variable | str]:

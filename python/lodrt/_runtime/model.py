@@ -175,6 +175,7 @@ def save(
     ]
     states = [] if state is None else _as_pairs(program, state)
     in_fp8, in_chunks = as_bool(fp8, "save: fp8"), as_bool(stream, "save: stream")
+    exe._admit(program)
     try:
         doubt = exe._native.save(file, program._native, outputs, states, in_fp8, in_chunks)
     except FileError as error:

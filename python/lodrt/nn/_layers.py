@@ -76,7 +76,8 @@ class Layer:
     def _pretrained(self, program: Program) -> AbstractContextManager[None]:
         """Puts `_starts` in force, for this layer and for those that it names after itself."""
         name = self._owner.name_in(program)
-        return pretrained({f"{name}.{key}": ParamAttr(v) for key, v in self._starts.items()})
+        attrs = {f"{name}.{key}": ParamAttr(start) for key, start in self._starts.items()}
+        return pretrained(program, attrs)
 
 
 class Linear(Layer):

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from lodrt import nn
-from lodrt._arguments import wrong_type
+from lodrt._arguments import as_instance, as_name, wrong_type
 from lodrt._data.arrays import Array
 from lodrt._errors import InvalidValueError
 from lodrt._graph.context import current_program
 from lodrt._graph.parameters import ParamAttr, pretrained
 from lodrt._graph.program import Program
 from lodrt.nn._layers import Layer
-from lodrt.torch._module import Module
+from lodrt.torch._hooks import FORWARD, evaluating, refresh_weights, refuse_hooks
+from lodrt.torch._module import RNN, Module
+from lodrt.torch._recurrent import GRU, LSTM
 from lodrt.torch._trace import dtype_name
 
 
@@ -33,22 +35,36 @@ def to_lodrt(module: torch.nn.Module, *, name: str | None = None) -> Any:
     >>> lr.Executor().run(program, {"x": [[0, 0]]}, [y])[0].item() == head.bias.item()
     True
     """
-    if isinstance(module, Module):
-        _refuse("name", name)
-        return _with_weights(module)
+    as_instance(module, torch.nn.Module, "to_lodrt: module")
+    with evaluating(module), torch.enable_grad():
+        for path, part in module.named_modules(prefix="module"):
+            refuse_hooks(part, FORWARD, f"to_lodrt: {path}")
+            refresh_weights(part)
+        return _convert(module, name)
+
+
+def _runs_as(module: torch.nn.Module, *kinds: type[torch.nn.Module]) -> bool:
+    """Whether it is of one of these kinds, and has no `forward` of its own."""
+    forward = getattr(module.forward, "__func__", None)
+    return any(isinstance(module, kind) and forward is kind.forward for kind in kinds)
+
+
+def _convert(module: torch.nn.Module, name: str | None) -> Any:
+    if _runs_as(module, Module, RNN):
+        return _with_weights(module, "" if name is None else as_name(name, "to_lodrt: name") + ".")
     layer: Layer
-    if isinstance(module, torch.nn.LSTM | torch.nn.GRU):
+    if _runs_as(module, torch.nn.LSTM, torch.nn.GRU, LSTM, GRU):
         _refuse("proj_size", module.proj_size)
         kind = nn.LSTM if isinstance(module, torch.nn.LSTM) else nn.GRU
         both = bool(module.bidirectional)
         layer = kind(module.hidden_size, module.num_layers, both, dropout=module.dropout, name=name)
         layer._starts = _recurrent_weights(module)
-    elif isinstance(module, torch.nn.Embedding):
+    elif _runs_as(module, torch.nn.Embedding):
         _refuse("max_norm", module.max_norm)
         table = _copy(module.weight)
         layer = nn.Embedding(len(table), table.shape[1], dtype=table.dtype, name=name)
         layer._starts = {"weight": table}
-    elif isinstance(module, torch.nn.Linear):
+    elif _runs_as(module, torch.nn.Linear):
         bias = {} if module.bias is None else {"bias": _copy(module.bias)}
         layer = nn.Linear(module.out_features, bias=bool(bias), name=name)
         layer._starts = {"weight": _copy(module.weight).T, **bias}
@@ -93,7 +109,7 @@ def _recurrent_weights(module: torch.nn.RNNBase) -> dict[str, Array]:
     return weights
 
 
-def _with_weights(module: Module) -> Callable[..., Any]:
+def _with_weights(module: Module, prefix: str) -> Callable[..., Any]:
     attrs = {
         name: ParamAttr(_copy(weight), trainable=weight.requires_grad)
         for name, weight in module._named_weights()
@@ -104,13 +120,13 @@ def _with_weights(module: Module) -> Callable[..., Any]:
         program = current_program("to_lodrt")
         # A program keeps the first declaration of a weight, so this one's values would be lost.
         for name in () if program in programs else attrs:
-            if program._native.find(name) is not None:
+            if program._native.find(prefix + name) is not None:
                 raise InvalidValueError(
-                    f'to_lodrt: the program has a "{name}" already, and so has the module. '
-                    "Give the layer of one of them another name=."
+                    f'to_lodrt: the program has a "{prefix}{name}" already, and so has the module. '
+                    "Give each its own name, as in to_lodrt(module, name=...)."
                 )
         programs.add(program)
-        with pretrained(attrs):
+        with pretrained(program, attrs, prefix):
             return module._apply_function(*values)
 
     return function

@@ -17,6 +17,7 @@ from lodrt._graph.trees import outline, with_leaves
 from lodrt._graph.variable import Variable, program_for
 from lodrt._runtime.executor import Executor
 from lodrt.nn._recurrent import Cell, StateSize
+from lodrt.torch._hooks import refresh_weights
 from lodrt.torch._layouts import Argument, Padded, as_argument
 from lodrt.torch._trace import Trace, Traces, untraced
 
@@ -85,6 +86,9 @@ class Module(torch.nn.Module):
         return trace.explain(tensors, self.training)
 
     def _weights(self, trace: Trace) -> list[Tensor]:
+        for group in self.modules():
+            if isinstance(group, _Group):
+                refresh_weights(group)
         return [operator.attrgetter(name)(self) for name in trace.weight_names]
 
     def _named_weights(self) -> list[tuple[str, Tensor]]:

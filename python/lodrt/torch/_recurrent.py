@@ -48,7 +48,7 @@ class _LodrtRNNBase(torch.nn.RNNBase):
             output, finals = self._run_batch(
                 Padded(given[None], [len(given)], batch_first=True), states
             )
-            return output.data[0], [final[:, 0] for final in finals]
+            return output.data[0], [_own(final[:, 0]) for final in finals]
         if is_plain and given.ndim == 3:
             count, steps = given.shape[:2] if self.batch_first else given.shape[1::-1]
             whole = Padded(given, [steps] * count, batch_first=self.batch_first)
@@ -75,7 +75,9 @@ class _LodrtRNNBase(torch.nn.RNNBase):
                     f"{weights[0].dtype}. Convert one of them."
                 )
 
-        key = (x.rows.dtype, hx is None, self.dropout)
+        # Structured pruning may have changed the layer since its last call.
+        form = (self._sizes, self.num_layers, self.bidirectional, self.bias, self.dropout)
+        key = (x.rows.dtype, hx is None, form, *(weight.shape for weight in weights))
         if key not in self._traces:
             names = ["input", *self._STATES][: len(arguments)]
             self._traces[key] = Trace(
@@ -83,9 +85,7 @@ class _LodrtRNNBase(torch.nn.RNNBase):
             )
         # As in PyTorch's own, unused results get zeros, so one plan serves every use.
         output, *finals = self._traces[key](arguments, weights, self.training, fills_gradients=True)
-        return output, [
-            final.unflatten(1, (self._cells, -1)).transpose(0, 1).contiguous() for final in finals
-        ]
+        return output, [_own(y.unflatten(1, (self._cells, -1)).transpose(0, 1)) for y in finals]
 
     @property
     def _cells(self) -> int:
@@ -133,6 +133,11 @@ class _LodrtRNNBase(torch.nn.RNNBase):
         if not isinstance(state, Tensor):
             raise wrong_type(state, f"{self.mode}: {name}", "a tensor")
         return state
+
+
+def _own(view: Tensor) -> Tensor:
+    """A final state must be no view, or `detach_` would refuse it."""
+    return view.clone(memory_format=torch.contiguous_format)
 
 
 def _times(x: Variable, weight: Variable) -> Variable:
