@@ -32,7 +32,8 @@ INTRODUCTION = """# API reference
 
 Every public name of the `lodrt` package. The examples assume `import lodrt as lr` and
 `import numpy as np`, and `make test` runs them. This page comes from the docstrings: change those,
-and run `.venv/bin/python scripts/write_reference.py`. `lodrt.torch` is in [pytorch.md](pytorch.md).
+and run `.venv/bin/python scripts/write_reference.py`. `lodrt.torch` is in [pytorch.md](pytorch.md),
+and `lodrt.onnx` in [onnx.md](onnx.md).
 """
 
 

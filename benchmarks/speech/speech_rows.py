@@ -1,6 +1,5 @@
 """The rows that run ONNX files beside ONNX Runtime and OpenVINO. A token is a frame."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +89,7 @@ class Streams(_Timed):
 
 
 class WholeFile(Streams):
-    """lodrt runs Silero's graph of one frame on a whole signal. The peers have its sequence graph."""
+    """Silero's graph of one frame, on a whole signal. The peers have its sequence graph."""
 
     def _prepare(self, job: Job) -> Callable[[], list[Any]]:
         import lodrt.onnx
@@ -112,7 +111,7 @@ class SpeechRow(Row):
     target: float
     work: Callable[[], Work]
     frames_in_a_call: int = 1
-    ours: Callable[[int], Contender] = functools.partial(Calls, "lodrt", lodrt_session)
+    ours: Callable[[int], Contender] | None = None  # By default, the same calls as the peers.
     most_threads = 1
 
     def why_skipped(self) -> str | None:
@@ -130,7 +129,7 @@ class SpeechRow(Row):
         return sum(map(len, batch[0].streams)) * self.frames_in_a_call
 
     def lodrt(self, threads: int) -> Contender:
-        return self.ours(threads)
+        return self.ours(threads) if self.ours else Calls("lodrt", lodrt_session, threads)
 
     def peers(self, threads: int) -> list[Contender]:
         return [Calls(name, start, threads) for name, start in PEERS.items()]

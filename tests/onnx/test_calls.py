@@ -181,7 +181,7 @@ def test_a_quantized_file_points_to_the_float_one():
         "y = Range(zero, far, one)",
         "r = Range(zero, some, one) c = Unsqueeze(r, last) y = Add(r, c)",
         'r = Range(zero, some, one) f = Cast<to=1>(r) y = Einsum<equation="i,j->ij">(f, f)',
-        "u = Unsqueeze(x, last) y = ConvTranspose<strides=[1], output_shape=[900000000]>(u, w)",
+        "u = Unsqueeze(x, last) y = ConvTranspose<output_shape=[900000000]>(u, w)",
         "y = Loop<body = f (int64 i, bool c) => (bool d, float[] s)"
         ' { d = Identity(c) s = Neg(x) }>(far, "")',
     ],
@@ -232,7 +232,16 @@ def test_the_command_makes_a_file_for_the_runner(tmp_path, runner):
     refused = subprocess.run([runner, source], capture_output=True, text=True, input="")
     assert "python -m lodrt.onnx" in refused.stderr
 
-    flags = "--state total=next --fixed mode=0 --shape x=batch,3 --overlap x=1".split()
+    flags = [
+        "--state",
+        "total=next",
+        "--fixed",
+        "mode=0",
+        "--shape",
+        "x=batch,3",
+        "--overlap",
+        "x=1",
+    ]
     subprocess.run([sys.executable, "-m", "lodrt.onnx", source, target, *flags], check=True)
     line = subprocess.check_output([runner, target], input='{"x": [[1, 2], [3, 4]]}', text=True)
     assert json.loads(line) == {"y": [[3], [9]], "total": [12], "x.overlap": [4]}

@@ -101,6 +101,24 @@ GRAPHS = {
         {"w": (2, 4)},
     ),
     "log_softmax_and_cumsum": ("s = LogSoftmax<axis=2>(x) y = CumSum<reverse=1>(s, i2)", 2, {}),
+    "best_steps": (
+        "v, i = TopK<axis=2, largest=0>(x, v3) a = ArgMax<axis=2>(x) j = Add(i, a)"
+        " f = Cast<to=1>(j) y = Add(v, f)",
+        None,
+        {},
+    ),
+    "repeated": (
+        "r = Concat<axis=0>(v1, v1, v3) c = Tile(x, r) y = Conv(c, w)",
+        2,
+        {"w": (1, 4, 2)},
+    ),
+    "unbound_steps": (
+        "l = SplitToSequence<axis=2, keepdims=0>(x, i1) k = SequenceLength(l) y = Loop<body = f"
+        " (int64 i, bool c) => (bool d, float[B,4] e) { d = Identity(c) e = SequenceAt(l, i) }>"
+        '(k, "")',
+        0,
+        {},
+    ),
     "positions": (
         "r = Range(i0, n, i1) f = Cast<to=1>(r) table = Slice(w, v0, t, v1) y = Sum(x, f, table)",
         2,
@@ -115,7 +133,8 @@ GRAPHS = {
     "gru_along_the_row": (
         "r = Transpose<perm=[1,0,2]>(x) s = Concat<axis=0>(v4, vm1, v1) f = Reshape(r, s)"
         ' h = GRU<hidden_size=2, direction="bidirectional">(f, w, u)'
-        " back = Concat<axis=0>(v8, b, t, v2) g = Reshape(h, back) y = Transpose<perm=[1,2,0,3]>(g)",
+        " back = Concat<axis=0>(v8, b, t, v2) g = Reshape(h, back)"
+        " y = Transpose<perm=[1,2,0,3]>(g)",
         1,
         {"w": (2, 6, 1), "u": (2, 6, 2)},
     ),
@@ -227,6 +246,28 @@ def test_recurrent_layers_with_their_attributes(name, with_lengths, rng):
     ]
     assert check_session(model, feeds) == 1
     check_ragged(model, feeds[1:], {"x": 0, "y": 0}, states={})
+
+
+def test_a_scatter_within_each_step(rng):
+    model = model_of(
+        "(float[1, time, 4] x) => (float[] y) { i = ArgMax<axis=2>(x) u = ReduceMin<axes=[2]>(x)"
+        " y = ScatterElements<axis=2>(x, i, u) }"
+    )
+    feeds = signals(rng, (1, 3, 4), (1, 5, 4))
+    assert check_session(model, feeds) == 1
+    check_ragged(model, feeds, {"x": 1, "y": 1})
+
+
+def test_a_narrow_layer_in_both_directions_along_the_row(rng):
+    model = model_of(
+        "(float[5, batch, 2] x, float[2, batch, 3] h) => (float[] y, float[] g, float[] c) {"
+        ' y, g, c = LSTM<hidden_size=3, direction="bidirectional">(x, w, r, b, "", h, "", p) }',
+        **{
+            k: rng.standard_normal((2, *s))
+            for k, s in [("w", (12, 2)), ("r", (12, 3)), ("b", (24,)), ("p", (9,))]
+        },
+    )
+    check_session(model, [{"x": rng.random((5, 4, 2), "f"), "h": rng.random((2, 4, 3), "f")}])
 
 
 def test_a_loop_that_the_data_ends(rng):

@@ -34,6 +34,7 @@ from lodrt._dense.loops import cond, scan, while_loop
 from lodrt._dense.moves import (
     arange,
     concat,
+    counts_steps,
     expand,
     expand_as,
     flip,
@@ -79,6 +80,7 @@ __all__ = [
     "cond",
     "constant",
     "conv",
+    "counts_steps",
     "cumsum",
     "einsum",
     "expand",

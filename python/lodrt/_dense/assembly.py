@@ -43,8 +43,8 @@ class _View:
     Attributes:
         axes: The size and the stride of each axis, outermost first. A stride of 0 repeats.
         order: The axes that do not repeat, by falling stride.
-        windows: Each of those takes a window of what the one before left, as (width, start, length),
-            and cuts it into equal parts. One more window takes a single element of each last part.
+        windows: Each of those takes a window of what the one before left, and cuts it into equal
+            parts. One more takes an element of each last part. A window is (width, start, length).
     """
 
     source: Variable

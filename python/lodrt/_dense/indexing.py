@@ -3,7 +3,7 @@
 import numpy as np
 
 from lodrt._dense.elementwise import apply, cast, where
-from lodrt._dense.moves import as_sequences, concat, select
+from lodrt._dense.moves import arange, as_sequences, concat, select
 from lodrt._dense.reductions import reduce
 from lodrt._dense.scope import UnsupportedError, aligned, check_size
 from lodrt._dense.shapes import (
@@ -87,27 +87,30 @@ def _pick_steps(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def scatter(x: Tensor, indices: Tensor, updates: Tensor, reduction: str | None = None) -> Tensor:
-    """x with `updates[i]` written to `x[indices[i]]`, or joined to it by a kind of `reduce`."""
-    if x.is_open(0) or indices.open_sizes:
+    """x with `updates[i]` written to `x[indices[i]]`, or joined to it by a kind of `reduce`.
+
+    `indices` has as many axes as x. After the first, each has size 1, or is the batch or time.
+    """
+    if x.is_open(0) or indices.is_open(0):
         raise UnsupportedError("writes to positions along the batch or time")
-    size, count = x.cells.shape[0], indices.cells.size
+    size, count = x.cells.shape[0], indices.cells.shape[0]
     if count == 0:
         return x
     indices = _from_start(indices, size)
     if reduction is None and indices.is_constant:
         picks = np.arange(size)
-        picks[indices.cells] = size + np.arange(count)
+        picks[indices.cells.reshape(count)] = size + np.arange(count)
         return take(concat([x, updates], 0), constant(picks), 0)
-    # Looking the positions up refuses those that are out of range.
-    positions = constant(np.arange(size))
-    hits = apply("equal", unsqueeze(positions, [1]), take(positions, indices, 0))
+    rest = range(1, x.ndim)
+    positions = unsqueeze(arange(0, size), rest)
+    # Looking the indices up refuses those that are out of range.
+    hits = apply("equal", unsqueeze(positions, [1]), take(arange(0, size), indices, 0))
     if reduction is None:
-        last = reduce("max", where(hits, constant(size + np.arange(count)), 0), [1])
-        return take(concat([x, updates], 0), apply("maximum", last, positions), 0)
+        last = reduce("max", where(hits, unsqueeze(arange(size, size + count), rest), 0), [1])
+        return take_along_axis(concat([x, updates], 0), apply("maximum", last, positions), 0)
     own = unsqueeze(x, [1])
     neutral = own if reduction in ("max", "min") else int(reduction == "prod")
-    terms = where(unsqueeze(hits, range(2, x.ndim + 1)), unsqueeze(updates, [0]), neutral)
-    return reduce(reduction, concat([own, terms], 1), [1])
+    return reduce(reduction, concat([own, where(hits, unsqueeze(updates, [0]), neutral)], 1), [1])
 
 
 def _from_start(indices: Tensor, size: Dim) -> Tensor:

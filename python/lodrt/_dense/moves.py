@@ -52,7 +52,7 @@ def narrow(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int 
     length = x.shape[axis]
     if not any(isinstance(size, Size) for size in (length, start, stop)):
         key = (slice(None),) * axis + (slice(start, stop, step),)
-        count = len(range(x.cells.shape[axis])[key[-1]])
+        count = x.cells[key].shape[axis]
         return rearranged(lambda cells: cells[key], [x], replaced(x.axes, axis, count))
     start = None if start == (0 if step > 0 else -1) else start
     stop = None if stop is length or (isinstance(stop, int) and stop * step >= _FAR) else stop
@@ -218,11 +218,20 @@ def arange(start: Dim, stop: Dim, step: int = 1) -> Tensor:
         check_size([count])
         steps = constant(np.arange(count))
     elif count.like is not None:
-        steps = from_rows(sequence_positions(count.like), [count])
+        positions = sequence_positions(count.like)
+        count.counters.add(positions)
+        steps = from_rows(positions, [count])
     else:
         raise UnsupportedError(f"counts up to {count}")
     steps = steps if step == 1 else steps * step
     return steps if start == 0 else steps + known([], np.array(start, object), "int64")
+
+
+def counts_steps(x: Tensor, time: Dim) -> bool:
+    """Whether each element of x is known to be the number of its step, as `arange` gives."""
+    if not isinstance(time, Size) or (time,) not in x.axes or not x.sources:
+        return False
+    return all(isinstance(v, Variable) and v in time.counters for v in x.sources.values())
 
 
 def pad(x: Tensor, padding: Padding, mode: str = "constant", value: Tensor | None = None) -> Tensor:

@@ -6,16 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from lodrt._dense.elementwise import apply, cast
+from lodrt._dense.elementwise import apply, cast, where
 from lodrt._dense.loops import scan
-from lodrt._dense.moves import concat, flip, map_sequences, narrow
+from lodrt._dense.moves import arange, concat, flip, map_sequences, narrow
 from lodrt._dense.scope import UnsupportedError
-from lodrt._dense.shapes import along_time, as_axis, broadcast_to, move_axis, replaced, squeeze
+from lodrt._dense.shapes import (
+    along_time,
+    as_axis,
+    broadcast_to,
+    move_axis,
+    replaced,
+    squeeze,
+    unsqueeze,
+)
 from lodrt._dense.tensor import Axis, Tensor, constant, from_rows, known
 from lodrt._graph.variable import Variable, emit
 from lodrt._operators.convolution.norms import sequence_norm
 from lodrt._operators.dense import reductions, rows, selection
 from lodrt._operators.sequence.sequences import sequence_pool, sequence_softmax
+
+_MAX_BEST_STEPS = 64
 
 _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     "sum": np.sum,
@@ -166,15 +176,15 @@ def top_k(x: Tensor, k: int, axis: int, smallest: bool = False) -> tuple[Tensor,
     """The k best along `axis`, best first, and their positions. Of equals, the first wins."""
     (axis,) = _folded_axes(x, [axis])
     axes = replaced(x.axes, axis, k)
-    if x.is_open(axis):
-        raise UnsupportedError("ranks the steps of time")
-    if not 0 <= k <= x.cells.shape[axis]:
+    if not 0 <= k <= (_MAX_BEST_STEPS if x.is_open(axis) else x.cells.shape[axis]):
         raise UnsupportedError(f"takes the best {k} along axis {axis} of {x.shape}")
     if k == 0 or x.shape[axis] == 1:
         return narrow(x, axis, 0, k), broadcast_to(constant(0, "int64"), axes)
     if smallest:
         values, positions = top_k(_mirrored(x), k, axis)
         return cast(_mirrored(values), x.dtype), positions
+    if x.is_open(axis):
+        return _best_steps(along_time(x, axis), k, axis)
     if x.is_constant:
         best = np.argsort(_mirrored(x).cells, axis, kind="stable").take(range(k), axis)
         return known(axes, np.take_along_axis(x.cells, best, axis), x.dtype), known(
@@ -183,6 +193,19 @@ def top_k(x: Tensor, k: int, axis: int, smallest: bool = False) -> tuple[Tensor,
     scores, order = _as_last_axis(x, [axis])
     top, places = selection.top_k(scores, k)
     return from_rows(top, axes, order, x.dtype), from_rows(places, axes, order)
+
+
+def _best_steps(x: Tensor, k: int, axis: int) -> tuple[Tensor, Tensor]:
+    """One pass along time for each of the k."""
+    steps = unsqueeze(arange(0, x.shape[axis]), range(1, x.ndim - axis))
+    last = _reduce("max", steps, [0])
+    is_free, values, positions = constant(True), [], []
+    for _ in range(k):
+        values.append(_reduce("max", where(is_free, x, _of_nothing("max", x.dtype)), [axis]))
+        is_best = apply("logical_and", is_free, apply("equal", x, values[-1]))
+        positions.append(_reduce("min", where(is_best, steps, last), [axis]))
+        is_free = apply("logical_and", is_free, apply("not_equal", steps, positions[-1]))
+    return concat(values, axis), concat(positions, axis)
 
 
 def _mirrored(x: Tensor) -> Tensor:

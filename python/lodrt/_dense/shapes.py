@@ -9,7 +9,9 @@ from lodrt._dense.scope import UnsupportedError
 from lodrt._dense.sizes import Dim, Size, product, quotient
 from lodrt._dense.tensor import Axis, Tensor, as_factors, fixed_size, from_rows, rearranged
 from lodrt._graph.variable import Variable
+from lodrt._operators.dense.rows import split
 from lodrt._operators.sequence.sequences import sequence_reshape
+from lodrt._operators.sequence.splicing import sequence_concat
 
 
 def as_axis(axis: int, ndim: int) -> int:
@@ -99,7 +101,7 @@ def _resolved(x: Tensor, shape: list[Dim], refusal: UnsupportedError) -> list[Di
     gap = shape.index(-1)
     total, others = product(x.shape), product(shape[:gap] + shape[gap + 1 :])
     missing = quotient(total, others)
-    if missing is None and x.time is not None and isinstance(others, int | Size):
+    if missing is None and x.time is not None:
         # As in cutting a signal into frames, whose size need not be known to divide it.
         fixed = others if isinstance(others, int) else others.coefficient
         rest = quotient(total, quotient(others, fixed) or 1) if fixed else None
@@ -143,16 +145,23 @@ def timed(length: Dim, sequences: Variable) -> Size:
 
 def along_time(x: Tensor, axis: int) -> Tensor:
     """x, ready for work along an open `axis`, which then has time as its only factor."""
-    first, *others = x.axes[axis]
+    factors = x.axes[axis]
     if x.batch_axis == axis:
         raise UnsupportedError("works along the batch axis, so that samples would mix")
-    if not isinstance(first, Size) or first.like is None:
-        raise UnsupportedError(f"works along an axis that joins the sizes {x.axes[axis]}")
-    if not others:
+    if x.time is None or x.time.like is None:
+        raise UnsupportedError("works along time inside a loop along another axis")
+    if len(factors) == 1:
         return x
+    # A factor before time puts sequences end to end, and one after it cuts each step into several.
     order = [axis, *(a for a in x.natural_order() if a != axis)]
-    width = x.cells.size // x.cells.shape[axis]
-    rows = sequence_reshape(x.full_rows(order, [x.cells.size]), width)
+    copies, width = (
+        fixed_size(factors[: factors.index(x.time)]),
+        x.cells.size // x.cells.shape[axis],
+    )
+    parts = [
+        sequence_reshape(part, width) for part in split(x.full_rows(order, [x.cells.size]), copies)
+    ]
+    rows = sequence_concat(parts) if copies > 1 else parts[0]
     return from_rows(rows, replaced(x.axes, axis, timed(x.shape[axis], rows)), order, x.dtype)
 
 

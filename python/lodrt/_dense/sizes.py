@@ -24,7 +24,8 @@ class Size:
 
     Attributes:
         like: A variable whose sequences have this length, if there is one.
-        coefficient, symbols: It is the product of these. A size that is no product is its own symbol.
+        counters: Variables that number the steps of those sequences.
+        coefficient, symbols: It is the product of these. Most sizes are their own symbol.
         base, offset: It is the sum of these.
     """
 
@@ -38,6 +39,7 @@ class Size:
         self.name, self.least, self.most = name, least, most
         self.is_batch = False
         self.like: Variable | None = None
+        self.counters: set[Variable] = set()
         self.coefficient = 1
         self.symbols: tuple[Size, ...] = (self,)
         self.base, self.offset = self, 0

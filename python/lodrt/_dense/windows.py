@@ -124,8 +124,8 @@ class _Layout:
         if len(self.moving) > 2:
             raise UnsupportedError("has a window that moves along three axes of fixed size")
         still = [a for a in x.natural_order() if a not in (1, self.time, *self.moving)]
-        self.x, self.slides = x, slides
-        self.order = [*[self.time] * (self.time is not None), *still, *self.moving, 1]  # type: ignore[list-item]
+        self.x = x
+        self.order = [*still, *self.moving, 1]
         self.window = [slides[a] for a in self.moving]
         self.shape = [x.cells.shape[a] for a in (*self.moving, 1)]
         # The other axes are one more, along which the window has size 1.
@@ -135,6 +135,7 @@ class _Layout:
             if self.time is not None or not self.window:
                 self.window.insert(0, _Slide())
         if self.time is not None:
+            self.order.insert(0, self.time)
             self.window.insert(0, slides[self.time])
 
     def rows(self) -> Variable:

@@ -39,7 +39,7 @@ def current_program(function: str) -> Program:
 
 @contextlib.contextmanager
 def located(location: str) -> Iterator[None]:
-    """For importers: within it, new operators are said to come from `location`, as "file:number"."""
+    """For importers: within it, new operators come from `location`, which is "file:number"."""
     outer, entered.location = entered.location, location.encode(errors="replace").decode()
     try:
         yield

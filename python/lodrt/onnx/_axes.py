@@ -85,7 +85,7 @@ def readings_of_arrays(
 
 
 def readings_of_file(forms: Reading, unknown: Sequence[str]) -> list[Reading]:
-    """All ways to take each of the keys `unknown` in `forms` for the batch, or to leave it as time."""
+    """All ways to take each of the keys `unknown` for the batch, or to leave it as time."""
     if len(unknown) > _MAX_UNNAMED:
         return []
     readings = []

@@ -35,7 +35,6 @@ class DenseProgram:
             fetch = [y.full_rows(None, [y.cells.size]) for y in outputs.values()]
         self.gives_time = any(y.time is not None for y in outputs.values())
         self._layouts = {name: _Layout(y) for name, y in outputs.items()}
-        self._dtypes = {name: x.dtype for name, x in inputs.items()}
         named = {f"output {i}": rows for i, rows in enumerate(fetch)}
         self._model = Saved(translation.program, named).as_model(device)
 
@@ -59,8 +58,9 @@ class DenseProgram:
         """Works out all that the sizes decide, so that a call costs little beside its run."""
         batch = sizes.get(BATCH, 1)
         feeders = [
-            (name, _feeder(form, sizes, batch, self._dtypes[name]))
-            for name, form in self.forms.items()
+            (port.name, _feeder(self.forms[port.name], sizes, batch, port.dtype))
+            for port in self._model.inputs
+            if port.name in self.forms
         ]
         places = list(self._layouts)
         readers = [(places.index(name), self._layouts[name].reader(batch)) for name in outputs]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy.typing as npt
 
 from lodrt._arguments import as_dict, as_int, as_list, as_text
-from lodrt._data.arrays import Array, convert as as_array_of
+from lodrt._data.arrays import Array
+from lodrt._data.arrays import convert as as_array_of
 from lodrt._dense import UnsupportedError
 from lodrt._errors import InvalidValueError
 from lodrt._runtime.model import Model
@@ -40,7 +41,7 @@ def load(
         shapes: The axes of inputs, each as "batch", "time" or a size.
         fixed: Inputs that always have one value, such as a sample rate.
         states: Pairs each input that is a state with the output that is its next value. A graph of
-            one frame then takes a sequence of frames for each stream. `{}` says that there are none.
+            one frame then takes a sequence of frames for each stream. `{}` says there are none.
         overlap: How many elements at the start of an input's frame, along its last axis, repeat the
             end of the frame before. The model keeps those as a state, and takes only the new ones.
     """
@@ -117,7 +118,7 @@ class _Conversion:
             except RefusalError as refusal:
                 refusals.append(refusal)
                 continue
-            # If time goes in and none comes out, it may be the size of a frame, and that is not guessed.
+            # If time goes in and none comes out, it may be a frame's size, which is not guessed.
             is_chunked = any(y.lod_level for y in model.fetch.values())
             if is_chunked or not self._states or not any(map(has_time, reading.values())):
                 found.append((reading, model))
@@ -135,7 +136,7 @@ class _Conversion:
             if given is None and port.shape is None:
                 example = self._options.show("shapes", {port.name: [BATCH, "time", "SIZE"]})
                 raise InvalidValueError(
-                    f'{self._file.title} gives no shape for "{port.name}". Pass one, as in {example}.'
+                    f'{self._file.title} has no shape for "{port.name}". Pass, say, {example}.'
                 )
             axes = [] if given is None else self._axes(port, given)
             ranks[port.name] = len(axes) if port.shape is None else len(port.shape)
@@ -200,8 +201,8 @@ class _Conversion:
         for name in names:
             if as_text(name, f"{self._options.name(argument)}: a name") not in known:
                 raise InvalidValueError(
-                    f'{self._options.name(argument)} names the {kind} "{name}", but the {kind}s that '
-                    f"it can name are {list(known)}."
+                    f'{self._options.name(argument)} names the {kind} "{name}", but it can name '
+                    f"only {list(known)}."
                 )
 
     def _ask_for_states(self, forms: Reading) -> None:
@@ -221,8 +222,9 @@ class _Conversion:
         if pairs and not any(isinstance(a, str) and _axes.is_named_time(f"'{a}'") for a in first):
             show = self._options.show
             raise InvalidValueError(
-                f"{self._file.title} has inputs that look like states. If each goes with this output, "
-                f"pass {show('states', pairs)}. If they are ordinary inputs, pass {show('states', {})}."
+                f"{self._file.title} has inputs that look like states. If each goes with this "
+                f"output, pass {show('states', pairs)}. If they are ordinary inputs, pass "
+                f"{show('states', {})}."
             )
 
     def _error(
@@ -249,8 +251,8 @@ class _Conversion:
                 port.name: list(port.shape or ()) for port in self._ports if port.name in sizes
             }
             advice = (
-                f"The file declares {declared}, and no size is guessed. Say what each axis is, with "
-                f'"batch", "time" or a number for each SIZE: {show("shapes", sizes)}.'
+                f"The file declares {declared}, and no size is guessed. Say what each axis is, "
+                f'with "batch", "time" or a number for each SIZE: {show("shapes", sizes)}.'
             )
             if is_framed:
                 frame = show("overlap", {next(iter(sizes)): "SIZE"})

@@ -113,8 +113,8 @@ class Node:
         return None if array is None else [int(value) for value in array.flat]
 
     def integer(self, name: str, default: int | None = None) -> int:
-        values = self.ints(name) or [default]
-        if len(values) != 1 or values[0] is None:
+        values = self.ints(name) or ([] if default is None else [default])
+        if len(values) != 1:
             raise UnsupportedError(f"needs one integer as {name}")
         return values[0]
 

@@ -58,7 +58,7 @@ class Frame:
         self.reads[name] = frozenset(() if known else reads)
 
     def run(self, graph: onnx.GraphProto, outputs: Sequence[str] | None = None) -> list[Value]:
-        """The outputs of `graph`, whose inputs must be bound. A node with bound outputs is skipped."""
+        """The outputs of `graph`, whose inputs must be bound. What is bound is not made again."""
         for tensor in graph.initializer:
             if tensor.name not in self.values.maps[0]:
                 self.bind(tensor.name, dense.constant(numpy_helper.to_array(tensor)))

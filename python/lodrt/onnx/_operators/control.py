@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx
 
@@ -41,7 +41,7 @@ def _scan(node: Node) -> tuple[Tensor, ...]:
     body, count, values = node.attribute("body"), node.attribute("num_scan_inputs"), node.tensors()
     states, inputs = values[:-count], values[-count:]
 
-    def settings(side: str, total: int) -> zip:  # type: ignore[type-arg]
+    def settings(side: str, total: int) -> Iterator[tuple[int, ...]]:
         lists = [node.attribute(f"scan_{side}_{kind}") for kind in ("axes", "directions")]
         return zip(*(given or [0] * total for given in lists), strict=True)
 
@@ -64,7 +64,7 @@ def _scan(node: Node) -> tuple[Tensor, ...]:
 @operator("Loop")
 def _loop(node: Node) -> tuple[Value, ...]:
     body = node.attribute("body")
-    (turns,) = node.sizes(0) or [None]
+    turns = next(iter(node.sizes(0) or ()), None)
     going = node.optional(1) or dense.constant(True)
     carried = [node[i] if value is None else value for i, value in enumerate(node.inputs[2:], 2)]
     is_counted = node.optional(1) is None or (_is_true(going) and _keeps_going(node, body))
@@ -144,8 +144,9 @@ def _stepped(node: Node, body: onnx.GraphProto, turns: Dim) -> dict[str, Tensor]
     """The outer tensors from which the body takes the entry of its turn, by that entry's name."""
     found = {}
     for inner in body.node:
-        if inner.op_type == "Gather" and inner.input[1] == body.input[0].name:
+        if inner.op_type in ("Gather", "SequenceAt") and inner.input[1] == body.input[0].name:
             x = node.frame.values.get(inner.input[0])
+            x = x.entries if isinstance(x, Stacked) else x
             axis = next((attribute.i for attribute in inner.attribute), 0)
             if isinstance(x, Tensor) and x.shape[axis] == turns:
                 found[inner.output[0]] = dense.move_axis(x, axis, 0)

@@ -55,20 +55,31 @@ def _scatter_elements(node: Node) -> Tensor:
     return _scatter(node, [*grids[:axis], indices, *grids[axis + 1 :]])
 
 
-def _scatter(node: Node, coordinates: Sequence[Tensor]) -> Tensor:
-    x, depth, reduction = node[0], len(coordinates), node.attribute("reduction", "none")
+def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:
+    x, updates, reduction = node[0], node[2], node.attribute("reduction", "none")
     if reduction not in _REDUCTIONS:
         raise UnsupportedError(f'has the reduction "{reduction}"')
-    rest = x.shape[depth:]
-    positions = _positions(coordinates, x, 0)
-    count = dense.product(positions.shape)
-    result = dense.scatter(
+    lead = updates.shape[: updates.ndim - x.ndim + len(coordinates)]
+    coordinates = [dense.expand(coordinate, lead) for coordinate in coordinates]
+    # An assignment such as `x[:, :, :2] = y` names every step. Each is then written by itself.
+    time = x.time_axis if x.time_axis in range(len(coordinates)) else None
+    if time is not None:
+        steps = coordinates.pop(time)
+        if steps.time_axis is None or not dense.counts_steps(steps, x.shape[time]):
+            raise UnsupportedError("writes to chosen steps of time")
+        coordinates = [dense.move_axis(y, steps.time_axis, -1) for y in coordinates]
+        x, updates = dense.move_axis(x, time, -1), dense.move_axis(updates, steps.time_axis, -1)
+    depth, each = len(coordinates), x.shape[-1:] if time is not None else ()
+    rest, positions = x.shape[depth:], _positions(coordinates, x, 0)
+    count = dense.product(positions.shape[: positions.ndim - len(each)])
+    flat = dense.scatter(
         dense.reshape(x, [dense.product(x.shape[:depth]), *rest]),
-        dense.reshape(positions, [count]),
-        dense.reshape(node[2], [count, *rest]),
+        dense.reshape(positions, [count, *[1] * (len(rest) - len(each)), *each]),
+        dense.reshape(updates, [count, *rest]),
         _REDUCTIONS[reduction],
     )
-    return dense.reshape(result, x.shape)
+    result = dense.reshape(flat, x.shape)
+    return result if time is None else dense.move_axis(result, -1, time)
 
 
 def _coordinates(indices: Tensor) -> list[Tensor]:

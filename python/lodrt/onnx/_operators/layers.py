@@ -202,4 +202,5 @@ def _lp_norm(node: Node) -> Tensor:
 def _mean_variance_norm(node: Node) -> Tensor:
     axes, epsilon = node.attribute("axes") or range(node[0].ndim), node.attribute("epsilon", 1e-9)
     centred = node[0] - dense.reduce("mean", node[0], axes, keepdims=True)
-    return centred / (apply("sqrt", dense.reduce("mean", centred * centred, axes, True)) + epsilon)
+    deviation = apply("sqrt", dense.reduce("mean", centred * centred, axes, keepdims=True))
+    return centred / (deviation + float(epsilon))

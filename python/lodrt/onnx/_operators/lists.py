@@ -53,7 +53,8 @@ def _length(node: Node) -> Tensor:
 def _split(node: Node) -> Value:
     x, split, keepdims = node[0], node.optional("split"), node.attribute("keepdims")
     axis = dense.as_axis(node.attribute("axis"), x.ndim)
-    if split is None:
+    # PyTorch writes `unbind` with a split of 1, and ONNX Runtime then follows keepdims too.
+    if split is None or (split.ndim == 0 and node.integer("split") == 1):
         return Stacked(dense.move_axis(dense.unsqueeze(x, [axis + 1]) if keepdims else x, axis, 0))
     size = x.shape[axis]
     if split.ndim:

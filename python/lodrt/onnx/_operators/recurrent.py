@@ -51,7 +51,7 @@ class _Cell:
         self._limit = node.attribute("clip")
         self._couples_gates = node.attribute("input_forget")
         self._resets_product = node.attribute("linear_before_reset")
-        self.step = {"LSTM": self._lstm, "GRU": self._gru, "RNN": self._rnn}[node.type]
+        self.step: Callable[..., list[Tensor]] = getattr(self, f"_{node.type.lower()}")
 
     def _gate(self, activation: int, x: Tensor) -> Tensor:
         limited = x if self._limit is None else clip(x, -self._limit, self._limit)

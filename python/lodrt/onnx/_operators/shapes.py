@@ -57,7 +57,7 @@ def _range(node: Node) -> Tensor:
     if dtype.kind == "i":
         (start,), (stop,) = node.sizes(0) or [], node.sizes(1) or []
         return dense.cast(dense.arange(start, stop, node.integer("delta")), dtype)
-    first, limit, delta = (np.asarray(node.array(i)).item() for i in range(3))
+    first, limit, delta = (float(np.asarray(node.array(i)).item()) for i in range(3))
     steps = dense.arange(0, max(math.ceil((limit - first) / delta), 0))
     return dense.cast(steps, dtype) * delta + first
 

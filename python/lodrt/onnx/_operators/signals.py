@@ -1,5 +1,7 @@
 """Resampling, and the short-time Fourier transform."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lodrt import _dense as dense
@@ -7,7 +9,7 @@ from lodrt._data.arrays import Array
 from lodrt._dense import Tensor, UnsupportedError
 from lodrt.onnx._node import Node, operator
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
