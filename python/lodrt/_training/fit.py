@@ -98,15 +98,15 @@ def fit(
         batches = encoded(batches, program) if isinstance(batches, Batches) else batches
         validation = encoded(validation, program) if isinstance(validation, Batches) else validation
     source = open_source(batches, "fit: batches", fetch, ranks, is_resumable=file is not None)
-    measured = [variable for measure in measures.values() for variable in measure.fetch]
     held_out = None
     if validation is not None:
+        measured = [variable for measure in measures.values() for variable in measure.fetch]
         held_out = open_source(validation, "fit: validation", measured, ranks, is_resumable=False)
 
     remaining, mend = source.epoch(0), "Load finite weights first."
     if file is not None:
         at.checksums = ranks.broadcast(
-            "read the data", lambda: job_checksums(fetch[0], update, source, held_out, measured)
+            "read the data", lambda: job_checksums(fetch[0], update, source, held_out, measures)
         )
         if resumed := resume(file, exe, at, update, source, epochs):
             at, remaining = resumed

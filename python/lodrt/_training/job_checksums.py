@@ -1,9 +1,10 @@
 """Checksums by which `fit` notices that a checkpoint comes from other data or settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from lodrt import _core
 from lodrt._graph.variable import Variable
+from lodrt._training.averages import Average
 from lodrt._training.sources import Source
 
 
@@ -12,7 +13,7 @@ def job_checksums(
     update: Variable,
     training: Source,
     validation: Source | None,
-    measures: Sequence[Variable],
+    measures: Mapping[str, Average],
 ) -> dict[str, str]:
     """Each key completes "differs in its ...". Checkpoints hold them, so they must not change.
 
@@ -26,7 +27,9 @@ def job_checksums(
         checksums[f'values of "{name}"'] = checksum
     validated = ""
     if validation is not None:
-        validated = " ".join([_of_program(measures), *validation.checksums().values()])
+        # With its name, since the history holds each measure's earlier values under that.
+        named = [f"{name}={_of_program(measures[name].fetch)}" for name in sorted(measures)]
+        validated = " ".join([*named, *validation.checksums().values()])
     return checksums | {"validation data or metrics": validated}
 
 

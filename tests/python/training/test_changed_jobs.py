@@ -49,6 +49,14 @@ def test_a_change_is_named(case, path):
     fit(path, epochs=4, **change)  # The file is now of the new job.
 
 
+@pytest.mark.parametrize("metrics", [{"a": "y", "c": "w"}, {"a": "w", "b": "y"}])
+def test_a_metric_under_another_name_is_a_change(metrics, tmp_path):
+    fit(tmp_path / "file", metrics={"a": "y", "b": "w"})
+    fit(tmp_path / "file", metrics={"b": "w", "a": "y"})
+    with pytest.warns(UserWarning, match="differs in its validation data or metrics"):
+        fit(tmp_path / "file", metrics=metrics)
+
+
 SAME = {
     "first_weights": {"first": 5.0},
     "array": {"data": DATA | {"y": np.float64(DATA["y"])}},
