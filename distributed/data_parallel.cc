@@ -32,6 +32,12 @@ constexpr int64_t kBucketBytes = int64_t{16} << 20;
 // gives its own stretch of the joined result.
 bool KeepsShardsApart(const Op& op) { return op.Is("lod_drop_level") || op.Is("lod_reset"); }
 
+// Whether its rowless result is the sum of a term for each sample. The second kind is no row sum,
+// as each of its terms needs several rows.
+bool SumsOverSamples(const Op& op) {
+  return op.def->op_class == OpClass::kRowSum || op.Is("sequence_conv_weights_grad");
+}
+
 // Whether an operator that makes no parts needs no change.
 bool RunsOnShards(const Program& program, const Op& op) {
   // With one condition for the batch, all ranks take the same turns, and so fill arrays alike.
@@ -169,8 +175,7 @@ class DataParallel final : public Rewriter {
       const Var like = Map(op.inputs[0]);
       const Var numbers = regroups_ ? builder.Emit("sample_numbers", {like}) : sample_numbers_;
       Bind(op.outputs[0], builder.Emit(type, {like, numbers}, op.attrs));
-    } else if (by_sample || AddsParts(op, parts) ||
-               (reads_rows && op.def->op_class == OpClass::kRowSum)) {
+    } else if (by_sample || AddsParts(op, parts) || (reads_rows && SumsOverSamples(op))) {
       // The builder lets nothing in these blocks mix samples, but for the sums of a gradient.
       within_samples_ = true;
       CopyOp(op, builder);

@@ -17,6 +17,7 @@ SECTIONS = {
     "Functions of elements": "elementwise activations constants_like",
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",
+    "Convolutions, pools and norms": "convolutions window_pools channel_norms",
     "Scoring sequences": "ctc crf edit_distance",
     "Loops and decoding": "dynamic_rnn control tensor_arrays decoding generation",
 }

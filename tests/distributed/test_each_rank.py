@@ -122,6 +122,13 @@ def words_as_samples(model):
     return lr.mean(lr.sequence_pool(back, "max"))
 
 
+def convolutions(model):
+    y = lr.sequence_norm(lr.nn.SequenceConv(3, 3, stride=2)(model.x))
+    return lr.mean(
+        lr.sin(lr.nn.Conv(2, 2)(lr.sequence_window_pool(y, "max", 2, padding=1)[:, None]))
+    )
+
+
 LOSSES = {
     "mean": lambda model: lr.mean(model.costs()),
     "sum": lambda model: lr.sum(model.costs()),
@@ -141,6 +148,7 @@ LOSSES = {
     "a_branch_for_the_batch": a_branch_for_the_batch,
     "a_row_of_the_table_for_all": a_row_of_the_table_for_all,
     "words_as_samples": words_as_samples,
+    "convolutions": convolutions,
 }
 
 

@@ -148,6 +148,23 @@ def test_a_loaded_model_is_saved_as_a_stream_and_a_stream_stays_one(tmp_path):
         copy.save(tmp_path / "again", stream=True)
 
 
+def test_filters_may_be_stored_in_fp8(stream):
+    weight = lr.ParamAttr(np.array([[7], [0.3]]))
+    model = stream(lr.nn.SequenceConv(1, 2, padding="causal", weight_attr=weight), fp8=True)
+    assert replies(model, [[1], [0]]) == [[[0.3125]], [[7]]]
+
+
+def test_keys_that_outlast_their_queries_are_an_error(stream):
+    """In the whole, the queries would stand at the end of the keys, which no chunk can know."""
+
+    def attend(x):
+        keys = lr.sequence_shift(x, 1, grow=True)
+        return lr.self_attention(x, keys, keys, causal=True, window=2)
+
+    with pytest.raises(ValueError, match="different numbers of rows"):
+        replies(stream(attend, [1]), [[[1]], [[2]]])
+
+
 def attending(x):
     return lr.nn.RNN(lambda row, h: (lr.attention(h, x)[0] + row, h), state_size=1)(x)[0]
 
