@@ -161,7 +161,7 @@ def test_keys_that_outlast_their_queries_are_an_error(stream):
         keys = lr.sequence_shift(x, 1, grow=True)
         return lr.self_attention(x, keys, keys, causal=True, window=2)
 
-    with pytest.raises(ValueError, match="different numbers of rows"):
+    with pytest.raises(ValueError, match='has 2 rows and "x" has 1'):
         replies(stream(attend, [1]), [[[1]], [[2]]])
 
 
