@@ -1,6 +1,6 @@
 #include "api/model.h"
 
-#include <glog/logging.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 
@@ -9,6 +9,7 @@
 #include "fluid/inference_model.h"
 #include "framework/files/model_file.h"
 #include "framework/files/servable.h"
+#include "framework/files/stream_rewrite.h"
 #include "framework/text.h"
 #include "platform/error.h"
 
@@ -45,13 +46,15 @@ Model::Model(const std::string& path, std::string_view device, const std::string
     input_positions_.emplace(inputs()[i].name, i);
     symbols_of_key.emplace(inputs()[i].source, inputs()[i].symbols);
   }
-  for (const auto& [name, var, is_state] : named) {
+  for (const auto& [name, var, is_state, timing] : named) {
     // A state has its input's symbols, so that whatever comes back can be fed again.
     const VocabularyPtr& symbols = is_state ? symbols_of_key.at(name) : program_->vars[var].symbols;
-    outputs_.push_back({name, program_->Type(var), symbols, is_state});
+    outputs_.push_back({name, program_->Type(var), symbols, is_state, timing});
     fetches_.push_back(var);
     if (is_state) state_keys_.push_back(name);
   }
+  optional_keys_ = state_keys_;
+  if (!outputs_.empty() && outputs_.front().timing) optional_keys_.emplace_back(kStreamEndKey);
   Guarded(device_, [&] { BringInWeights(); });
 }
 
@@ -126,11 +129,11 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
 void Model::LogWarnings(const Feeds& feeds) const {
   for (const auto& [message, example] : feeds.warnings()) {
     const std::lock_guard lock(warnings_mutex_);
-    if (warnings_.insert(message).second) LOG(WARNING) << message << ' ' << example;
+    if (warnings_.insert(message).second) fmt::print(stderr, "lodrt: warning: {} {}\n", message, example);
   }
 }
 
-void Model::Save(const std::string& path) const {
+void Model::Save(const std::string& path, bool stream) const {
   for (const std::string& file : files_) {
     std::error_code absent;
     LODRT_REQUIRE(!std::filesystem::equivalent(path, file, absent),
@@ -143,9 +146,11 @@ void Model::Save(const std::string& path) const {
                 batch_dependence_);
   NamedOutputs named;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state});
+    named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state, outputs_[i].timing});
   }
-  SaveModel(path, *program_, named, weights_->Streams());
+  if (!stream) return SaveModel(path, *program_, named, weights_->Streams());
+  const ParsedProgram chunked = RewriteAsStream(*program_, named);
+  SaveModel(path, chunked.program, chunked.outputs, weights_->Streams());
 }
 
 std::string Model::Explain() const { return lodrt::Explain(Prepare().plan); }

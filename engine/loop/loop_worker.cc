@@ -263,6 +263,10 @@ class Worker {
 
   // A step's sequences are a prefix of those of the step before. So a memory reads that step's
   // update where it lies, and the steps copy nothing.
+  //
+  // A memory that is updated in place lives in its carry. If its history is kept, it moves along
+  // that instead. Steps of 2, 2 and 1 rows then read and write:
+  //   history[0:2] -> history[2:4],   history[2:4] -> carry,   carry -> carry
   void RunSteps(bool only_memories) {
     const FusedSteps* fused = context_.watcher == nullptr ? plan_.fused_steps.get() : nullptr;
     int64_t first = 0;

@@ -165,8 +165,11 @@ bool RowInterpreter::AddSweep(std::span<const Instruction> steps, int64_t simd_t
     sweep.line_sums.push_back({PlaceOf(operand), operand});
 
   const int64_t lanes = sweep.code->lanes;
-  const Instruction sum{Opcode::kSum, 1, {lanes}, 0, false, false, false, false, {}, {}, {}, {}};
-  sweep.fold_lanes = {nullptr, lanes, false, {0, 0, 1, 0}, {1, 0, lanes, 1}, {1, 0, lanes, 1}, {}};
+  Instruction sum{};
+  sum.opcode = Opcode::kSum;
+  sum.rank = 1;
+  sweep.fold_lanes.width = lanes;
+  sweep.fold_lanes.b = sweep.fold_lanes.a = {.place = 1, .offset = 0, .stride = lanes, .step = 1};
   sweep.fold_lanes.code = CodeFor(sum, sweep.fold_lanes, simd_target);
   const int64_t floats = temporary_floats_ + std::ssize(sweep.line_sums) * sweep.lines * lanes;
   scratch_bytes_ = std::max(scratch_bytes_, floats * int64_t{sizeof(float)});

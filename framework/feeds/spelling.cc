@@ -69,7 +69,13 @@ void SpellCharacters(const Vocabulary& symbols, std::string_view text,
     text.remove_prefix(cluster.size());
     const Parts parts = SplitCharacters(cluster);
     const Parts others = are_symbols(parts) ? Parts() : Respelled(symbols, cluster);
-    for (const std::string_view part : others.empty() ? parts : others) visit(part);
+    if (!others.empty() || are_symbols(parts) || cluster.size() > kMostBytes) {
+      std::ranges::for_each(others.empty() ? parts : others, visit);
+      continue;
+    }
+    // Part of it is unknown. Equivalent forms must still agree, so each is read as the same one.
+    const std::string form = Composed(cluster);
+    std::ranges::for_each(SplitCharacters(form), visit);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/primitives/move.h"
 
 namespace lodrt {
@@ -37,6 +38,8 @@ void Count(const KernelArgs& args) {
 
 const auto kRange =
     DefineOp("sequence_range").Input("lengths", kIntegers | kRowsOnly).Infer(Infer).Kernel(Count);
+
+const bool kAlongTime = DefineTimeDependence("sequence_range", TimeDependence::Kind::kNone);
 
 }  // namespace
 }  // namespace lodrt

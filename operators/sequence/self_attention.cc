@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/launch.h"
 #include "operators/sequence/self_attention_kernels.h"
@@ -217,6 +218,18 @@ const auto kAttentionGradient = Define("self_attention_grad")
                                     .Input("means")
                                     .Infer(InferGradient)
                                     .Kernel(Differentiate);
+
+TimeDependence AlongTime(const Program& program, const Op& op) {
+  const int64_t far = op.Int("window") - 1;
+  if (far < 0 || program.Type(op.inputs[0]).depth > 1) return OfInnermostSequences(program, op);
+  TimeDependence dependence = Reach{
+      .first = -far, .last = op.Int("causal") != 0 ? 0 : far, .period = kernels::attention::kBlock};
+  dependence.windowed_inputs = 3;
+  dependence.skipping = TimeDependence::Skipping::kByFirstInput;
+  return dependence;
+}
+
+const bool kAlongTime = DefineTimeDependence("self_attention", AlongTime);
 
 }  // namespace
 }  // namespace lodrt

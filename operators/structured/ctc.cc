@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/search.h"
 #include "operators/primitives/segmented_reduce.h"
@@ -231,6 +232,11 @@ const auto kCollapse = DefineOp("ctc_collapse")
                            .Attr("blank", AttrKind::kInt)
                            .Infer(InferCollapse)
                            .Kernel(Collapse);
+
+const bool kAlongTime = DefineTimeDependence("ctc_loss", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_greedy_decode", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_beam_search", OfInnermostSequences) &&
+                        DefineTimeDependence("ctc_collapse", OfInnermostSequences);
 
 }  // namespace
 }  // namespace lodrt

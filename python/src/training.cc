@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cmath>
+#include <set>
 #include <limits>
 
 #include "engine/executor/executor.h"
@@ -52,6 +53,21 @@ std::map<std::string, Counts> CountNonFinite(Executor& executor, const ProgramHa
   });
 }
 
+// Notes how a step is tied to its loop, but not what it only saves for a gradient.
+void NoteWiring(const Loop& loop, const std::set<Var>& forward_reads,
+                const std::function<void(Var)>& note) {
+  for (const auto& input : loop.step_inputs) note(input.inner);
+  for (const auto& input : loop.static_inputs) note(input.inner);
+  for (const auto& memory : loop.memories) {
+    for (const Var var : {memory.inner, memory.update, memory.final}) note(var);
+  }
+  for (const auto& output : loop.stacked) {
+    if (!forward_reads.contains(output.outer)) continue;
+    note(output.inner);
+    note(output.outer);
+  }
+}
+
 // Checkpoints keep this checksum, so it leaves out what may change while the job stays the same:
 // source lines, first weights, the numbers of variables, and how a release spells a gradient.
 std::string ChecksumOf(const Program& program) {
@@ -61,15 +77,29 @@ std::string ChecksumOf(const Program& program) {
     fmt::format_to(out, "{} {}\n", input.source, input.unknown.value_or(""));
     if (input.symbols) fmt::format_to(out, "{}\n", fmt::join(input.symbols->symbols(), "\n"));
   }
+  std::set<Var> forward_reads;
+  ForEachOp(program.ops, [&](const Op& op) {
+    if (!op.origin.is_gradient) forward_reads.insert(op.inputs.begin(), op.inputs.end());
+  });
+  // A variable goes by the order in which the forward operators first meet it.
+  std::map<Var, size_t> numbers;
+  const auto note = [&](Var var) {
+    const Op* producer = program.vars[var].producer;
+    if (producer != nullptr && producer->origin.is_gradient) return;
+    fmt::format_to(out, " {}", numbers.emplace(var, numbers.size()).first->second);
+    if (program.declared.contains(program.Name(var))) text += " " + program.Name(var);
+  };
   ForEachOp(program.ops, [&](const Op& op) {
     if (op.origin.is_gradient) return;
     fmt::format_to(out, "\n{} {}", op.type(), op.loop && op.loop->reverse);
     for (const auto& [name, attr] : op.attrs)
       std::visit([&](const auto& value) { fmt::format_to(out, " {}", value); }, attr);
-    for (const Var var : op.inputs) {
-      const Op* producer = program.vars[var].producer;
-      if (producer != nullptr && !producer->origin.is_gradient) text += " " + producer->type();
-      if (program.declared.contains(program.Name(var))) text += " " + program.Name(var);
+    std::ranges::for_each(op.inputs, note);
+    if (op.loop) return NoteWiring(*op.loop, forward_reads, note);
+    std::ranges::for_each(op.outputs, note);
+    for (size_t i = 0; op.control && i < op.control->blocks.size(); ++i) {
+      std::ranges::for_each(op.control->blocks[i].arguments, note);
+      std::ranges::for_each(op.control->blocks[i].results, note);
     }
   });
   return Checksum(text);

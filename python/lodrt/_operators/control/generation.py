@@ -89,8 +89,8 @@ def _position(logits: Variable) -> Variable:
     for steps_taken in program_for(logits)._step_counters:
         if steps_taken is None:
             raise UsageError(
-                "sample: every turn of this while_loop would draw alike. Count the turns among the "
-                "loop's values, and pass that count as position=."
+                "sample: every turn of this while_loop or search would draw alike. Count the turns "
+                "in its values or its state, and pass that count as position=."
             )
         parts.append(steps_taken())
     parts += [sequence_positions(logits, level) for level in range(logits.lod_level)]

@@ -75,7 +75,8 @@ def self_attention(
     [[1.0, 2.0, 5.5], []]
 
     Keys and values may start with extra rows, such as those kept from an earlier chunk. The queries
-    then belong to their last rows.
+    then belong to their last rows. A NaN or an infinity among the values can also reach nearby rows
+    that do not see it.
     """
     as_variable(query, "self_attention: query")
     keys = query if keys is None else as_variable(keys, "self_attention: keys")
