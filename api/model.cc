@@ -129,7 +129,8 @@ std::vector<Value> Model::Run(std::vector<LoDTensor> feeds) const {
 void Model::LogWarnings(const Feeds& feeds) const {
   for (const auto& [message, example] : feeds.warnings()) {
     const std::lock_guard lock(warnings_mutex_);
-    if (warnings_.insert(message).second) fmt::print(stderr, "lodrt: warning: {} {}\n", message, example);
+    if (warnings_.insert(message).second)
+      fmt::print(stderr, "lodrt: warning: {} {}\n", message, example);
   }
 }
 

@@ -78,7 +78,9 @@ class SweepWriter : public Xbyak::CodeGenerator {
  private:
   static std::vector<const Operand*> Read(const Instruction& step) {
     if (step.adds) return {&step.a, &step.b, &step.c};
-    if (step.opcode == Opcode::kCopy || step.opcode == Opcode::k_neg || (Reduces(step) && !step.multiplies)) return {&step.a};
+    if (step.opcode == Opcode::kCopy || step.opcode == Opcode::k_neg ||
+        (Reduces(step) && !step.multiplies))
+      return {&step.a};
     return {&step.a, &step.b};
   }
 

@@ -22,8 +22,8 @@ constexpr size_t kMaxLength = 24;
 constexpr size_t kMaxHeldValues = 9;
 
 bool IsArithmetic(const Instruction& nest) {
-  constexpr std::array kOpcodes = {Opcode::k_add, Opcode::k_sub, Opcode::k_mul,
-                                   Opcode::k_div, Opcode::k_neg, Opcode::kCopy, Opcode::kSum};
+  constexpr std::array kOpcodes = {Opcode::k_add, Opcode::k_sub, Opcode::k_mul, Opcode::k_div,
+                                   Opcode::k_neg, Opcode::kCopy, Opcode::kSum};
   return Volume(nest) >= kMinVolume && std::ranges::count(kOpcodes, nest.opcode) > 0;
 }
 
@@ -183,7 +183,8 @@ void OrderForSweeps(Assembly& assembly) {
   std::vector<Instruction> ordered;
   ordered.reserve(order.size());
   for (size_t i = 0; i < order.size(); ++i)
-    ordered.emplace_back(steps[order[i]]).continues = i > 0 && turns[order[i - 1]] == turns[order[i]];
+    ordered.emplace_back(steps[order[i]]).continues =
+        i > 0 && turns[order[i - 1]] == turns[order[i]];
   assembly.steps = std::move(ordered);
 }
 

@@ -77,7 +77,8 @@ class Backward {
       } else {
         LODRT_REQUIRE(op.def->gradient,
                       "{} has no gradient (built at {}). {} the path with lr.stop_gradient.",
-                      op.origin.is_gradient ? "The " + op.origin.type : op.type(), op.origin.location,
+                      op.origin.is_gradient ? "The " + op.origin.type : op.type(),
+                      op.origin.location,
                       op.control ? "Train a loop with DynamicRNN, or cut" : "Cut");
         op.def->gradient(GradContext(*this, op));
       }

@@ -68,14 +68,16 @@ void SpellCharacters(const Vocabulary& symbols, std::string_view text,
     const std::string_view cluster = FirstGrapheme(text);
     text.remove_prefix(cluster.size());
     const Parts parts = SplitCharacters(cluster);
-    const Parts others = are_symbols(parts) ? Parts() : Respelled(symbols, cluster);
-    if (!others.empty() || are_symbols(parts) || cluster.size() > kMostBytes) {
-      std::ranges::for_each(others.empty() ? parts : others, visit);
-      continue;
+    // An unknown mark at its end does not keep the rest from being respelled.
+    Parts others;
+    size_t count = are_symbols(parts) || cluster.size() > kMostBytes ? 0 : parts.size();
+    for (; count > 0; --count) {
+      const Parts start(parts.begin(), parts.begin() + static_cast<ptrdiff_t>(count));
+      others = are_symbols(start) ? start : Respelled(symbols, Joined(start));
+      if (!others.empty()) break;
     }
-    // Part of it is unknown. Equivalent forms must still agree, so each is read as the same one.
-    const std::string form = Composed(cluster);
-    std::ranges::for_each(SplitCharacters(form), visit);
+    std::ranges::for_each(others, visit);
+    std::ranges::for_each(std::span(parts).subspan(count), visit);
   }
 }
 

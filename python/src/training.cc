@@ -7,8 +7,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <cmath>
-#include <set>
 #include <limits>
+#include <set>
 
 #include "engine/executor/executor.h"
 #include "framework/files/checksums.h"

@@ -76,6 +76,13 @@ def test_a_wide_cut_draws_as_if_the_rest_were_forbidden(options, dtype, device, 
     assert_same(got, run("cpu", both, *operands)[0])
 
 
+def test_top_k_tells_close_logits_apart_far_below_the_best(device):
+    logits = Weight(np.float32([100, 1, 1.000002, -3]))
+    options = {"top_k": 2, "temperature": 1000}
+    ids = run(device, lambda x, seed: lr.sample(x, seed, **options), logits, np.arange(50))
+    assert set(ids) == {0, 2}
+
+
 def test_positions_seeds_and_lists_draw_independently():
     def draw(x, seed):
         return lr.sample(x, seed)

@@ -30,6 +30,7 @@ CASES = {
     "letter_that_nfc_leaves_apart": (["\u0958", "\u093f"], "\u0915\u093c\u093f", "\u0958\u093f"),
     "hangul": (["한", "글"], unicodedata.normalize("NFD", "한글"), ["한", "글"]),
     "unknown_accent": (["e"], "e" + ACUTE, ["e", "<unk>"]),
+    "unknown_joiner": (["e", E_ACUTE], "e" + ACUTE + "\u200d", [E_ACUTE, "<unk>"]),
     "endless_accents_in_a_word": ([E_ACUTE], ["e" + (ACUTE + DOT) * 500_000], ["<unk>"]),
 }
 

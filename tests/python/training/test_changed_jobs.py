@@ -57,6 +57,19 @@ def test_a_metric_under_another_name_is_a_change(metrics, tmp_path):
         fit(tmp_path / "file", metrics=metrics)
 
 
+@pytest.mark.parametrize(
+    "errors",
+    [
+        [lambda e: (e * 2) - (e * 3), lambda e: (a := e * 2, e * 3 - a)[1]],
+        [lambda e, i=i: lr.split(lr.stack([e, -e]), 2)[i] for i in (0, 1)],
+    ],
+)
+def test_the_same_operators_wired_otherwise_are_a_change(errors, tmp_path):
+    fit(tmp_path / "file", error=errors[0])
+    with pytest.warns(UserWarning, match="differs in its model or loss"):
+        fit(tmp_path / "file", error=errors[1])
+
+
 SAME = {
     "first_weights": {"first": 5.0},
     "array": {"data": DATA | {"y": np.float64(DATA["y"])}},
