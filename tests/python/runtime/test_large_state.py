@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shutil
 import subprocess
 
@@ -13,9 +14,16 @@ import lodrt as lr
 MIB = 2**18  # In float32 elements.
 
 
-@pytest.fixture(autouse=True)
-def _no_earlier_tensors():
+@pytest.fixture
+def allow(flags):
+    """Caps the memory at so many MiB more than other tests' fixtures hold."""
     gc.collect()
+    flags(cpu_memory_limit_mb=1)
+    with pytest.raises(MemoryError) as refusal:
+        lr.Executor().load_state_dict({"probe": np.zeros(2 * MIB, "float32")})
+    flags(cpu_memory_limit_mb=0)
+    held = int(re.search(r"(\d+) bytes are in use", str(refusal.value))[1]) // 2**20
+    return lambda mebibytes, **others: flags(cpu_memory_limit_mb=held + mebibytes, **others)
 
 
 def table(mebibytes):
@@ -26,10 +34,10 @@ def table(mebibytes):
 
 
 @pytest.mark.parametrize("fp8", [False, True])
-def test_state_that_fits_once_is_saved_and_loaded(fp8, flags, tmp_path):
+def test_state_that_fits_once_is_saved_and_loaded(fp8, allow, tmp_path):
     program, rows = table(32)
     exe, feed = lr.Executor(), {"ids": [0, 32 * MIB // 64 - 1]}
-    flags(cpu_memory_limit_mb=48)
+    allow(48)
     (want,) = exe.run(program, feed, rows)
     with pytest.raises(MemoryError, match='Cannot hold "table.weight"'):
         exe.state_dict()
@@ -79,9 +87,9 @@ def large(tmp_path_factory):
     return path, feed, np.array(exe.run(program, feed, y)[0])
 
 
-def test_a_loaded_model_holds_its_matrices_once(large, flags):
+def test_a_loaded_model_holds_its_matrices_once(large, allow):
     path, feed, want = large
-    flags(cpu_memory_limit_mb=32)
+    allow(32)
     np.testing.assert_array_equal(lr.load(path).run(feed)["y"], want)
 
 
@@ -117,8 +125,8 @@ def test_damage_in_a_large_model_is_found_by_the_load(large, tmp_path):
         lr.load(tmp_path / "copy")
 
 
-def test_a_model_that_does_not_fit_names_a_weight_and_no_batch(large, flags):
-    flags(cpu_memory_limit_mb=8)
+def test_a_model_that_does_not_fit_names_a_weight_and_no_batch(large, allow):
+    allow(8)
     with pytest.raises(MemoryError, match='Cannot hold "(wide.weight|turned)"') as caught:
         lr.load(large[0])
     assert "batch" not in str(caught.value)
@@ -132,10 +140,10 @@ def test_a_model_that_does_not_fit_names_a_weight_and_no_batch(large, flags):
         ([[1], [2]], "A smaller batch than these 2 samples"),
     ],
 )
-def test_a_run_that_does_not_fit_says_what_was_large(x, blame, flags):
+def test_a_run_that_does_not_fit_says_what_was_large(x, blame, allow):
     with lr.Program() as program:
         w = lr.parameter("w", np.ones((2 * MIB, 1), "float32"))
         y = lr.data("x", lod_level=1) * w * np.ones(64, "float32")
-    flags(cpu_memory_limit_mb=64, optimize=False)
+    allow(64, optimize=False)
     with pytest.raises(MemoryError, match=rf"rows? of shape \(524288, 64\).*{blame}"):
         lr.Executor().run(program, {"x": x}, y)

@@ -17,8 +17,10 @@ def offsets():
 
 
 def row_maps():
-    x = lr.data("x", dtype="bool", lod_level=1)
-    return lr.sequence_lengths(lr.sequence_expand(x, x, level=0), level=0), {"x": [[True] * N]}
+    """The result takes 36 MB. Threads that share its rows need twice that for their index."""
+    x = lr.data("x", [4], "bool", lod_level=1)
+    feed = {"x": [np.ones((3000, 4), bool)]}
+    return lr.sequence_lengths(lr.sequence_expand(x, x, level=0), level=0), feed
 
 
 def rows_of_no_elements():
@@ -42,7 +44,7 @@ def test_the_cap_stops_a_run_and_gets_its_memory_back(build, flags):
     with lr.Program() as program:
         y, feed = build()
         large = -lr.data("large")
-    flags(cpu_memory_limit_mb=64)
+    flags(cpu_memory_limit_mb=64, num_threads=2)
     with pytest.raises(MemoryError, match="raise cpu_memory_limit_mb"):
         lr.Executor().run(program, feed, y)
     (half_of_the_cap,) = lr.Executor().run(program, {"large": np.ones(2**23, "float32")}, large)
