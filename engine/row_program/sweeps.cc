@@ -22,8 +22,8 @@ constexpr size_t kMaxLength = 24;
 constexpr size_t kMaxHeldValues = 9;
 
 bool IsArithmetic(const Instruction& nest) {
-  constexpr std::array kOpcodes = {Opcode::k_add, Opcode::k_sub, Opcode::k_mul,
-                                   Opcode::k_div, Opcode::kCopy, Opcode::kSum};
+  constexpr std::array kOpcodes = {Opcode::k_add, Opcode::k_sub, Opcode::k_mul, Opcode::k_div,
+                                   Opcode::k_neg, Opcode::kCopy, Opcode::kSum};
   return Volume(nest) >= kMinVolume && std::ranges::count(kOpcodes, nest.opcode) > 0;
 }
 
@@ -39,6 +39,7 @@ class SweepFinder {
     Shape sizes;
     for (size_t end = first_ + 1; end <= assembly_.steps.size(); ++end) {
       const Instruction& last = assembly_.steps[end - 1];
+      if (end - first_ > 1 && !last.continues) break;
       if (end - first_ > kMaxLength || !IsArithmetic(last) ||
           Volume(last) != Volume(assembly_.steps[first_]))
         break;
@@ -138,7 +139,8 @@ std::span<const Instruction> RestOfSweep(std::span<const Instruction> steps, siz
 }
 
 // Steps get turns. Arithmetic on the largest matrices has the odd ones, and all else the even ones,
-// so a step that is in the way of a sweep moves before it or behind it.
+// so a step that is in the way of a sweep moves before it or behind it. Until MarkSweeps, a step
+// `continues` if it could: if it has the turn and the slab of the one before.
 void OrderForSweeps(Assembly& assembly) {
   const std::vector<Instruction>& steps = assembly.steps;
   int64_t volume = 0;
@@ -180,7 +182,9 @@ void OrderForSweeps(Assembly& assembly) {
   std::ranges::stable_sort(order, {}, [&](size_t i) { return turns[i]; });
   std::vector<Instruction> ordered;
   ordered.reserve(order.size());
-  for (const size_t i : order) ordered.push_back(steps[i]);
+  for (size_t i = 0; i < order.size(); ++i)
+    ordered.emplace_back(steps[order[i]]).continues =
+        i > 0 && turns[order[i - 1]] == turns[order[i]];
   assembly.steps = std::move(ordered);
 }
 
@@ -192,6 +196,7 @@ void MarkSweeps(Assembly& assembly) {
       step.is_passed_on = assembly.rows[step.out.index].space == Space::kScratch &&
                           last_use[step.out.index] < first + sweep.size();
     }
+    assembly.steps[first].continues = false;
     std::ranges::copy(sweep, &assembly.steps[first]);
     first += std::max<size_t>(1, sweep.size());
   }

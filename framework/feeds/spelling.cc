@@ -68,8 +68,16 @@ void SpellCharacters(const Vocabulary& symbols, std::string_view text,
     const std::string_view cluster = FirstGrapheme(text);
     text.remove_prefix(cluster.size());
     const Parts parts = SplitCharacters(cluster);
-    const Parts others = are_symbols(parts) ? Parts() : Respelled(symbols, cluster);
-    for (const std::string_view part : others.empty() ? parts : others) visit(part);
+    // An unknown mark at its end does not keep the rest from being respelled.
+    Parts others;
+    size_t count = are_symbols(parts) || cluster.size() > kMostBytes ? 0 : parts.size();
+    for (; count > 0; --count) {
+      const Parts start(parts.begin(), parts.begin() + static_cast<ptrdiff_t>(count));
+      others = are_symbols(start) ? start : Respelled(symbols, Joined(start));
+      if (!others.empty()) break;
+    }
+    std::ranges::for_each(others, visit);
+    std::ranges::for_each(std::span(parts).subspan(count), visit);
   }
 }
 

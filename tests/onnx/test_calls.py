@@ -178,6 +178,7 @@ def test_a_quantized_file_points_to_the_float_one():
         "y = Expand(x, huge)",
         "y = Tile(x, huge)",
         "y = Pad(x, pads)",
+        "r = Range(zero, many, one) l = SplitToSequence(r, two) y = SequenceAt(l, one)",
         "y = Range(zero, far, one)",
         "r = Range(zero, some, one) c = Unsqueeze(r, last) y = Add(r, c)",
         'r = Range(zero, some, one) f = Cast<to=1>(r) y = Einsum<equation="i,j->ij">(f, f)',
@@ -191,6 +192,8 @@ def test_a_huge_tensor_is_refused_before_it_is_built(nodes):
     model = model_of(
         f"(float[1, 1] x) => (float[] y) {{ {nodes} }}",
         huge=[10**6, 10**6],
+        many=10**6,
+        two=2,
         pads=[0, 0, 0, 10**12],
         **numbers,
     )

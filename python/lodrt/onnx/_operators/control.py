@@ -72,7 +72,7 @@ def _loop(node: Node) -> tuple[Value, ...]:
         try:
             return _as_scan(node, body, turns, carried)
         except (RefusalError, UnsupportedError):
-            if isinstance(turns, int) and turns * len(body.node) > MAX_NODES:
+            if isinstance(turns, int) and turns * max(len(body.node), 1) > MAX_NODES:
                 raise
             if not isinstance(turns, int) and len(body.output) > 1 + len(carried):
                 raise
@@ -88,7 +88,8 @@ def _loop(node: Node) -> tuple[Value, ...]:
             break
         condition, *results = _call(node, body, [dense.constant(turn, "int64"), going, *carried])
         going = going if is_counted else as_tensor(condition)
-        carried, rows = results[: len(carried)], [*rows, results[len(carried) :]]
+        carried = results[: len(carried)]
+        rows.append(results[len(carried) :])
     if not rows and len(body.output) > 1 + len(carried):
         raise UnsupportedError("takes no turn, so the shapes of its outputs are not known")
     return (*carried, *(dense.stack([*map(as_tensor, row)], 0) for row in zip(*rows, strict=True)))

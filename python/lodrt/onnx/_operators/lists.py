@@ -3,12 +3,19 @@
 from lodrt import _dense as dense
 from lodrt._dense import Tensor, UnsupportedError
 from lodrt.onnx._node import Node, Stacked, Value, operator
+from lodrt.onnx._walk import MAX_NODES
+
+
+def _listed(positions: range) -> range:
+    if len(positions) > MAX_NODES:
+        raise UnsupportedError(f"makes a list of more than the limit of {MAX_NODES:,} entries")
+    return positions
 
 
 def _entries(node: Node) -> list[Tensor]:
     value = node.inputs[0]
     if isinstance(value, Stacked) and isinstance(count := value.entries.shape[0], int):
-        return [dense.select(value.entries, 0, i) for i in range(count)]
+        return [dense.select(value.entries, 0, i) for i in _listed(range(count))]
     if not isinstance(value, list):
         raise UnsupportedError("needs a list whose length is known before the run")
     return list(value)
@@ -62,7 +69,7 @@ def _split(node: Node) -> Value:
     if not isinstance(size, int):
         raise UnsupportedError("makes a list whose length is not known before the run")
     each = node.integer("split")
-    return [dense.narrow(x, axis, start, start + each) for start in range(0, size, each)]
+    return [dense.narrow(x, axis, start, start + each) for start in _listed(range(0, size, each))]
 
 
 @operator("ConcatFromSequence")
