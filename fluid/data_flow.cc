@@ -11,9 +11,12 @@ Names AllOf(const Slots& slots) {
   return all;
 }
 
-}  // namespace
+Names Both(Names first, const Names& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
-bool HoldsBlock(const OpDesc& op) { return op.type == "while" || op.type == "conditional_block"; }
+}  // namespace
 
 void Walk(const ProgramDesc& program, const OpDesc& op,
           const std::function<void(const OpDesc&)>& visit) {
@@ -25,11 +28,15 @@ void Walk(const ProgramDesc& program, const OpDesc& op,
 Names Reads(const OpDesc& op) {
   if (!HoldsBlock(op)) return AllOf(op.inputs);
   if (op.type == "while") return op.Inputs("Condition");
+  if (op.type == "recurrent") return Both(op.Inputs("inputs"), op.Inputs("initial_states"));
   if (!op.Has("Cond")) return op.Inputs("X");  // Up to release 0.15.
   return op.Inputs(op.Flag("is_scalar_condition") ? "Cond" : "Input");
 }
 
-Names Writes(const OpDesc& op) { return HoldsBlock(op) ? Names() : AllOf(op.outputs); }
+Names Writes(const OpDesc& op) {
+  if (op.type == "recurrent") return Both(op.Outputs("outputs"), op.Strings("ex_states"));
+  return HoldsBlock(op) ? Names() : AllOf(op.outputs);
+}
 
 NameSet WrittenWithin(const ProgramDesc& program, const OpDesc& op) {
   NameSet written;

@@ -11,8 +11,6 @@ namespace lodrt::fluid {
 using NameSet = std::set<std::string, std::less<>>;
 using OpList = std::vector<const OpDesc*>;
 
-bool HoldsBlock(const OpDesc& op);
-
 // Visits `op`, and then the operators in its blocks, in the order in which they first run.
 void Walk(const ProgramDesc& program, const OpDesc& op,
           const std::function<void(const OpDesc&)>& visit);

@@ -37,7 +37,7 @@ void CheckBlock(const ProgramDesc& program, size_t block, int nesting, std::vect
   seen[block] = true;
   for (const OpDesc& op : program[block].ops) {
     // A gradient's block belongs to no inference.
-    if (op.type != "while" && op.type != "conditional_block") continue;
+    if (!HoldsBlock(op)) continue;
     const int64_t inner = op.Int(kSubBlock, -1);
     LODRT_REQUIRE(inner >= 0 && inner < std::ssize(program),
                   "a {} runs block {}, but there are {} blocks.", op.type, inner, program.size());
@@ -114,6 +114,20 @@ std::vector<double> OpDesc::Floats(std::string_view name) const {
   if (const auto* values = std::get_if<std::vector<double>>(&found->second)) return *values;
   const std::vector<int64_t> whole = Ints(name);
   return {whole.begin(), whole.end()};
+}
+
+Names OpDesc::Strings(std::string_view name) const {
+  const auto found = attrs.find(name);
+  if (found == attrs.end()) return {};
+  if (const auto* values = std::get_if<Names>(&found->second)) return *values;
+  // An empty list from Python has no type of element.
+  const auto* numbers = std::get_if<std::vector<int64_t>>(&found->second);
+  if (numbers == nullptr || !numbers->empty()) FailType(name, "a list of strings");
+  return {};
+}
+
+bool HoldsBlock(const OpDesc& op) {
+  return op.type == "while" || op.type == "conditional_block" || op.type == "recurrent";
 }
 
 void CheckBlocks(const ProgramDesc& program) {

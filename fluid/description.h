@@ -67,7 +67,10 @@ struct OpDesc {
   std::string String(std::string_view name, std::string_view absent = {}) const;
   std::vector<int64_t> Ints(std::string_view name) const;
   std::vector<double> Floats(std::string_view name) const;
+  Names Strings(std::string_view name) const;
 };
+
+bool HoldsBlock(const OpDesc& op);
 
 struct BlockDesc {
   int parent = -1;

@@ -80,7 +80,8 @@ void TranslateInto(const ProgramDesc& source, ModelFile& model) {
                 "it has no fetch operators, so it is cut short or not an inference model. Export "
                 "it with save_inference_model.");
   CheckLimit(fetches.size(), kMaxListed, "it", "outputs");
-  const Translation result = Translate(source, Columns(source, "feed"), fetches, model.program);
+  const Translation result =
+      TranslateModel(source, Columns(source, "feed"), fetches, model.program);
   std::set<std::string> named;
   for (size_t i = 0; i < fetches.size(); ++i) {
     if (named.insert(fetches[i]).second)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace lodrt::fluid {
 namespace {
@@ -39,6 +40,40 @@ Tensor ChangeRows(Translator& t, const Tensor& x, const Shape& row) {
   Tensor out = t.Plain(Recut(wraps ? Wrapped(t(x)) : t(x), row));
   if (wraps || x.group != kUnknown) out.group = (wraps ? 1 : x.group) * x.type.width() / width;
   return out.group == 1 ? t.Plain(Unwrapped(t(out))) : out;
+}
+
+// Whether x can become rowless.
+bool HasKnownDims(const Tensor& x) { return !x.has_rows() || (!x.padded && x.rows != kUnknown); }
+
+// What x is once its first two dims are swapped, with no variable.
+Tensor SwappedType(const Tensor& x) {
+  Shape dims = x.dims();
+  if (x.has_rows()) dims[0] = x.rows;
+  std::swap(dims[0], dims[1]);
+  if (HasKnownDims(x)) return {{x.type.dtype, dims}};
+  const bool padded = dims[1] == kUnknown;
+  return {.type = {x.type.dtype, Tail(dims, 1 + padded), int{padded}},
+          .padded = padded,
+          .rows = dims[0]};
+}
+
+Var EmitSwap(Translator& t, const Tensor& x) {
+  if (HasKnownDims(x)) {
+    Shape axes(x.rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    std::swap(axes[0], axes[1]);
+    return t(Whole(t, x)).Apply("transpose", {}, {{"axes", axes}});
+  }
+  // With dims [m, n], entry [j, i] of the result is row i * n + j.
+  const Tensor from = Padded(t, x);
+  const Expr lengths = t(Lengths(t, from));
+  const Expr n = lengths.Apply("batch_max");
+  const Expr j = CountTo(Shaped(n, {1}));
+  const Expr i = Shaped(RowCount(lengths), {}).Apply("broadcast_rows", {j}).Apply("sequence_range");
+  Tensor out = t.Plain(PickRows(t(from), i * n + j.Apply("sequence_expand", {i})));
+  out.padded = true;
+  const Tensor wanted = SwappedType(x);
+  return wanted.padded ? out.var : Reshape(t, out, OwnDims(wanted)).var;
 }
 
 Expr SizeValue(Translator& t, const Size& size, DType dtype) {
@@ -149,6 +184,19 @@ Expr MarkMixed(const Expr& x) {
   return x.Apply("lod_reset", {x}, {{"across_samples", int64_t{1}}});
 }
 
+Expr CountTo(const Expr& count) {
+  return Ungrouped(count.Apply("fluid_rows").Apply("sequence_range"), 1);
+}
+
+Expr PickRows(const Expr& x, const Expr& index) {
+  const auto as_sequence = [](const Expr& rows) {
+    return OneSequence(Ungrouped(rows, rows.type().depth));
+  };
+  return as_sequence(x)
+      .Apply("sequence_gather", {as_sequence(index)}, {{"level", int64_t{0}}})
+      .Apply("lod_reset", {index}, {{"across_samples", int64_t{1}}});
+}
+
 int RequireLevels(Translator& t, const Tensor& x, int levels) {
   if (x.levels < levels) t.AskOfInput(x, std::max(x.type.depth, levels), levels);
   LODRT_REQUIRE(x.levels >= levels, "a tensor of dims {} has {} LoD levels, but needs {}.",
@@ -160,10 +208,12 @@ Tensor Pair(Translator& t, const Tensor& x, const Tensor& like) {
   if (!like.has_rows()) return Whole(t, x, like.dims()[0]);
   if (!x.has_rows()) return Pair(t, Rows(t, x), like);
   const int depth = like.type.depth;
+  const bool of_two_feeds = !x.input.empty() && !like.input.empty() && x.input != like.input;
+  const bool unrelated = t.has_independent_feeds() && of_two_feeds && depth > 0;
   // Under the first level, a hidden LoD may be one that Fluid has long replaced.
-  if (x.type.depth == depth && (depth < 2 || x.levels == like.levels)) return x;
+  if (!unrelated && x.type.depth == depth && (depth < 2 || x.levels == like.levels)) return x;
   if (x.type.depth < depth) t.AskOfInput(x, depth, x.levels);
-  const bool across = x.type.depth == 0 && (like.levels > 0 || x.rows != kUnknown);
+  const bool across = unrelated || (x.type.depth == 0 && (like.levels > 0 || x.rows != kUnknown));
   Tensor out =
       t.Like(like, t(x).Apply("lod_reset", {t(like)}, {{"across_samples", int64_t{across}}}));
   out.levels = std::min(x.levels, like.levels);
@@ -219,6 +269,16 @@ Tensor Unify(Translator& t, std::vector<Tensor>& all) {
   }
   model.levels = model.padded ? 0 : levels;
   return model;
+}
+
+Tensor Swapped(Translator& t, const Tensor& given) {
+  if (MadeAs(given, Recipe::Kind::kTimeMajor)) return given.recipe->of[0];
+  LODRT_REQUIRE(given.type.is_tensor() && given.rank() >= 2, "{} has no two dims to swap.",
+                given.type.ToString());
+  Tensor x = t.Force(given);
+  x.levels = 0;
+  const auto emit = [x](Translator& at) { return EmitSwap(at, x); };
+  return Deferred(SwappedType(x), {Recipe::Kind::kTimeMajor, {x}, emit});
 }
 
 Shape OwnDims(const Tensor& x) {

@@ -54,6 +54,12 @@ Expr OneSequence(const Expr& x);
 // The same value, marked as one that a sample's neighbours may change.
 Expr MarkMixed(const Expr& x);
 
+// The rows 0, 1, ... up to the rowless int64 [1] `count`.
+Expr CountTo(const Expr& count);
+
+// The rows of x that `index` names, counted over the whole batch, under the LoD of `index`.
+Expr PickRows(const Expr& x, const Expr& index);
+
 // Returns our level for the innermost one that Fluid sees. Throws unless it sees `levels`.
 int RequireLevels(Translator& t, const Tensor& x, int levels = 1);
 
@@ -66,6 +72,10 @@ Tensor Expand(Translator& t, const Tensor& x, const Tensor& like, int level);
 // Lays out tensors of one rank so that a row-wise operator can take them all. Returns a model for
 // its result, which has the LoD of the first.
 Tensor Unify(Translator& t, std::vector<Tensor>& all);
+
+// x with its first two dims swapped. Where those are a batch and its steps, the result is
+// time-major, and it is made only if something other than a swap back reads it.
+Tensor Swapped(Translator& t, const Tensor& x);
 
 // Fluid's reshape. `dims` may hold kSame, and one -1 for the dim that is left to infer.
 Tensor Reshape(Translator& t, Tensor x, Shape dims);

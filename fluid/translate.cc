@@ -44,10 +44,8 @@ Tensor Fetch(Translator& t, const std::string& name) {
   }
 }
 
-}  // namespace
-
 Translation Translate(const ProgramDesc& source, const std::optional<Names>& feeds,
-                      const Names& fetches, Program& target) {
+                      const Names& fetches, Use use, Program& target) {
   CheckBlocks(source);
   const OpList ops = Needed(source, fetches);
   RefuseUnsupported(source, ops);
@@ -55,7 +53,7 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
 
   Assumptions assumptions;
   const auto translate = [&](Program& program) {
-    Translator t(program, source, assumptions, feeds.has_value());
+    Translator t(program, source, assumptions, use);
     Translation result;
     for (const std::string& name : inputs) {
       const VarDesc* var = t.Declaration(name);
@@ -78,18 +76,31 @@ Translation Translate(const ProgramDesc& source, const std::optional<Names>& fee
   return translate(target);
 }
 
+}  // namespace
+
+Translation TranslateModel(const ProgramDesc& source, const Names& feeds, const Names& fetches,
+                           Program& target) {
+  return Translate(source, feeds, fetches, Use::kModel, target);
+}
+
+Translation TranslateScript(const ProgramDesc& source, const Names& fetches, bool independent_feeds,
+                            Program& target) {
+  const Use use = independent_feeds ? Use::kScriptWithIndependentFeeds : Use::kScript;
+  return Translate(source, std::nullopt, fetches, use, target);
+}
+
 struct TypeInference::State {
   using Step = std::variant<VarDesc, OpDesc>;
 
   void Take(const Step& step) const {
     if (const auto* var = std::get_if<VarDesc>(&step)) return translator->Declare(*var);
-    if (!HoldsBlock(std::get<OpDesc>(step))) translator->Apply(std::get<OpDesc>(step));
+    translator->Apply(std::get<OpDesc>(step));
   }
 
   void Replay() {
     UntilSettled([&] {
       program = std::make_unique<Program>();
-      translator = std::make_unique<Translator>(*program, no_blocks, assumptions, false);
+      translator = std::make_unique<Translator>(*program, no_blocks, assumptions, Use::kScript);
       for (const Step& step : steps) Take(step);
     });
   }

@@ -29,8 +29,8 @@ bool DefineRules(std::initializer_list<std::pair<const char*, Rule>> rules) {
 const std::map<std::string, Rule, std::less<>>& AllRules() { return Registry(); }
 
 Translator::Translator(Program& target, const ProgramDesc& source, Assumptions& assumptions,
-                       bool for_model)
-    : source_(source), assumptions_(assumptions), for_model_(for_model), root_(target) {
+                       Use use)
+    : source_(source), assumptions_(assumptions), use_(use), root_(target) {
   for (const BlockDesc& block : source) {
     for (const VarDesc& var : block.vars) declarations_.emplace(var.name, var);
   }
@@ -70,8 +70,13 @@ Tensor Translator::AddInput(const VarDesc& var) {
   if (var.dims[0] > 0) x.rows = var.dims[0];
   if (!x.padded) x.input = var.name;
 
+  if (has_independent_feeds()) {
+    const Var batch = root_.AddInput({var.name, x.type.WithDepth(x.type.depth + 1)});
+    x.var = root_.Emit("lod_drop_level", {batch}, {{"level", int64_t{0}}});
+    return x;
+  }
   VarType fed = x.type;
-  if (for_model_ && IsInteger(fed.dtype) && fed.shape == Shape{1}) fed.shape.clear();
+  if (for_model() && IsInteger(fed.dtype) && fed.shape == Shape{1}) fed.shape.clear();
   x.var = root_.AddInput({var.name, fed});
   if (fed != x.type) x.var = root_.Emit("reshape", {x.var}, {{"shape", x.type.shape}});
   return x;

@@ -15,10 +15,13 @@ namespace lodrt::fluid {
 struct Assumptions {
   std::map<std::string, Tensor> inputs;   // Those with more LoD levels than they declare.
   std::map<std::string, Tensor> carried;  // The type that a rewritten variable ends up with.
-  std::set<int64_t> plain_loops;          // Blocks that start like a DynamicRNN, and are not one.
+  std::set<int64_t> plain_loops;          // Blocks of loops that the engine turned out not to take.
 };
 
 struct Restart {};
+
+// What a translation is for. translate.h says how they differ.
+enum class Use { kModel, kScript, kScriptWithIndependentFeeds };
 
 // An error that already names its Fluid operator, so the blocks around it leave it alone.
 class RuleError : public Error {
@@ -30,8 +33,7 @@ class RuleError : public Error {
 // single assignment.
 class Translator {
  public:
-  // With `for_model`, dropout is off and ids lose their trailing [1].
-  Translator(Program& target, const ProgramDesc& source, Assumptions& assumptions, bool for_model);
+  Translator(Program& target, const ProgramDesc& source, Assumptions& assumptions, Use use);
 
   // Makes a parameter known, or adds an input.
   void Declare(const VarDesc& var);
@@ -43,7 +45,8 @@ class Translator {
 
   const ProgramDesc& source() const { return source_; }
   Assumptions& assumptions() const { return assumptions_; }
-  bool for_model() const { return for_model_; }
+  bool for_model() const { return use_ == Use::kModel; }
+  bool has_independent_feeds() const { return use_ == Use::kScriptWithIndependentFeeds; }
   Builder& builder() const { return *builder_; }
   const VarDesc* Declaration(std::string_view name) const;
 
@@ -100,7 +103,7 @@ class Translator {
 
   const ProgramDesc& source_;
   Assumptions& assumptions_;
-  const bool for_model_;
+  const Use use_;
   Builder root_;
   Builder* builder_ = &root_;
   const OpDesc* op_ = nullptr;

@@ -255,17 +255,36 @@ void LayerNorm(Translator& t) {
   t.Out("Y", t.Like(x, Shaped(y, x.type.shape)));
 }
 
+// The mean of each channel of x, over the batch and the other axes, in the shape `channels`.
+Expr ChannelMeans(Translator& t, Expr x, int64_t axis, const Shape& channels) {
+  for (int64_t other = 0; other < std::ssize(x.type().shape); ++other) {
+    if (other != axis) x = x.Mean(other);
+  }
+  return Shaped(x.type().has_rows() ? t(ReduceRows(t, t.Plain(x), "mean")) : x, channels);
+}
+
 void BatchNorm(Translator& t) {
-  LODRT_REQUIRE(t.for_model() || t.op().Flag("is_test") || t.op().Flag("use_global_stats"),
-                "it is supported with stored statistics only.");
+  const OpDesc& op = t.op();
   Tensor x = t.In("X");
-  const int64_t axis = RowAxis(t, x, t.op().String("data_layout") == "NHWC" ? -1 : 1);
+  const int64_t axis = RowAxis(t, x, op.String("data_layout") == "NHWC" ? -1 : 1);
   Shape channels(x.type.shape.size() - axis, 1);
   channels[0] = x.type.shape[axis];
-  const Expr variance =
-      Weight(t, "Variance", channels) + t(x).Constant(t.op().Float("epsilon", 1e-5));
+  Expr mean = Weight(t, "Mean", channels);
+  Expr variance = Weight(t, "Variance", channels);
+  if (!t.for_model() && !op.Flag("is_test") && !op.Flag("use_global_stats")) {
+    const double momentum = op.Float("momentum", 0.9);
+    const auto follow = [&](const char* slot, const Expr& stored, const Expr& now) {
+      const Expr moved = stored * now.Constant(momentum) + now * now.Constant(1 - momentum);
+      t.Out(slot, t.Plain(Shaped(moved, {channels[0]})));
+      return now;
+    };
+    mean = follow("MeanOut", mean, ChannelMeans(t, t(x), axis, channels));
+    const Expr centred = t(x) - mean;
+    variance = follow("VarianceOut", variance, ChannelMeans(t, centred * centred, axis, channels));
+  }
+  variance = variance + t(x).Constant(op.Float("epsilon", 1e-5));
   const Expr scale = Weight(t, "Scale", channels) * variance.Apply("rsqrt");
-  t.Out("Y", t.Like(x, (t(x) - Weight(t, "Mean", channels)) * scale + Weight(t, "Bias", channels)));
+  t.Out("Y", t.Like(x, (t(x) - mean) * scale + Weight(t, "Bias", channels)));
 }
 
 void L2Normalize(Translator& t) {

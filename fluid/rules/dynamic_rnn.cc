@@ -18,11 +18,6 @@ namespace {
 
 using Kind = Recipe::Kind;
 
-[[noreturn]] void GiveUp(Translator& t, int64_t block) {
-  t.assumptions().plain_loops.insert(block);
-  throw Restart();
-}
-
 // The value of a variable that a dynamic_rnn does without.
 Tensor Lost(const Tensor* was, int64_t block) {
   const auto emit = [block](Translator& at) -> Var { GiveUp(at, block); };

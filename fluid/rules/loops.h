@@ -2,7 +2,7 @@
 
 #include "fluid/layout.h"
 
-// What the rules for arrays, for blocks and for DynamicRNN share.
+// What the rules for arrays, for blocks and for RNNs share.
 namespace lodrt::fluid {
 
 // The array of the steps of x.
@@ -23,6 +23,12 @@ Tensor AsReplacing(Translator& t, const std::string& name, const Tensor& x, cons
 
 // An empty array, or a tensor that nothing will read, of the type of `model`.
 Tensor Placeholder(Translator& t, const Tensor& model);
+
+// Starts again, and keeps the loop of that block off the recurrent engine.
+[[noreturn]] inline void GiveUp(Translator& t, int64_t block) {
+  t.assumptions().plain_loops.insert(block);
+  throw Restart();
+}
 
 // Translates the current `while` into a dynamic_rnn, and returns true, if DynamicRNN wrote it.
 bool TranslateDynamicRnn(Translator& t);

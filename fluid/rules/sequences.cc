@@ -243,12 +243,7 @@ void CrfDecode(Translator& t) {
 
 Tensor CtcLogits(Translator& t) {
   if (!t.op().Has("LogitsLength")) return Sequences(t, "Logits");
-  const Tensor given = t.Peek(t.op().Input("Logits"));
-  if (MadeAs(given, Recipe::Kind::kTimeMajor))
-    return Unpadded(t, given.recipe->of[0], t.In("LogitsLength"));
-  const Expr by_sample =
-      t(Whole(t, t.In("Logits"))).Apply("transpose", {}, {{"axes", Shape{1, 0, 2}}});
-  return Unpadded(t, t.Plain(by_sample), t.In("LogitsLength"));
+  return Unpadded(t, t.Force(Swapped(t, t.Peek(t.op().Input("Logits")))), t.In("LogitsLength"));
 }
 
 void CtcLoss(Translator& t) {

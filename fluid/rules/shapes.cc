@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "fluid/layout.h"
 
@@ -67,13 +68,17 @@ void FillConstant(Translator& t) {
 }
 
 void FillLikeBatch(Translator& t) {
-  const Tensor x = t.Peek(t.op().Input("Input"));
+  Tensor x = t.Peek(t.op().Input("Input"));
   LODRT_REQUIRE(x.type.is_tensor(), "its input is not a tensor.");
   Shape dims = t.op().Ints("shape");
-  const int from = Axis(x, t.op().Int("input_dim_idx", 0));
+  int from = Axis(x, t.op().Int("input_dim_idx", 0));
   const int64_t to = t.op().Int("output_dim_idx", 0);
   LODRT_REQUIRE(to >= 0 && to < std::ssize(dims), "the shape {} has no dim {}.", FormatShape(dims),
                 to);
+  if (from == 1 && x.padded) {
+    x = Swapped(t, x);
+    from = 0;
+  }
   if (x.has_rows() && from == 0 && to == 0)
     return t.Out("Out", Repeated(t, FillRow(t, {dims.begin() + 1, dims.end()}), x,
                                  x.levels > 0 || x.padded));
@@ -138,10 +143,18 @@ void ReshapeRule(Translator& t) {
   t.Out("Out", Reshape(t, x, dims));
 }
 
+// x, whose dim 0 is 1, without that dim.
+Tensor OnlyEntry(Translator& t, const Tensor& x) {
+  if (x.padded) return t.Plain(Ungrouped(t(x), x.type.depth));
+  const Tensor whole = Whole(t, x, 1);
+  return Reshape(t, whole, {whole.type.shape.begin() + 1, whole.type.shape.end()});
+}
+
 void Squeeze(Translator& t) {
   Tensor x = t.In("X");
   Shape axes = t.op().Ints("axes");
   for (int64_t& axis : axes) axis = Axis(x, axis);
+  if (axes == Shape{0} && x.rows == 1) return t.Out("Out", OnlyEntry(t, x));
   if (std::ranges::count(axes, 0) > 0 && x.rows == 1) x = Whole(t, x);
   Shape dims;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -173,25 +186,16 @@ void Flatten(Translator& t) {
   t.Out("Out", Reshape(t, x, {-1, NumElements(std::span(x.type.shape).subspan(axis - x.lead()))}));
 }
 
-// A tensor whose batch is dim 1 cannot be rows. It is good for swapping back, and for warpctc.
 void Transpose(Translator& t) {
   Shape axes = t.op().Ints("axis");
   Tensor x = t.Peek(t.op().Input("X"));
-  const bool swaps = axes.size() > 1 && axes[0] == 1 && axes[1] == 0 &&
-                     std::ranges::is_sorted(axes.begin() + 1, axes.end());
-  if (swaps && MadeAs(x, Recipe::Kind::kTimeMajor)) return t.Out("Out", x.recipe->of[0]);
-  x = t.In("X");
   LODRT_REQUIRE(std::ssize(axes) == x.rank(), "it names {} axes of {}.", axes.size(), x.rank());
+  Shape swap(axes.size());
+  std::iota(swap.begin(), swap.end(), 0);
+  if (swap.size() > 1) std::swap(swap[0], swap[1]);
+  if (swap.size() > 1 && axes == swap) return t.Out("Out", Swapped(t, x));
+  x = t.In("X");
   x.levels = 0;
-  if (swaps && x.has_rows()) {
-    const auto emit = [x, axes](Translator& at) {
-      return at(Whole(at, x)).Apply("transpose", {}, {{"axes", axes}});
-    };
-    Tensor out{{x.type.dtype, x.dims()}};
-    if (x.rows != kUnknown) out.type.shape[0] = x.rows;
-    std::swap(out.type.shape[0], out.type.shape[1]);
-    return t.Out("Out", Deferred(out, {Recipe::Kind::kTimeMajor, {x}, emit}));
-  }
   for (int axis = 0; axis < x.lead(); ++axis) {
     if (axes[axis] != axis) x = Whole(t, x);
   }
@@ -298,7 +302,6 @@ void Split(Translator& t) {
 }
 
 Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t stop) {
-  if (axis == 0 && x.has_rows()) return SliceRows(t, t.Force(x), Bound(t, start), Bound(t, stop));
   if (axis == 1 && x.padded) {
     const Attrs attrs = {{"level", int64_t{-1}},
                          {"start", Shape{start}},
@@ -306,10 +309,16 @@ Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t s
                          {"step", int64_t{1}}};
     return t.Like(x, t(x).Apply("sequence_slice", {}, attrs));
   }
-  const int64_t size = x.dims()[axis];
+  const bool cuts_rows = axis == 0 && x.has_rows();
+  const int64_t size = cuts_rows ? x.rows : x.dims()[axis];
   const auto within = [&](int64_t at) {
     return std::clamp<int64_t>(at < 0 ? at + size : at, 0, std::max<int64_t>(size, 0));
   };
+  if (cuts_rows) {
+    Tensor out = SliceRows(t, t.Force(x), Bound(t, start), Bound(t, stop));
+    if (size != kUnknown) out.rows = std::max<int64_t>(within(stop) - within(start), 0);
+    return out;
+  }
   start = within(start);
   stop = std::max(start, within(stop));
   if (x.sizes && stop > start)
@@ -324,15 +333,22 @@ Tensor Sliced(Translator& t, const Tensor& x, int axis, int64_t start, int64_t s
 
 void Slice(Translator& t) {
   Tensor x = t.Peek(t.op().Input("Input"));
-  if (!x.sizes) x = t.In("Input");
-  const Shape axes = t.op().Ints("axes");
+  Shape axes = t.op().Ints("axes");
+  Shape dropped = t.op().Ints("decrease_axis");
+  if (MadeAs(x, Recipe::Kind::kTimeMajor) && axes == Shape{0} && dropped == axes) {
+    // One step comes straight from the batch, so that its samples stay apart.
+    x = Swapped(t, x);
+    axes = dropped = {1};
+  } else if (!x.sizes) {
+    x = t.In("Input");
+  }
   const Shape starts = Numbers(SizesFrom(t, "starts", "StartsTensor", "StartsTensorList"));
   const Shape stops = Numbers(SizesFrom(t, "ends", "EndsTensor", "EndsTensorList"));
   LODRT_REQUIRE(starts.size() == axes.size() && stops.size() == axes.size(),
                 "it needs one start and one end for each axis.");
   for (size_t i = 0; i < axes.size(); ++i) x = Sliced(t, x, Axis(x, axes[i]), starts[i], stops[i]);
-  const Shape dropped = t.op().Ints("decrease_axis");
   if (dropped.empty() || x.sizes) return t.Out("Out", x);
+  if (dropped == Shape{0}) return t.Out("Out", OnlyEntry(t, x));
   if (x.padded && std::ranges::count(dropped, 1) > 0) {
     Shape dims = OwnDims(x);
     dims[1] = 1;
@@ -386,13 +402,16 @@ void Gather(Translator& t) {
         "Out",
         t.Like(index, t(x).Apply("embedding",
                                  {Shaped(t(index), index.has_rows() ? Shape() : Shape{-1})})));
-  const auto as_sequence = [&](const Tensor& rows) {
-    return OneSequence(Ungrouped(t(rows), rows.type.depth));
-  };
-  index = Rows(t, index);
-  const Expr picked = as_sequence(Rows(t, x))
-                          .Apply("sequence_gather", {as_sequence(index)}, {{"level", int64_t{0}}});
-  t.Out("Out", t.Plain(picked.Apply("lod_reset", {index.var}, {{"across_samples", int64_t{1}}})));
+  t.Out("Out", t.Plain(PickRows(t(Rows(t, x)), t(Rows(t, index)))));
+}
+
+void Range(Translator& t) {
+  const auto bound = [&](const char* slot) { return Shaped(t(Whole(t, t.In(slot), 1)), {}); };
+  const Expr start = bound("Start");
+  const Expr step = bound("Step");
+  const Expr span = Cast(start - bound("End"), DType::kFloat64);
+  const Expr count = Cast(-(span / Cast(step, DType::kFloat64)).Apply("floor"), DType::kInt64);
+  t.Out("Out", t.Plain(start + Cast(CountTo(Shaped(count, {1})), start.type().dtype) * step));
 }
 
 const bool kDefined = DefineRules({
@@ -401,6 +420,7 @@ const bool kDefined = DefineRules({
     {"fill_zeros_like", FillLike},
     {"fill_any_like", FillLike},
     {"assign_value", AssignValue},
+    {"range", Range},
     {"shape", ShapeOf},
     {"reshape", ReshapeRule},
     {"reshape2", ReshapeRule},

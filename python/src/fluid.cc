@@ -63,9 +63,10 @@ nb::tuple ToPort(const fluid::Tensor& x) {
   return nb::make_tuple(x.var, x.dims(), x.levels, x.padded);
 }
 
-nb::tuple Translate(const ProgramHandle& target, nb::handle blocks, const fluid::Names& fetches) {
+nb::tuple Translate(const ProgramHandle& target, nb::handle blocks, const fluid::Names& fetches,
+                    bool independent_feeds) {
   const fluid::Translation result =
-      fluid::Translate(ToProgram(blocks), std::nullopt, fetches, *target.program);
+      fluid::TranslateScript(ToProgram(blocks), fetches, independent_feeds, *target.program);
   nb::dict inputs;
   for (const auto& [name, x] : result.inputs) inputs[nb::cast(name)] = ToPort(x);
   nb::list outputs;
@@ -95,7 +96,9 @@ void BindFluid(nb::module_& module) {
       .def("append", [](fluid::TypeInference& self, nb::handle op) { self.Append(ToOp(op)); })
       .def("describe", [](fluid::TypeInference& self, const std::string& name) {
         const fluid::Tensor x = self.Describe(name);
-        return nb::make_tuple(DTypeName(x.type.dtype), x.dims(), x.levels);
+        Shape dims = x.dims();
+        if (x.has_rows()) dims[0] = x.rows;
+        return nb::make_tuple(DTypeName(x.type.dtype), dims, x.levels);
       });
   module.def("fluid_operators", fluid::SupportedOperators);
   module.def("translate_fluid", Translate);
