@@ -5,11 +5,14 @@
 
 #include "framework/ir/op_names.h"
 #include "framework/ir/op_registry.h"
+#include "framework/ir/time_dependence.h"
 #include "framework/text.h"
 #include "platform/error.h"
 
 namespace lodrt {
 namespace {
+
+using Kind = TimeDependence::Kind;
 
 // Each completes "the operator X ...", and ends with the mend.
 constexpr const char* kReadsLater =
@@ -17,7 +20,8 @@ constexpr const char* kReadsLater =
     "sequences";
 constexpr const char* kReadsEarlier =
     "reads earlier rows, and no state holds those of the chunk before. Keep them in a state, and "
-    "pass it as fill or join it to the chunk with sequence_concat";
+    "pass it as fill or join it to the chunk with sequence_concat. Or save with stream=True "
+    "instead";
 constexpr const char* kRunsBackwards =
     "runs in reverse, so it needs the end of the sequence. Use a forward layer, or run whole "
     "sequences";
@@ -62,15 +66,6 @@ struct Fact {
     Spoil(other.flaw.op, other.flaw.cause);
   }
 };
-
-// Whether `op` works along the outermost sequences of `input`, rather than within their entries.
-bool WorksAlongTime(const Op& op, const VarType& input) {
-  if (op.attrs.contains("level")) return op.Int("level") == 0;
-  // The structured operators have no level, and take the innermost.
-  return input.depth == 1 &&
-         (op.Is("crf_loss") || op.Is("crf_decode") || op.Is("ctc_loss") ||
-          op.Is("ctc_greedy_decode") || op.Is("ctc_collapse") || op.Is("edit_distance"));
-}
 
 // Follows each variable from the inputs on, and notes its Fact.
 class ChunkAnalysis {
@@ -195,40 +190,39 @@ class ChunkAnalysis {
         fact.Spoil(spread.local != nullptr ? spread.local : &op, kSpreadsSummary);
       return fact;
     }
-    const auto is_along = [&](Var var) {
-      return facts_[var].is_chunk && WorksAlongTime(op, program_.Type(var));
-    };
-    if (std::ranges::any_of(op.inputs, is_along)) JudgeAlongTime(op, fact);
+    const TimeDependence dependence = DependenceOnTime(program_, op);
+    const Kind kind = dependence.kind;
+    if (kind != Kind::kNone && kind != Kind::kRecut && kind != Kind::kUnknown)
+      JudgeAlongTime(op, dependence, fact);
     return fact;
   }
 
-  // How many different rows a window's fill can hold. It may be one that is repeated.
-  int64_t RowsOfFill(Var fill) const {
-    const Shape& shape = program_.Type(fill).shape;
-    const Op* op = program_.vars[fill].producer;
-    if (op == nullptr || !op->Is("broadcast_to")) return shape[0];
-    const Shape& given = program_.Type(op->inputs[0]).shape;
+  // How many entries of the past a state can stand for, as the fill of `op`.
+  int64_t EntriesInFill(const Op& op) const {
+    if (op.inputs.size() < 2 || !IsCarried(op.inputs[1])) return 0;
+    if (!op.Is("sequence_window")) return op.Is("sequence_shift") ? 1 : 0;
+    // A window's fill may be one row that is repeated.
+    const Shape& shape = program_.Type(op.inputs[1]).shape;
+    const Op* source = program_.vars[op.inputs[1]].producer;
+    if (source == nullptr || !source->Is("broadcast_to")) return shape[0];
+    const Shape& given = program_.Type(source->inputs[0]).shape;
     return given.size() == shape.size() ? given[0] : 1;
   }
 
-  void JudgeAlongTime(const Op& op, Fact& fact) const {
-    const bool has_state = op.inputs.size() > 1 && IsCarried(op.inputs[1]);
+  void JudgeAlongTime(const Op& op, const TimeDependence& dependence, Fact& fact) const {
     if (op.Is("sequence_concat") && !fact.starts.empty()) {
       fact.has_past = true;
       return;
     }
     fact.starts.clear();
-    if (op.Is("sequence_window")) {
-      const int64_t last = op.Int("start") + (op.Int("size") - 1) * op.Int("dilation");
-      if (last > 0) fact.Spoil(&op, kReadsLater);
-      if (-op.Int("start") > (has_state ? RowsOfFill(op.inputs[1]) : 0))
-        fact.Spoil(&op, kReadsEarlier);
-    } else if (op.Is("sequence_shift")) {
-      // A fill is one entry, so it cannot stand for more of the past than that.
-      const int64_t shift = op.Int("shift");
-      if (shift < 0) fact.Spoil(&op, kReadsLater);
-      if (shift > (has_state ? 1 : 0)) fact.Spoil(&op, kReadsEarlier);
-      if (shift != 0 && op.Int("grow") != 0) fact.Spoil(&op, kSeesOneChunk);
+    // A slice of a chunk may be on its way into a state, so it is judged by its use.
+    if (dependence.kind == Kind::kWindow && !op.Is("sequence_slice")) {
+      const Reach& reach = dependence.reach;
+      const bool grows = reach.last < 0 ||
+                         (op.Is("sequence_shift") && op.Int("grow") != 0 && op.Int("shift") != 0);
+      if (reach.last > 0) fact.Spoil(&op, kReadsLater);
+      if (-reach.first / reach.upsampling > EntriesInFill(op)) fact.Spoil(&op, kReadsEarlier);
+      if (grows || reach.stride > 1) fact.Spoil(&op, kSeesOneChunk);
     } else if (op.Is("sequence_reverse") || op.Is("sequence_softmax") || op.Is("crf_decode")) {
       fact.Spoil(&op, kReadsLater);
     } else if (op.Is("sequence_pool") && op.String("kind") == "last") {
