@@ -10,10 +10,6 @@ class NotCoveredError(Error, AttributeError):
     pass
 
 
-class ModuleNotCoveredError(Error, ModuleNotFoundError):
-    pass
-
-
 def not_covered(what: str) -> str:
     return f"{what} is not covered by lodrt.fluid. docs/fluid-python.md lists what is."
 

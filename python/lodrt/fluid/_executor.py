@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import lodrt as lr
 from lodrt._arguments import as_dict, as_instance, wrong_type
-from lodrt._errors import InvalidValueError
-from lodrt.fluid import _chunks
+from lodrt._data.arrays import Array
 from lodrt.fluid._coverage import Partial
 from lodrt.fluid._lod_tensor import LoDTensor
+from lodrt.fluid._one_number import convertible
 from lodrt.fluid._places import CPUPlace, Place
+from lodrt.fluid._plan import Request, plan_for
+from lodrt.fluid._ports import Fed, Layout, are_independent, layout_of, to_stored
 from lodrt.fluid._program import Program, as_program
 from lodrt.fluid._scope import Scope, global_scope
-from lodrt.fluid._translation import GRADIENT_SUFFIX, Translation
 from lodrt.fluid._types import dtype_name
 from lodrt.fluid._variable import Variable
+from lodrt.fluid.compiler import CompiledProgram
 from lodrt.fluid.optimizer import Minimization
 
 
@@ -30,8 +32,8 @@ class Executor(Partial):
 
     def run(
         self,
-        program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
+        program: Program | CompiledProgram | None = None,
+        feed: Any = None,
         fetch_list: Sequence[Any] | Variable | str | None = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -47,6 +49,9 @@ class Executor(Partial):
         `use_prune` it does so only if what `minimize` returned is in `fetch_list`. Results show
         the values from before the step. Only the feeds that the run depends on are needed.
 
+        A feed under the name of a parameter replaces it in the scope. The run also leaves there
+        what it writes to any persistable variable.
+
         >>> with fluid.program_guard(fluid.Program()):
         ...     x = fluid.data("x", [-1, 1], lod_level=1)
         ...     total = fluid.layers.sequence_pool(x, "sum")
@@ -54,6 +59,10 @@ class Executor(Partial):
         ...     Executor().run(feed=feed, fetch_list=[total])[0].tolist()
         [[3.0], [0.0]]
         """
+        if isinstance(program, CompiledProgram):
+            if program._predictor is not None:
+                return program._predictor.run(feed)
+            program = program._program
         program = as_program(program, "run: program")
         scope = global_scope() if scope is None else as_instance(scope, Scope, "run: scope")
         feed = {} if feed is None else as_dict(feed, "run: feed")
@@ -62,52 +71,49 @@ class Executor(Partial):
             steps = program._minimizations
         if program._initializers:
             _start(program, scope)
-        if not fetches and not steps:
+        inputs, layouts, stored = _sort_feeds(program, feed)
+        request = Request(tuple(fetches), frozenset(inputs), tuple(steps), bool(use_prune), layouts)
+        plan = plan_for(program, request)
+        converted = plan.translation.convert(inputs)
+        if are_independent(converted, dict(layouts)):
+            plan = plan_for(program, dataclasses.replace(request, independent_feeds=True))
+            converted = plan.translation.convert(inputs)
+        scope._write(stored)
+        if plan.is_empty:
             return []
-        plan, executor = self._prepare(program, scope, fetches, steps)
-        results = plan.run(executor, feed)
+        scope._require(plan.translation.persistables)
+        results = plan.run(scope._executor_for(self.place._device), converted, scope)
         return _as_arrays(results) if return_numpy else results
 
     def close(self) -> None:
         """Does nothing, as an executor holds nothing."""
 
-    def _prepare(
-        self, program: Program, scope: Scope, fetches: list[str], steps: list[Minimization]
-    ) -> tuple[Plan, lr.Executor]:
-        key = (*fetches, *steps)
-        if key not in program._plans:
-            program._plans[key] = Plan(program, fetches, steps)
-        plan = program._plans[key]
-        scope._require(plan.translation.persistables)
-        return plan, scope._executor_for(self.place._device)
-
-
-class Plan:
-    """A translation, and the operators that are left to the host."""
-
-    def __init__(self, program: Program, fetches: list[str], steps: list[Minimization]) -> None:
-        for name in fetches:
-            if program._find(name.removesuffix(GRADIENT_SUFFIX)) is None:
-                raise InvalidValueError(f'run: the program has no variable "{name}" to fetch.')
-        on_host = program._computed_on_host()
-        self._fetches = fetches
-        self._host_ops = {on_host[name] for name in fetches if name in on_host}
-        self._names = [name for name in fetches if name not in on_host]
-        self._names += [name for op in self._host_ops for name in op.input_arg_names]
-        self.translation = Translation(program, self._names, steps)
-
-    def run(self, executor: lr.Executor, feed: Mapping[str, Any]) -> list[LoDTensor]:
-        results = self.translation.run(executor, feed)
-        values = dict(zip(self._names, results, strict=True))
-        for op in self._host_ops:
-            inputs = {slot: values[name] for slot, (name,) in op.inputs.items()}
-            for slot, value in _chunks.evaluate(inputs, op.attrs).items():
-                values[op.outputs[slot][0]] = value
-        return [values[name] for name in self._fetches]
-
 
 def _as_arrays(results: list[Any]) -> list[Any]:
-    return [_as_arrays(each) if isinstance(each, list) else each._read() for each in results]
+    return [_as_array(result) for result in results]
+
+
+def _as_array(result: Any) -> Any:
+    if isinstance(result, LoDTensor):
+        return convertible(result._read())
+    return _as_arrays(result) if isinstance(result, list) else result
+
+
+def _sort_feeds(
+    program: Program, feed: Mapping[str, Any]
+) -> tuple[dict[str, Fed], tuple[tuple[str, Layout], ...], dict[str, Array]]:
+    """The inputs, the layouts of those that differ from their declarations, and scope entries."""
+    inputs, layouts, stored = {}, [], {}
+    variables = program.global_block().vars
+    for name in sorted(feed.keys() & variables.keys()):
+        variable, fed = variables[name], Fed.of(name, feed[name])
+        if variable._is_stored:
+            stored[name] = to_stored(variable, fed)
+            continue
+        inputs[name], layout = fed, layout_of(variable, fed)
+        if layout != (variable.shape, variable.lod_level):
+            layouts.append((name, layout))
+    return inputs, tuple(layouts), stored
 
 
 def _sort_fetches(fetch_list: object) -> tuple[list[str], list[Minimization]]:

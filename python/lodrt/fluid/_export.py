@@ -2,6 +2,7 @@
 
 from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import NotCoveredError, not_covered
+from lodrt.fluid._data_flow import needed
 from lodrt.fluid._program import Block, Operator, Program, program_guard
 from lodrt.fluid._types import VarType
 from lodrt.fluid._variable import Variable
@@ -34,21 +35,16 @@ def for_inference(source: Program, feeds: list[str], targets: list[Variable]) ->
     return program
 
 
-def _needed(block: Block, feeds: set[str], needed: set[str]) -> list[Operator]:
-    # A variable may be written many times, in part or perhaps not at all, so each write stays.
-    kept = []
-    for op in reversed(block.ops):
-        if op.type != "fetch" and needed.intersection(op.output_arg_names) - feeds:
-            kept.append(op)
-            needed.update(op.input_arg_names)
+def _needed(block: Block, feeds: set[str], targets: set[str]) -> list[Operator]:
+    kept, read = needed(block, targets, feeds)
     written = {name for op in kept if op.type != "feed" for name in op.output_arg_names}
-    for variable in map(block.var, sorted(needed - written - feeds)):
-        if not variable.persistable and variable.type == VarType.LOD_TENSOR:
+    for variable in map(block.var, sorted(read - written - feeds)):
+        if not variable._is_stored and variable.type == VarType.LOD_TENSOR:
             raise InvalidValueError(
                 f'save_inference_model: the targets depend on the input "{variable.name}". Add it '
                 "to feeded_var_names."
             )
-    return kept[::-1]
+    return kept
 
 
 def _drop_unused(program: Program, used: set[str]) -> None:

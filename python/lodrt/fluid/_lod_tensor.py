@@ -15,6 +15,7 @@ from lodrt._data import tensor as _tensor
 from lodrt._data.arrays import Array, as_numbers, convert
 from lodrt._errors import Error, InvalidValueError
 from lodrt.fluid._coverage import Partial
+from lodrt.fluid._errors import MismatchError
 from lodrt.fluid._places import Place
 from lodrt.fluid._program import Program, as_program
 from lodrt.fluid._types import dtype_name
@@ -22,7 +23,7 @@ from lodrt.fluid._variable import Variable
 
 
 class LoDTensor(Partial):
-    """An array with a LoD, which is checked when it is fed. `numpy.array(t)` gives the values.
+    """An array with a LoD. A run checks that they fit. `numpy.array(t)` gives the values.
 
     >>> t = LoDTensor()
     >>> t.set(np.arange(3), fluid.CPUPlace())
@@ -40,8 +41,13 @@ class LoDTensor(Partial):
         self._values = as_numbers(array, "LoDTensor.set: array").copy()
 
     def set_lod(self, lod: Sequence[Sequence[int]]) -> None:
-        """Sets the LoD from offsets."""
-        self._lod = [[int(offset) for offset in level] for level in lod]
+        """Sets the LoD from offsets, whose levels must fit each other."""
+        levels = [[int(offset) for offset in level] for level in lod]
+        if levels:
+            # Rows without elements take no memory, however many the last level claims.
+            rows = np.empty((max([0, *levels[-1]]), 0), np.float32)
+            _tensor.LoDTensor(rows, offsets=levels)
+        self._lod = levels
 
     def set_recursive_sequence_lengths(self, lengths: Sequence[Sequence[int]]) -> None:
         """Sets the LoD from lengths."""
@@ -49,16 +55,18 @@ class LoDTensor(Partial):
 
     def lod(self) -> list[list[int]]:
         """The LoD as offsets."""
-        return [list(level) for level in self._lod]
+        return [list(level) for level in self._offsets()]
 
     def recursive_sequence_lengths(self) -> list[list[int]]:
         """The LoD as lengths."""
-        return [[end - start for start, end in itertools.pairwise(level)] for level in self._lod]
+        return [
+            [end - start for start, end in itertools.pairwise(level)] for level in self._offsets()
+        ]
 
     def has_valid_recursive_sequence_lengths(self) -> bool:
         """Whether the LoD fits the values."""
         try:
-            _tensor.LoDTensor(self._read(), offsets=self._lod)
+            _tensor.LoDTensor(self._read(), offsets=self._offsets())
         except Error:
             return False
         return True
@@ -71,10 +79,28 @@ class LoDTensor(Partial):
         return np.array(self._read(), dtype)
 
     def __repr__(self) -> str:
-        return f"LoDTensor({self._read()!r}, lod={self._lod})"
+        return f"LoDTensor({self._read()!r}, lod={self._offsets()})"
 
     def _read(self) -> Array:
         return self._values
+
+    def _offsets(self) -> list[list[int]]:
+        return self._lod
+
+
+class LoDTensorArray(list[LoDTensor]):
+    """The value of a tensor array: a list of LoDTensors."""
+
+
+class LoDRankTable(Partial):
+    """The value of a rank table."""
+
+    def __init__(self, items: list[tuple[int, int]]) -> None:
+        self._items = items
+
+    def items(self) -> list[tuple[int, int]]:
+        """The index and the length of each sequence, longest first."""
+        return list(self._items)
 
 
 def wrap(values: Array, offsets: list[list[int]]) -> LoDTensor:
@@ -96,7 +122,7 @@ def create_lod_tensor(
     if isinstance(data, list):
         lengths = [len(sequence) for sequence in data]
         if [lengths] != [list(level) for level in recursive_seq_lens[-1:]]:
-            raise InvalidValueError(
+            raise MismatchError(
                 f"create_lod_tensor: the sequences have the lengths {lengths}, but "
                 f"recursive_seq_lens is {recursive_seq_lens}."
             )
@@ -104,7 +130,10 @@ def create_lod_tensor(
         values = as_numbers(rows or np.zeros(0, np.int64), "create_lod_tensor: data")[..., None]
     else:
         values = np.array(data)
-    return wrap(values, _tensor.LoDTensor(values, lengths=recursive_seq_lens).offsets)
+    try:
+        return wrap(values, _tensor.LoDTensor(values, lengths=recursive_seq_lens).offsets)
+    except InvalidValueError as error:
+        raise MismatchError(f"create_lod_tensor: {error}") from None
 
 
 def create_random_int_lodtensor(
@@ -140,7 +169,7 @@ class DataFeeder(Partial):
         samples = list(iterable)
         for i, sample in enumerate(samples):
             if len(sample) != len(self._inputs):
-                raise InvalidValueError(
+                raise MismatchError(
                     f"DataFeeder.feed: sample {i} has {len(sample)} fields, but the inputs are "
                     f"{[variable.name for variable in self._inputs]}."
                 )
@@ -159,7 +188,15 @@ def _pack(variable: Variable, entries: list[Any]) -> LoDTensor:
         entries = [item for entry in entries for item in entry]
     values = convert(entries, dtype_name(variable.dtype), what)
     row_shape = variable.shape[1:]
-    # Samples often leave out an axis of 1, or hold a row flat. The run names any other misfit.
+    # Samples often leave out an axis of 1, or hold a row flat.
     if -1 not in row_shape and values.size == len(entries) * math.prod(row_shape):
         values = values.reshape(len(entries), *row_shape)
+    elif values.ndim != len(variable.shape) and variable.shape.count(-1) < 2:
+        try:
+            values = values.reshape(variable.shape)
+        except ValueError:
+            raise InvalidValueError(
+                f"{what} was declared as {list(variable.shape)}, but its samples make an array of "
+                f"shape {list(values.shape)}."
+            ) from None
     return wrap(values, offsets)

@@ -1,7 +1,10 @@
 """Fluid's names for devices."""
 
+import functools
 from typing import TypeAlias
 
+from lodrt._errors import Error
+from lodrt._runtime.executor import Executor
 from lodrt.fluid._coverage import NotCoveredError, not_covered
 
 
@@ -22,3 +25,18 @@ class CUDAPlace:
 
 
 Place: TypeAlias = CPUPlace | CUDAPlace
+
+
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    """So many places, or one. They are all the same CPU."""
+    return [CPUPlace() for _ in range(1 if device_count is None else device_count)]
+
+
+@functools.cache
+def is_compiled_with_cuda() -> bool:
+    """Whether `CUDAPlace(0)` works on this machine, which is what scripts ask it for."""
+    try:
+        Executor(CUDAPlace._device)
+    except Error:
+        return False
+    return True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +17,7 @@ from lodrt.fluid._coverage import Partial
 from lodrt.fluid._executor import Executor
 from lodrt.fluid._lod_tensor import LoDTensor, wrap
 from lodrt.fluid._places import CPUPlace, CUDAPlace, Place
+from lodrt.fluid._plan import Request, plan_for
 from lodrt.fluid._scope import Scope
 from lodrt.fluid.io import _load_model
 
@@ -40,11 +43,37 @@ class AnalysisConfig(Partial):
         self._place = CUDAPlace(device_id)
 
 
-class PaddleBuf(Partial):
-    """The elements of a `PaddleTensor`."""
+@dataclasses.dataclass
+class NativeConfig(Partial):
+    """The older kind of config: set `model_dir`, or else `prog_file` and `param_file`."""
 
-    def __init__(self, values: Array) -> None:
-        self._values = values
+    model_dir: str = ""
+    prog_file: str = ""
+    param_file: str = ""
+    use_gpu: bool = False
+    device: int = 0
+
+    def _as_analysis_config(self) -> AnalysisConfig:
+        files = (self.model_dir,) if self.model_dir else (self.prog_file, self.param_file)
+        config = AnalysisConfig(*files)
+        if self.use_gpu:
+            config.enable_use_gpu(device_id=self.device)
+        return config
+
+
+class PaddleDType(enum.Enum):
+    """The `dtype` of a `PaddleTensor`."""
+
+    FLOAT32 = "float32"
+    INT64 = "int64"
+    INT32 = "int32"
+
+
+class PaddleBuf(Partial):
+    """The elements of a `PaddleTensor`: a copy of `data`."""
+
+    def __init__(self, data: npt.ArrayLike) -> None:
+        self._values = np.array(as_numbers(data, "PaddleTensor: data"))
 
     def float_data(self) -> list[float]:
         """The elements as a flat list, if they are float32."""
@@ -65,12 +94,13 @@ class PaddleBuf(Partial):
 
 
 class PaddleTensor(Partial):
-    """A predictor's input or result. Its `name`, `shape` and `lod` (offsets) may be assigned."""
+    """A predictor's input or result. Its `data`, `name`, `shape` and `lod` may be assigned."""
 
     def __init__(
-        self, data: npt.ArrayLike, name: str = "", lod: Sequence[Sequence[int]] = ()
+        self, data: npt.ArrayLike = (), name: str = "", lod: Sequence[Sequence[int]] = ()
     ) -> None:
-        self.data = PaddleBuf(np.array(as_numbers(data, "PaddleTensor: data")))
+        self.data = PaddleBuf(data)
+        self.dtype = PaddleDType.__members__.get(self.data._values.dtype.name.upper())
         self.name = name
         self.shape = list(self.data._values.shape)
         self.lod = [list(level) for level in lod]
@@ -92,7 +122,12 @@ class PaddlePredictor(Partial):
         self._scope, self._executor = Scope(), Executor(config._place)
         self._program, self._inputs, self._outputs = _load_model(self._scope, *config._files)
         # Translating now refuses a model that cannot run, and makes the first run as fast as any.
-        self._executor._prepare(self._program, self._scope, self.get_output_names(), [])
+        # One with an unknown dim in its rows has to wait for the shape of a feed.
+        inputs = map(self._program.global_block().var, self._inputs)
+        if not any(-1 in variable.shape[2:] for variable in inputs):
+            request = Request(tuple(self.get_output_names()), frozenset(self._inputs))
+            plan_for(self._program, request)
+        self._scope._executor_for(config._place._device)
 
     def get_input_names(self) -> list[str]:
         """In the order in which `run` takes them."""
@@ -122,6 +157,8 @@ class PaddlePredictor(Partial):
         ]
 
 
-def create_paddle_predictor(config: AnalysisConfig) -> PaddlePredictor:
+def create_paddle_predictor(config: AnalysisConfig | NativeConfig) -> PaddlePredictor:
     """Loads the model that `config` names."""
+    if isinstance(config, NativeConfig):
+        config = config._as_analysis_config()
     return PaddlePredictor(as_instance(config, AnalysisConfig, "create_paddle_predictor: config"))

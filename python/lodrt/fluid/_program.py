@@ -17,12 +17,13 @@ from lodrt._arguments import as_instance, as_name, wrong_type
 from lodrt._errors import InvalidValueError
 from lodrt._graph.context import user_location
 from lodrt.fluid import unique_name
-from lodrt.fluid._coverage import NotCoveredError, Partial, not_covered
+from lodrt.fluid._coverage import Partial
+from lodrt.fluid._sketch import UNTRANSLATED, Sketch
 from lodrt.fluid._types import DType, VarType, element_type
 from lodrt.fluid._variable import Parameter, Variable
 
 if TYPE_CHECKING:
-    from lodrt.fluid._executor import Plan
+    from lodrt.fluid._plan import Plan, Request
     from lodrt.fluid.initializer import Initializer
     from lodrt.fluid.optimizer import Minimization
 
@@ -32,11 +33,10 @@ Slots: TypeAlias = Mapping[str, Variable | Sequence[Variable] | None]
 # Outputs that only Paddle's gradients read. They are declared so that Paddle can run a saved model.
 SCRATCH_SLOTS = frozenset(
     {"XShape", "Mask", "MaxIndex", "Mean", "Variance", "XNorm", "YNorm", "Norm"}
+    | {"SavedMean", "SavedVariance"}
     | {"BatchGate", "BatchResetHiddenPrev", "BatchHidden", "BatchCellPreAct"}
     | {"Alpha", "EmissionExps", "TransitionExps", "WarpCTCGrad"}
 )
-_UNTRANSLATED = ("feed", "fetch", "chunk_eval")
-_SHAPED = (VarType.LOD_TENSOR, VarType.LOD_TENSOR_ARRAY)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -111,13 +111,13 @@ class Block(Partial):
     ) -> Operator:
         """Appends any operator that `lr.load` would accept in a model."""
         read, written = (self._variables(type, slots or {}) for slots in (inputs, outputs))
-        for variable in (variable for variables in written.values() for variable in variables):
-            if variable.persistable:
-                what = f'Writing to the persistable variable "{variable.name}" with {type}'
-                raise NotCoveredError(not_covered(what))
         op = Operator(type, _names(read), _names(written), dict(attrs or {}), user_location())
-        if type not in _UNTRANSLATED and "sub_block" not in op.attrs:
-            self.program._infer(op, written)
+        if type not in UNTRANSLATED and "sub_block" not in op.attrs:
+            sketch = self.program._sketch()
+            sketch.add(op)
+            for slot in written.keys() - SCRATCH_SLOTS:
+                for variable in written[slot]:
+                    sketch.settle(variable)
         self.ops.append(op)
         self.program._plans.clear()
         return op
@@ -171,13 +171,17 @@ class Program(Partial):
         # What running it does besides: it starts these variables, and takes these steps.
         self._initializers: dict[str, Initializer] = {}
         self._minimizations: list[Minimization] = []
-        self._sketch: _core.FluidTypeInference | None = None
-        self._sketched: set[str] = set()
-        self._plans: dict[object, Plan] = {}
+        self._loss: str | None = None  # What its gradients are of.
+        self._types: Sketch | None = None
+        self._plans: dict[Request, Plan] = {}
 
     def global_block(self) -> Block:
         """The outermost block, which declares the inputs and the parameters."""
         return self.blocks[0]
+
+    def block(self, index: int) -> Block:
+        """The block of that number."""
+        return self.blocks[index]
 
     def current_block(self) -> Block:
         """The block that layers are adding to."""
@@ -205,6 +209,7 @@ class Program(Partial):
         clone.random_seed = self.random_seed
         clone._initializers = dict(self._initializers)
         clone._minimizations = [] if for_test else list(self._minimizations)
+        clone._loss = None if for_test else self._loss
         return clone
 
     def __str__(self) -> str:
@@ -228,7 +233,9 @@ class Program(Partial):
                 block.vars[name] = Variable(
                     block, name, VarType(kind), VarType(dtype), tuple(dims), lod_level, persistable
                 )
-        program._current = program.global_block()
+        program._current = first = program.global_block()
+        for name in (name for op in first.ops if op.type == "feed" for name in op.output_arg_names):
+            first.var(name)._is_input = True
         return program
 
     def _find(self, name: str) -> Variable | None:
@@ -242,37 +249,10 @@ class Program(Partial):
         finally:
             self._current = before
 
-    def _infer(self, op: Operator, outputs: dict[str, list[Variable]]) -> None:
-        """Checks `op`, and gives the variables that it writes their types."""
-        if self._sketch is None:
-            # A clone or a loaded program has operators that the sketch has yet to see.
-            self._sketch = _core.FluidTypeInference()
-            for earlier in self._in_order(self.global_block()):
-                self._add_to_sketch(self._sketch, earlier)
-        self._add_to_sketch(self._sketch, op)
-        for slot in outputs.keys() - SCRATCH_SLOTS:
-            for variable in (each for each in outputs[slot] if each.type in _SHAPED):
-                dtype, dims, variable.lod_level = self._sketch.describe(variable.name)
-                variable.dtype, variable.shape = element_type(dtype), tuple(dims)
-
-    def _add_to_sketch(self, sketch: _core.FluidTypeInference, op: Operator) -> None:
-        for name in op.input_arg_names:
-            variable = None if name in self._sketched else self._find(name)
-            if variable is not None and variable.type == VarType.LOD_TENSOR:
-                if name in self._computed_on_host():
-                    raise NotCoveredError(not_covered("Computing with a result of chunk_eval"))
-                sketch.declare(variable._describe())
-                self._sketched.add(name)
-        sketch.append(op._describe())
-        self._sketched.update(op.output_arg_names)
-
-    def _in_order(self, block: Block) -> Iterator[Operator]:
-        """The operators as a first pass through each loop and branch meets them."""
-        for op in block.ops:
-            if "sub_block" in op.attrs:
-                yield from self._in_order(self.blocks[op.attrs["sub_block"]])
-            elif op.type not in _UNTRANSLATED:
-                yield op
+    def _sketch(self) -> Sketch:
+        if self._types is None:
+            self._types = Sketch(self)
+        return self._types
 
     def _computed_on_host(self) -> dict[str, Operator]:
         ops = (op for op in self.global_block().ops if op.type == "chunk_eval")
@@ -312,6 +292,26 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         yield
     finally:
         _defaults.pop()
+
+
+def switch_main_program(program: Program) -> Program:
+    """Makes `program` the default main program, and gives the one that was."""
+    before, startup = _defaults[-1]
+    _defaults[-1] = (as_instance(program, Program, "switch_main_program: program"), startup)
+    return before
+
+
+def switch_startup_program(program: Program) -> Program:
+    """Makes `program` the default startup program, and gives the one that was."""
+    main, before = _defaults[-1]
+    _defaults[-1] = (main, as_instance(program, Program, "switch_startup_program: program"))
+    return before
+
+
+@contextlib.contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Does nothing. In Paddle it labels operators for drawings, and changes no variable's name."""
+    yield
 
 
 def as_program(program: object, what: str) -> Program:

@@ -2,44 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import lodrt as lr
 from lodrt import _core
 from lodrt._errors import InvalidValueError
 from lodrt._graph.parameters import parameter_spec
-from lodrt.fluid._lod_tensor import LoDTensor
-from lodrt.fluid._ports import to_fluid, to_lodrt
+from lodrt.fluid._ports import Fed, Layout, to_fluid, to_lodrt
 from lodrt.fluid._program import Block, Operator, Program
-from lodrt.fluid._types import VarType, dtype_name, is_float
+from lodrt.fluid._types import GRADIENT_SUFFIX, VarType, dtype_name, is_float
 from lodrt.fluid._variable import Parameter, Variable
 
 if TYPE_CHECKING:
     from lodrt.fluid.optimizer import Minimization
 
-GRADIENT_SUFFIX = "@GRAD"
-
 
 class Translation:
-    """Computes `fetches`, and takes a step of each of `minimizations`."""
+    """Computes `fetches`, and takes a step of each of `minimizations`.
+
+    `layouts` replace the declarations of some inputs, and the variables in `given` are inputs even
+    if an operator writes them. `independent_feeds` need not be one batch.
+    """
 
     def __init__(
-        self, source: Program, fetches: Sequence[str], minimizations: Sequence[Minimization]
+        self,
+        source: Program,
+        fetches: Sequence[str],
+        minimizations: Sequence[Minimization],
+        layouts: Mapping[str, Layout] | None = None,
+        given: Collection[str] = (),
+        independent_feeds: bool = False,
     ) -> None:
+        self._independent_feeds = independent_feeds
         self.program = lr.Program()
         for variable in source.list_vars():
             if isinstance(variable, Parameter):
                 self._declare(variable, minimizations)
 
-        # A gradient is of the loss that the program last minimized.
-        losses = [minimization.loss for minimization in source._minimizations[-1:]]
+        losses = [] if source._loss is None else [source._loss]
         bases = [name.removesuffix(GRADIENT_SUFFIX) for name in fetches]
         wanted = [*bases, *(losses if bases != list(fetches) else [])]
         wanted += [name for minimization in minimizations for name in minimization.needs]
         wanted = list(dict.fromkeys(wanted))
-        blocks = [_describe(block) for block in source.blocks]
-        self._inputs, outputs = _core.translate_fluid(self.program._native, blocks, wanted)
+        blocks = [_describe(block, layouts or {}, given) for block in source.blocks]
+        native = self.program._native
+        self._inputs, outputs = _core.translate_fluid(native, blocks, wanted, independent_feeds)
         ports = dict(zip(wanted, outputs, strict=True))
         values = {name: lr.Variable(self.program, port[0]) for name, port in ports.items()}
 
@@ -47,24 +55,36 @@ class Translation:
         self._fetch = []
         for name, base in zip(fetches, bases, strict=True):
             if name != base and not losses:
-                raise InvalidValueError(f'"{name}" is a gradient, so call minimize to fetch it.')
+                raise InvalidValueError(
+                    f'"{name}" is a gradient, so call minimize or append_backward to fetch it.'
+                )
             value = values[base]
             self._fetch.append(value if name == base else lr.gradients(values[losses[0]], value)[0])
         for minimization in minimizations:
             self._fetch += minimization.updates(values)
-        self._types = {name: self.program.var(name)._type for name in self._inputs}
+        self._depths = {
+            name: lr.Variable(self.program, port[0])._type.depth
+            for name, port in self._inputs.items()
+        }
         self.persistables = {
             spec.name for spec in self.program._native.states() if source._find(spec.name)
         }
 
-    def run(self, executor: lr.Executor, feed: Mapping[str, Any]) -> list[LoDTensor]:
-        converted = {
-            name: to_lodrt(name, feed, port, self._types[name])
+    def convert(self, feed: Mapping[str, Fed]) -> dict[str, Fed]:
+        """The feeds that the program reads, in its own shapes."""
+        return {
+            name: to_lodrt(name, feed, port, self._depths[name])
             for name, port in self._inputs.items()
             if name in feed
         }
+
+    def run(self, executor: lr.Executor, converted: Mapping[str, Fed]) -> list[Any]:
+        feed = {
+            name: (fed.as_one_sample() if self._independent_feeds else fed).as_lodrt()
+            for name, fed in converted.items()
+        }
         # In Fluid it is each operator's is_test that turns dropout off.
-        results = executor.run(self.program, converted, self._fetch, training=True)
+        results = executor.run(self.program, feed, self._fetch, training=True)
         return [to_fluid(*pair) for pair in zip(results, self._outputs, strict=False)]
 
     def _declare(self, parameter: Parameter, minimizations: Sequence[Minimization]) -> None:
@@ -80,16 +100,24 @@ class Translation:
                 return
 
 
-def _describe(block: Block) -> _core.FluidBlock:
+def _describe(
+    block: Block, layouts: Mapping[str, Layout], given: Collection[str]
+) -> _core.FluidBlock:
     """The block, with an operator after each write to a variable that stops gradients."""
-    parent, variables, _ = block._describe()
+    variables = []
+    for variable in block.vars.values():
+        name, kind, dtype, dims, lod_level, is_stored = variable._describe()
+        layout = layouts.get(name, Layout(tuple(dims), lod_level))
+        variables.append((name, kind, dtype, list(layout.dims), layout.lod_level, is_stored))
     ops = []
     for op in block.ops:
+        if block.idx == 0 and given and set(op.output_arg_names).issubset(given):
+            continue
         ops.append(op)
         for name in op.output_arg_names:
             if _stops_gradient(block.program._find(name)):
                 ops.append(Operator("stop_gradient", {"X": [name]}, {"Out": [name]}, {}))
-    return parent, variables, [op._describe() for op in ops if op.type != "chunk_eval"]
+    return block.parent_idx, variables, [op._describe() for op in ops if op.type != "chunk_eval"]
 
 
 def _stops_gradient(variable: Variable | None) -> bool:

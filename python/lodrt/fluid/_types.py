@@ -9,6 +9,8 @@ from lodrt._data.arrays import as_dtype
 
 DType: TypeAlias = Any  # A VarType, or whatever NumPy takes for a dtype.
 
+GRADIENT_SUFFIX = "@GRAD"
+
 
 class VarType(enum.IntEnum):
     """The numbers are those of Fluid's files."""
@@ -69,3 +71,8 @@ def element_type(dtype: DType) -> VarType:
 
 def is_float(dtype: DType) -> bool:
     return np.dtype(dtype_name(dtype)).kind == "f"
+
+
+def grad_var_name(var_name: str) -> str:
+    """The name under which a run fetches the gradient of that variable."""
+    return var_name + GRADIENT_SUFFIX

@@ -19,6 +19,7 @@ class Variable(Partial):
 
     Attributes:
         shape: The whole shape, with -1 where only a run can tell.
+        persistable: Set it to have each run leave the variable's value in the scope.
         stop_gradient: Set it to keep gradients from passing through the variable.
     """
 
@@ -41,12 +42,30 @@ class Variable(Partial):
         self.dtype = dtype
         self.shape = shape
         self.lod_level = lod_level
-        self.persistable = persistable
+        self._persistable = persistable
         self.stop_gradient = False
+        self._is_input = False
+        self._checks_feed = False  # Whether a feed must have the declared shape.
+        self._is_computed = False  # Whether its first value comes from an operator.
+
+    @property
+    def persistable(self) -> bool:
+        return self._persistable
+
+    @persistable.setter
+    def persistable(self, value: bool) -> None:
+        self._persistable = bool(value)
+        self.block.program._plans.clear()
+
+    @property
+    def _is_stored(self) -> bool:
+        """Whether a run takes its first value from the scope, as it does a parameter's."""
+        has_shape = self.type != VarType.LOD_TENSOR or min(self.shape, default=-1) >= 0
+        return self.persistable and has_shape and not self._is_input and not self._is_computed
 
     def _describe(self) -> _core.FluidVar:
         kind, dtype = int(self.type), int(self.dtype)
-        return self.name, kind, dtype, list(self.shape), self.lod_level, self.persistable
+        return self.name, kind, dtype, list(self.shape), self.lod_level, self._is_stored
 
     def __repr__(self) -> str:
         return (

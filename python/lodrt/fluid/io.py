@@ -41,8 +41,8 @@ def is_parameter(var: Variable) -> bool:
 
 
 def is_persistable(var: Variable) -> bool:
-    """Whether a scope keeps its value between runs: a parameter, or an optimizer's state."""
-    return var.persistable and var.type not in _WITHOUT_DATA
+    """Whether runs take its value from the scope, as for a parameter or an optimizer's state."""
+    return var._is_stored and var.type not in _WITHOUT_DATA
 
 
 def save_vars(

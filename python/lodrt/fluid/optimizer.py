@@ -18,9 +18,10 @@ from lodrt.fluid._program import (
     declare_persistable,
     program_guard,
 )
-from lodrt.fluid._translation import GRADIENT_SUFFIX, Translation
+from lodrt.fluid._translation import Translation
 from lodrt.fluid._types import VarType, element_type
 from lodrt.fluid._variable import Parameter, Variable
+from lodrt.fluid.backward import append_backward
 from lodrt.fluid.initializer import Constant
 from lodrt.fluid.layers._schedules import STEP_COUNTER
 from lodrt.fluid.regularizer import Regularizer
@@ -96,19 +97,12 @@ class Optimizer(Partial, abc.ABC):
         """
         program = as_instance(loss, Variable, "minimize: loss").block.program
         block = program.global_block()
-        listed = parameter_list or self._parameter_list or block.all_parameters()
-        chosen = {block.var(_name(item)).name for item in listed}
-        chosen -= {_name(item) for item in no_grad_set or ()}
-        parameters = [
-            parameter
-            for parameter in block.all_parameters()
-            if parameter.name in chosen and parameter.trainable and not parameter.stop_gradient
-        ]
+        pairs = append_backward(loss, parameter_list or self._parameter_list, no_grad_set)
         step = Minimization(
             self,
             unique_name.generate(type(self).__name__.removesuffix("Optimizer").lower()),
             loss.name,
-            frozenset(parameter.name for parameter in parameters),
+            frozenset(parameter.name for parameter, _ in pairs),
             block.has_var(STEP_COUNTER) and not any(m.counts_steps for m in program._minimizations),
         )
         # Translating now finds mistakes at this line, and tells which state the rule keeps.
@@ -117,14 +111,7 @@ class Optimizer(Partial, abc.ABC):
                 if f".{step.name}." in f".{spec.name}":
                     _declare_state(program, spec)
         program._minimizations.append(step)
-        return [step], [
-            (each, block.create_var(each.name + GRADIENT_SUFFIX, each.shape, each.dtype))
-            for each in parameters
-        ]
-
-
-def _name(item: Variable | str) -> str:
-    return item.name if isinstance(item, Variable) else item
+        return [step], pairs
 
 
 def _declare_state(program: Program, spec: _core.StateSpec) -> None:

@@ -48,7 +48,16 @@ from lodrt.fluid.layers._arrays import (
 from lodrt.fluid.layers._blocks import Switch, While
 from lodrt.fluid.layers._cells import dynamic_gru, dynamic_lstm, dynamic_lstmp, gru_unit, lstm_unit
 from lodrt.fluid.layers._dynamic_rnn import DynamicRNN
-from lodrt.fluid.layers._inputs import create_parameter, data, embedding, one_hot
+from lodrt.fluid.layers._images import batch_norm, conv2d, im2sequence, pool2d, row_conv
+from lodrt.fluid.layers._inputs import (
+    create_global_var,
+    create_parameter,
+    create_tensor,
+    data,
+    embedding,
+    one_hot,
+)
+from lodrt.fluid.layers._masks import IfElse
 from lodrt.fluid.layers._math import (
     argmax,
     argmin,
@@ -77,6 +86,7 @@ from lodrt.fluid.layers._math import (
     reduce_prod,
     reduce_sum,
     scale,
+    sum,
     sums,
     topk,
 )
@@ -88,6 +98,7 @@ from lodrt.fluid.layers._neural import (
     fc,
     l2_normalize,
     layer_norm,
+    sigmoid_cross_entropy_with_logits,
     softmax,
     softmax_with_cross_entropy,
     square_error_cost,
@@ -104,10 +115,13 @@ from lodrt.fluid.layers._sequences import (
     sequence_mask,
     sequence_pad,
     sequence_pool,
+    sequence_reshape,
     sequence_reverse,
+    sequence_slice,
     sequence_softmax,
     sequence_unpad,
 )
+from lodrt.fluid.layers._static_rnn import StaticRNN
 from lodrt.fluid.layers._structured import (
     beam_search,
     beam_search_decode,
@@ -127,7 +141,10 @@ from lodrt.fluid.layers._tensors import (
     flatten,
     gather,
     ones,
+    ones_like,
+    range,
     reshape,
+    shape,
     slice,
     split,
     squeeze,
@@ -140,6 +157,8 @@ from lodrt.fluid.layers._tensors import (
 
 __all__ = [
     "DynamicRNN",
+    "IfElse",
+    "StaticRNN",
     "Switch",
     "While",
     "abs",
@@ -150,6 +169,7 @@ __all__ = [
     "array_read",
     "array_write",
     "assign",
+    "batch_norm",
     "beam_search",
     "beam_search_decode",
     "brelu",
@@ -159,10 +179,13 @@ __all__ = [
     "clip",
     "concat",
     "control_flow",
+    "conv2d",
     "cos",
     "cos_sim",
     "create_array",
+    "create_global_var",
     "create_parameter",
+    "create_tensor",
     "crf_decoding",
     "cross_entropy",
     "ctc_greedy_decoder",
@@ -196,6 +219,7 @@ __all__ = [
     "gru_unit",
     "hard_sigmoid",
     "hard_swish",
+    "im2sequence",
     "increment",
     "is_empty",
     "l2_normalize",
@@ -217,7 +241,10 @@ __all__ = [
     "not_equal",
     "one_hot",
     "ones",
+    "ones_like",
+    "pool2d",
     "pow",
+    "range",
     "reciprocal",
     "reduce_max",
     "reduce_mean",
@@ -229,6 +256,7 @@ __all__ = [
     "reorder_lod_tensor_by_rank",
     "reshape",
     "round",
+    "row_conv",
     "rsqrt",
     "scale",
     "sequence_concat",
@@ -240,10 +268,14 @@ __all__ = [
     "sequence_mask",
     "sequence_pad",
     "sequence_pool",
+    "sequence_reshape",
     "sequence_reverse",
+    "sequence_slice",
     "sequence_softmax",
     "sequence_unpad",
+    "shape",
     "sigmoid",
+    "sigmoid_cross_entropy_with_logits",
     "sin",
     "slice",
     "soft_relu",
@@ -258,6 +290,7 @@ __all__ = [
     "squeeze",
     "stack",
     "stanh",
+    "sum",
     "sums",
     "swish",
     "tanh",

@@ -2,29 +2,33 @@
 
 from lodrt.fluid._types import DType, VarType
 from lodrt.fluid._variable import Variable
-from lodrt.fluid.layers._layer import Layer, apply
+from lodrt.fluid.layers._layer import Layer
+
+_ARRAY, _TABLE = VarType.LOD_TENSOR_ARRAY, VarType.LOD_RANK_TABLE
 
 
 def create_array(dtype: DType) -> Variable:
     """An empty array of tensors."""
-    return Layer("array").temporary(VarType.LOD_TENSOR_ARRAY, dtype)
+    return Layer("array").temporary(_ARRAY, dtype)
 
 
 def array_write(x: Variable, i: Variable, array: Variable | None = None) -> Variable:
     """Sets element `i` of `array`, or of a new one, and gives the array."""
     layer = Layer("array_write")
-    array = array or layer.temporary(VarType.LOD_TENSOR_ARRAY)
+    array = layer.temporary(_ARRAY) if array is None else layer.check_kind(array, _ARRAY)
     return layer.op("write_to_array", {"X": x, "I": i}, array)
 
 
 def array_read(array: Variable, i: Variable) -> Variable:
     """Element `i` of `array`."""
-    return Layer("array_read").op("read_from_array", {"X": array, "I": i})
+    layer = Layer("array_read")
+    return layer.op("read_from_array", {"X": layer.check_kind(array, _ARRAY), "I": i})
 
 
 def array_length(array: Variable) -> Variable:
     """The number of elements of `array`."""
-    return apply("lod_array_length", array, None)
+    layer = Layer("lod_array_length")
+    return layer.op("lod_array_length", {"X": layer.check_kind(array, _ARRAY)})
 
 
 def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:
@@ -40,7 +44,7 @@ def is_empty(x: Variable, cond: Variable | None = None) -> Variable:
 def lod_rank_table(x: Variable, level: int = 0) -> Variable:
     """The sequences of that level, longest first."""
     layer = Layer("lod_rank_table")
-    table = layer.temporary(VarType.LOD_RANK_TABLE)
+    table = layer.temporary(_TABLE)
     return layer.op("lod_rank_table", {"X": x}, table, level=int(level))
 
 
@@ -52,7 +56,7 @@ def max_sequence_len(rank_table: Variable) -> Variable:
 def lod_tensor_to_array(x: Variable, table: Variable) -> Variable:
     """An array with an element for each step, which holds the sequences that are that long."""
     layer = Layer("lod_tensor_to_array")
-    array = layer.temporary(VarType.LOD_TENSOR_ARRAY)
+    array = layer.temporary(_ARRAY)
     return layer.op("lod_tensor_to_array", {"X": x, "RankTable": table}, array)
 
 
@@ -68,5 +72,5 @@ def shrink_memory(x: Variable, i: Variable, table: Variable) -> Variable:
 
 def reorder_lod_tensor_by_rank(x: Variable, rank_table: Variable) -> Variable:
     """The rows or outermost sequences of `x`, in the table's order."""
-    type = "reorder_lod_tensor_by_rank"
-    return Layer(type).op(type, {"X": x, "RankTable": rank_table})
+    layer = Layer("reorder_lod_tensor_by_rank")
+    return layer.op(layer.key, {"X": x, "RankTable": layer.check_kind(rank_table, _TABLE)})

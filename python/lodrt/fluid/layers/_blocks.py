@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from lodrt._errors import InvalidValueError, UsageError
+from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import Partial
+from lodrt.fluid._errors import OutOfOrderError, WrongKindError
 from lodrt.fluid._program import Block
 from lodrt.fluid._types import VarType
 from lodrt.fluid._variable import Variable
@@ -14,11 +15,11 @@ from lodrt.fluid.layers._layer import Layer
 from lodrt.fluid.layers._math import logical_and, logical_not
 
 
-def _new_block(layer: Layer) -> contextlib.AbstractContextManager[Block]:
+def new_block(layer: Layer) -> contextlib.AbstractContextManager[Block]:
     return layer.program._adding_to(Block(layer.program, layer.program.current_block().idx))
 
 
-def _outer(block: Block) -> tuple[list[Variable], list[Variable]]:
+def outer_variables(block: Block) -> tuple[list[Variable], list[Variable]]:
     """The variables of the enclosing blocks that `block` reads, and those that it writes."""
 
     def find(names: list[str]) -> list[Variable]:
@@ -33,7 +34,7 @@ def _outer(block: Block) -> tuple[list[Variable], list[Variable]]:
 
 def _as_condition(layer: Layer, cond: Variable) -> Variable:
     if layer.check(cond).dtype != VarType.BOOL or any(size > 1 for size in cond.shape):
-        raise InvalidValueError(f"{layer.key}: the condition must be one bool, but it is {cond!r}.")
+        raise WrongKindError(f"{layer.key}: the condition must be one bool, but it is {cond!r}.")
     return cond
 
 
@@ -57,9 +58,9 @@ class While(Partial):
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
         """Layers that are called within its `with` make up the body."""
-        with _new_block(self._layer) as body:
+        with new_block(self._layer) as body:
             yield
-        read, written = _outer(body)
+        read, written = outer_variables(body)
         if self._cond.name not in (variable.name for variable in written):
             raise InvalidValueError(
                 f'While: the body never writes to its condition "{self._cond.name}", so the loop '
@@ -86,9 +87,9 @@ class ConditionalBlock(Partial):
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
         """Layers that are called within its `with` make up the branch."""
-        with _new_block(self._layer) as body:
+        with new_block(self._layer) as body:
             yield
-        read, written = _outer(body)
+        read, written = outer_variables(body)
         self._layer.append(
             "conditional_block",
             {"Cond": self._inputs, "Input": read},
@@ -123,5 +124,5 @@ class Switch(Partial):
     def default(self) -> contextlib.AbstractContextManager[None]:
         """Layers that are called within its `with` run if no case did."""
         if self._none_so_far is None:
-            raise UsageError("Switch.default: there must be a case before it.")
+            raise OutOfOrderError("Switch.default: there must be a case before it.")
         return ConditionalBlock([self._none_so_far], is_scalar_condition=True).block()

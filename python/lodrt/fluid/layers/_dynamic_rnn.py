@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from lodrt._errors import InvalidValueError, UsageError
+from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import Partial
+from lodrt.fluid._errors import OutOfOrderError
 from lodrt.fluid._types import DType
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers import _arrays
@@ -16,6 +17,8 @@ from lodrt.fluid.layers._tensors import fill_constant_batch_size_like, zeros
 
 class DynamicRNN(Partial):
     """Runs `with rnn.block():` for each step of each sequence.
+
+    Inside the block, `step_idx` is the number of the step. A loop that reads it has no gradient.
 
     >>> L = fluid.layers
     >>> with fluid.program_guard(fluid.Program()):
@@ -45,19 +48,21 @@ class DynamicRNN(Partial):
     def block(self) -> Iterator[None]:
         """Layers that are called within its `with` make up the step."""
         if self._is_open or self._outputs is not None:
-            raise UsageError("DynamicRNN.block: an RNN has one block. Make another DynamicRNN.")
+            raise OutOfOrderError(
+                "DynamicRNN.block: an RNN has one block. Make another DynamicRNN."
+            )
         self._parent = self._layer.program.current_block()
-        self._step = zeros([1], "int64")
+        self.step_idx = zeros([1], "int64")
         self._running = self._layer.temporary(dtype="bool")
         with While(self._running).block():
             self._is_open = True
             yield
             table = self._require_table("block")
             self._is_open = False
-            _arrays.increment(self._step)
+            _arrays.increment(self.step_idx)
             for name, value in self._updates.items():
-                _arrays.array_write(value, self._step, self._memories[name])
-            less_than(self._step, self._length, cond=self._running)
+                _arrays.array_write(value, self.step_idx, self._memories[name])
+            less_than(self.step_idx, self._length, cond=self._running)
         self._outputs = [_arrays.array_to_lod_tensor(each, table) for each in self._output_arrays]
 
     def step_input(self, x: Variable, level: int = 0) -> Variable:
@@ -68,15 +73,15 @@ class DynamicRNN(Partial):
             steps = _arrays.lod_tensor_to_array(x, self._table)
             if is_first:
                 self._first_input, self._length = steps, _arrays.max_sequence_len(self._table)
-                less_than(self._step, self._length, cond=self._running)
-        return _arrays.array_read(steps, self._step)
+                less_than(self.step_idx, self._length, cond=self._running)
+        return _arrays.array_read(steps, self.step_idx)
 
     def static_input(self, x: Variable) -> Variable:
         """Each running sequence's own row or sequence of `x`, whole."""
         table = self._require_table("static_input")
         with self._outside("static_input"):
             ranked = _arrays.reorder_lod_tensor_by_rank(x, table)
-        return _arrays.shrink_memory(ranked, self._step, table)
+        return _arrays.shrink_memory(ranked, self.step_idx, table)
 
     def memory(
         self,
@@ -102,7 +107,9 @@ class DynamicRNN(Partial):
             elif need_reorder:
                 init = _arrays.reorder_lod_tensor_by_rank(init, table)
             states = _arrays.array_write(init, zero)
-        state = _arrays.shrink_memory(_arrays.array_read(states, self._step), self._step, table)
+        state = _arrays.shrink_memory(
+            _arrays.array_read(states, self.step_idx), self.step_idx, table
+        )
         self._memories[state.name] = states
         return state
 
@@ -120,12 +127,12 @@ class DynamicRNN(Partial):
         for output in outputs:
             with self._outside("output"):
                 array = _arrays.create_array(self._layer.check(output).dtype)
-            self._output_arrays.append(_arrays.array_write(output, self._step, array))
+            self._output_arrays.append(_arrays.array_write(output, self.step_idx, array))
 
     def __call__(self) -> Variable | list[Variable]:
         """The output as sequences, or a list if there are several."""
         if self._outputs is None:
-            raise UsageError("Call a DynamicRNN after its `with rnn.block():`.")
+            raise OutOfOrderError("Call a DynamicRNN after its `with rnn.block():`.")
         return self._outputs[0] if len(self._outputs) == 1 else self._outputs
 
     def _outside(self, method: str) -> contextlib.AbstractContextManager[object]:
@@ -134,10 +141,10 @@ class DynamicRNN(Partial):
 
     def _require_open(self, method: str) -> None:
         if not self._is_open:
-            raise UsageError(f"DynamicRNN.{method}: call it inside `with rnn.block():`.")
+            raise OutOfOrderError(f"DynamicRNN.{method}: call it inside `with rnn.block():`.")
 
     def _require_table(self, method: str) -> Variable:
         self._require_open(method)
         if self._table is None:
-            raise UsageError(f"DynamicRNN.{method}: call step_input first in the block.")
+            raise OutOfOrderError(f"DynamicRNN.{method}: call step_input first in the block.")
         return self._table

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from lodrt._arguments import as_int, as_list
-from lodrt.fluid._program import default_main_program
+from lodrt.fluid._program import declare_persistable, default_main_program
 from lodrt.fluid._types import DType, VarType
 from lodrt.fluid._variable import Variable
-from lodrt.fluid.initializer import Initializer
+from lodrt.fluid.initializer import Constant, Initializer
 from lodrt.fluid.layers._layer import Layer, apply, ints
+from lodrt.fluid.layers._tensors import fill_constant
 from lodrt.fluid.param_attr import Attr, ParamAttr
 
 
@@ -26,14 +27,44 @@ def data(
     if append_batch_size and -1 not in dims:
         dims.insert(0, -1)
     block = default_main_program().global_block()
-    return block.create_var(name, dims, dtype, as_int(lod_level, "data: lod_level", 0), type)
+    variable = block.create_var(name, dims, dtype, as_int(lod_level, "data: lod_level", 0), type)
+    variable._is_input, variable.stop_gradient = True, bool(stop_gradient)
+    return variable
 
 
 def data_as_given(
     name: str, shape: Sequence[int | None], dtype: DType = "float32", lod_level: int = 0
 ) -> Variable:
-    """Declares an input of just this `shape`, whose first axis is the batch."""
-    return data(name, shape, False, dtype, lod_level)
+    """Declares an input of just this `shape`, which its feeds must have."""
+    variable = data(name, shape, False, dtype, lod_level)
+    variable._checks_feed = True
+    return variable
+
+
+def create_tensor(dtype: DType, name: str | None = None, persistable: bool = False) -> Variable:
+    """Declares a variable for `assign` or the like to write."""
+    layer = Layer("create_tensor", name)
+    block = layer.program.current_block()
+    return block.create_var(layer.name, dtype=dtype, persistable=bool(persistable))
+
+
+def create_global_var(
+    shape: Sequence[int],
+    value: float,
+    dtype: DType,
+    persistable: bool = False,
+    force_cpu: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """A variable that is filled with `value`: in each run or, if `persistable`, at the startup."""
+    layer = Layer("global_var", name)
+    block, dims = layer.program.global_block(), ints(shape, "create_global_var: shape")
+    variable = block.create_var(name or layer.name, dims, dtype, persistable=bool(persistable))
+    variable.stop_gradient = True
+    if persistable:
+        return declare_persistable(variable, Constant(value))
+    with layer.program._adding_to(block):
+        return fill_constant(dims, dtype, value, out=variable)
 
 
 def create_parameter(

@@ -6,6 +6,7 @@ from typing import Any
 from lodrt._arguments import as_ints, wrong_type
 from lodrt._errors import InvalidValueError
 from lodrt.fluid import unique_name
+from lodrt.fluid._errors import WrongKindError
 from lodrt.fluid._program import Slots, declare_persistable, default_main_program
 from lodrt.fluid._types import DType, VarType, element_type, is_float
 from lodrt.fluid._variable import Parameter, Variable
@@ -25,6 +26,14 @@ class Layer:
         """`x`, for a layer that has to look at it before an operator checks it."""
         if not isinstance(x, Variable):
             raise wrong_type(x, f"{self.key}: the input", "a Variable of lodrt.fluid")
+        return x
+
+    def check_kind(self, x: Variable, kind: VarType) -> Variable:
+        """`x`, which must be an array or a rank table. Anything but a Variable is left to `op`."""
+        if isinstance(x, Variable) and x.type != kind:
+            raise WrongKindError(
+                f"{self.key}: {x!r} is a {x.type.name}, but must be a {kind.name}."
+            )
         return x
 
     def temporary(self, kind: VarType = VarType.LOD_TENSOR, dtype: DType = "float32") -> Variable:
@@ -70,10 +79,10 @@ class Layer:
     def append(self, type: str, inputs: Slots, outputs: Slots, **attrs: Any) -> None:
         self.program.current_block().append_op(type, inputs, outputs, attrs)
 
-    def add_bias(self, x: Variable, attr: Attr, axis: int = 1) -> Variable:
+    def add_bias(self, x: Variable, attr: Attr, axis: int = 1, end: int | None = None) -> Variable:
         if attr is False:
             return x
-        bias = self.parameter(attr, x.shape[axis:], x.dtype, is_bias=True)
+        bias = self.parameter(attr, x.shape[axis:end], x.dtype, is_bias=True)
         return self.op("elementwise_add", {"X": x, "Y": bias}, axis=axis)
 
     def activate(self, x: Variable, act: str | None) -> Variable:

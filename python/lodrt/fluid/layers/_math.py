@@ -145,6 +145,11 @@ def sums(input: Sequence[Variable], out: Variable | None = None) -> Variable:
     return Layer("sum").op("sum", {"X": input}, out)
 
 
+def sum(x: Variable | Sequence[Variable]) -> Variable:
+    """The same as `sums`."""
+    return apply("sum", x, None)
+
+
 def scale(
     x: Variable,
     scale: float = 1.0,

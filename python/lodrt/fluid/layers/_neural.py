@@ -136,6 +136,19 @@ def softmax_with_cross_entropy(
     return (loss, probabilities) if return_softmax else loss
 
 
+def sigmoid_cross_entropy_with_logits(
+    x: Variable,
+    label: Variable,
+    ignore_index: int = -100,
+    name: str | None = None,
+    normalize: bool = False,
+) -> Variable:
+    """The binary loss of each logit. `normalize` divides it by the number that are not ignored."""
+    layer = Layer("sigmoid_cross_entropy_with_logits", name)
+    attrs = {"ignore_index": int(ignore_index), "normalize": bool(normalize)}
+    return layer.op(layer.key, {"X": x, "Label": label}, None, **attrs)
+
+
 def square_error_cost(input: Variable, label: Variable) -> Variable:
     """The square of `input - label`, for each element."""
     layer = Layer("square_error_cost")

@@ -123,3 +123,17 @@ def lod_reset(
         raise InvalidValueError("lod_reset: give y or target_lod.")
     offsets = ints(target_lod or [], "lod_reset: target_lod")
     return Layer("lod_reset").op("lod_reset", {"X": x, "Y": y}, target_lod=offsets)
+
+
+def sequence_slice(
+    input: Variable, offset: Variable, length: Variable, name: str | None = None
+) -> Variable:
+    """Of each sequence, its own `length` rows from its own `offset` on."""
+    inputs = {"X": input, "Offset": offset, "Length": length}
+    return Layer("sequence_slice", name).op("sequence_slice", inputs)
+
+
+def sequence_reshape(input: Variable, new_dim: int) -> Variable:
+    """The elements of each sequence, in rows of `new_dim`."""
+    width = as_int(new_dim, "sequence_reshape: new_dim")
+    return apply("sequence_reshape", input, None, new_dim=width)

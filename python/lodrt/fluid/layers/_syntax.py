@@ -6,10 +6,9 @@ from typing import Any
 from lodrt._arguments import wrong_type
 from lodrt.fluid._coverage import NotCoveredError, not_covered
 from lodrt.fluid._variable import Variable
-from lodrt.fluid.layers._layer import Layer
+from lodrt.fluid.layers._layer import Layer, ints
 from lodrt.fluid.layers._math import scale
-from lodrt.fluid.layers._tensors import cast, fill_constant, squeeze
-from lodrt.fluid.layers._tensors import slice as slice_axes
+from lodrt.fluid.layers._tensors import cast, fill_constant
 
 _END = 2**31 - 1
 
@@ -41,7 +40,10 @@ def subscript(x: Variable, index: Any) -> Variable:
             axes.append(axis)
             starts.append(part.start or 0)
             ends.append(_END if part.stop is None else part.stop)
-    sliced = slice_axes(x, axes, starts, ends) if axes else x
+    if not axes:
+        return x
+    lists = {"axes": axes, "starts": starts, "ends": ends}
+    attrs = {key: ints(values, "A subscript") for key, values in lists.items()}
     # Fluid has no scalars, so one number keeps the shape [1].
-    dropped = dropped[: len(x.shape) - 1]
-    return squeeze(sliced, dropped) if dropped else sliced
+    attrs["decrease_axis"] = dropped[: len(x.shape) - 1]
+    return Layer("slice").op("slice", {"Input": x}, None, **attrs)

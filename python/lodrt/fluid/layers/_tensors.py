@@ -1,15 +1,32 @@
 """Constants, copies, and layers that only move elements."""
 
+import builtins
+import math
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from lodrt._arguments import as_count, as_int
+from lodrt._arguments import as_count, as_float, as_int
 from lodrt._data.arrays import Array
+from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import NotCoveredError, not_covered
-from lodrt.fluid._types import DType, element_type, is_float
+from lodrt.fluid._types import DType, dtype_name, element_type, is_float
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers._layer import Layer, apply, apply_shaping, ints
+
+# Numbers, a Variable of them such as `shape(x)`, or a list of numbers and Variables of one.
+Sizes: TypeAlias = Sequence[int | Variable] | Variable
+
+
+def _sizes(sizes: Sizes, what: str, slot: str, list_slot: str) -> tuple[dict[str, Any], list[int]]:
+    """The inputs of an operator that may take its shape from tensors, and its attribute."""
+    if isinstance(sizes, Variable):
+        return {slot: sizes}, []
+    if not isinstance(sizes, list | tuple) or not any(isinstance(n, Variable) for n in sizes):
+        return {}, ints(sizes, what)
+    tensors = [n if isinstance(n, Variable) else fill_constant([1], "int32", n) for n in sizes]
+    return {list_slot: tensors}, ints([-1 if isinstance(n, Variable) else n for n in sizes], what)
 
 
 def _value(dtype: DType, value: float) -> dict[str, int | float | str]:
@@ -19,15 +36,17 @@ def _value(dtype: DType, value: float) -> dict[str, int | float | str]:
 
 
 def fill_constant(
-    shape: Sequence[int],
+    shape: Sizes,
     dtype: DType,
     value: float,
     force_cpu: bool = False,
     out: Variable | None = None,
 ) -> Variable:
     """A constant, written to `out` if that is given."""
-    dims = ints(shape, "fill_constant: shape")
-    return Layer("fill_constant").op("fill_constant", {}, out, shape=dims, **_value(dtype, value))
+    inputs, dims = _sizes(shape, "fill_constant: shape", "ShapeTensor", "ShapeTensorList")
+    return Layer("fill_constant").op(
+        "fill_constant", inputs, out, shape=dims, **_value(dtype, value)
+    )
 
 
 def fill_constant_batch_size_like(
@@ -46,12 +65,12 @@ def fill_constant_batch_size_like(
     return Layer(type).op(type, {"Input": input}, None, shape=dims, **axes, **_value(dtype, value))
 
 
-def zeros(shape: Sequence[int], dtype: DType, force_cpu: bool = False) -> Variable:
+def zeros(shape: Sizes, dtype: DType, force_cpu: bool = False) -> Variable:
     """A constant of zeros."""
     return fill_constant(shape, dtype, 0)
 
 
-def ones(shape: Sequence[int], dtype: DType, force_cpu: bool = False) -> Variable:
+def ones(shape: Sizes, dtype: DType, force_cpu: bool = False) -> Variable:
     """A constant of ones."""
     return fill_constant(shape, dtype, 1)
 
@@ -59,6 +78,34 @@ def ones(shape: Sequence[int], dtype: DType, force_cpu: bool = False) -> Variabl
 def zeros_like(x: Variable, out: Variable | None = None) -> Variable:
     """Zeros with the shape and LoD of `x`."""
     return Layer("zeros_like").op("fill_zeros_like", {"X": x}, out)
+
+
+def ones_like(x: Variable, out: Variable | None = None) -> Variable:
+    """Ones with the shape and LoD of `x`."""
+    return Layer("ones_like").op("fill_any_like", {"X": x}, out, value=1.0)
+
+
+def shape(input: Variable) -> Variable:
+    """The dims of `input` in the run, as int32. `reshape` and `fill_constant` take them."""
+    return Layer("shape").op("shape", {"Input": input})
+
+
+def range(
+    start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType
+) -> Variable:
+    """The numbers from `start` up to `end`, which is left out, `step` apart."""
+    if not isinstance(step, Variable) and as_float(step, "range: step") == 0:
+        raise InvalidValueError("range: step is 0, so the numbers would never reach the end.")
+    inputs = {
+        slot: cast(x, dtype) if isinstance(x, Variable) else fill_constant([1], dtype, x)
+        for slot, x in {"Start": start, "End": end, "Step": step}.items()
+    }
+    numbers = Layer("range").op("range", inputs)
+    if isinstance(start, Variable) or isinstance(end, Variable) or isinstance(step, Variable):
+        return numbers
+    # With its length known, the result can broadcast along any axis.
+    first, last, stride = np.array([start, end, step]).astype(dtype_name(dtype))
+    return reshape(numbers, [math.ceil((last - first) / stride)])
 
 
 def assign(input: Variable | Array, output: Variable | None = None) -> Variable:
@@ -96,7 +143,7 @@ def split(
         num, sections = as_count(num_or_sections, "split: num_or_sections", "outputs"), []
     axis = as_int(dim, "split: dim")
     axis += len(layer.check(input).shape) if axis < 0 else 0
-    parts = [layer.temporary() for _ in range(num or len(sections))]
+    parts = [layer.temporary() for _ in builtins.range(num or len(sections))]
     layer.append("split", {"X": input}, {"Out": parts}, axis=axis, num=num, sections=sections)
     return parts
 
@@ -108,7 +155,7 @@ def stack(x: Sequence[Variable], axis: int = 0) -> Variable:
 
 def reshape(
     x: Variable,
-    shape: Sequence[int],
+    shape: Sizes,
     actual_shape: None = None,
     act: str | None = None,
     inplace: bool = False,
@@ -118,8 +165,9 @@ def reshape(
     if actual_shape is not None:
         raise NotCoveredError(not_covered("reshape with actual_shape"))
     layer = Layer("reshape2", name)
-    dims = ints(shape, "reshape: shape")
-    return layer.activate(layer.ops("reshape2", {"X": x}, ["Out", "XShape"], shape=dims)[0], act)
+    inputs, dims = _sizes(shape, "reshape: shape", "Shape", "ShapeTensor")
+    y, _ = layer.ops("reshape2", {"X": x, **inputs}, ["Out", "XShape"], shape=dims)
+    return layer.activate(y, act)
 
 
 def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:

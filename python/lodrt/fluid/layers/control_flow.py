@@ -17,10 +17,22 @@ from lodrt.fluid.layers._arrays import (
 )
 from lodrt.fluid.layers._blocks import ConditionalBlock, Switch, While
 from lodrt.fluid.layers._dynamic_rnn import DynamicRNN
+from lodrt.fluid.layers._masks import IfElse, merge_lod_tensor, split_lod_tensor
+from lodrt.fluid.layers._math import (
+    equal,
+    greater_equal,
+    greater_than,
+    less_equal,
+    less_than,
+    not_equal,
+)
+from lodrt.fluid.layers._static_rnn import StaticRNN
 
 __all__ = [
     "ConditionalBlock",
     "DynamicRNN",
+    "IfElse",
+    "StaticRNN",
     "Switch",
     "While",
     "array_length",
@@ -28,12 +40,20 @@ __all__ = [
     "array_to_lod_tensor",
     "array_write",
     "create_array",
+    "equal",
+    "greater_equal",
+    "greater_than",
     "increment",
     "is_empty",
+    "less_equal",
+    "less_than",
     "lod_rank_table",
     "lod_tensor_to_array",
     "max_sequence_len",
+    "merge_lod_tensor",
+    "not_equal",
     "reorder_lod_tensor_by_rank",
     "shrink_memory",
+    "split_lod_tensor",
 ]
 __getattr__ = refuser(__name__)
