@@ -51,8 +51,13 @@ class StaticRnn {
     if (t_.assumptions().plain_loops.contains(block)) return Unrolled();
     try {
       return OnEngine();
-    } catch (const Error&) {
-      if (steps_ == kUnknown || steps_ > kMaxUnrolledSteps) throw;
+    } catch (const Error& error) {
+      if (steps_ == kUnknown || steps_ > kMaxUnrolledSteps) {
+        throw RuleError(error.kind(),
+                        fmt::format("recurrent: its step cannot run as a cell, and can be unrolled "
+                                    "only if dim 0 is known and at most {}. {}",
+                                    kMaxUnrolledSteps, error.what()));
+      }
       GiveUp(t_, block);
     }
   }

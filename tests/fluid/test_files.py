@@ -170,7 +170,9 @@ def loop(block):
         ([op("softmax", "x", "out", axis="last")], [], "its attribute axis is not a number"),
         ([op("split", "x", "out", num=2, axis=1)], [], "it has 1 outputs, but num is 2"),
         ([fill("out", 0, shape=[1 << 19] * 2)], [], "is too large"),
-        ([op("transpose2", "x", "out", axis=[1, 0])], [], "must be known when a model loads"),
+        ([op("softmax", "x", "out", axis=0)], [], "must be known when a model loads"),
+        ([op("recurrent", {}, {"outputs": "out"}, sub_block=1)], [[]], "it has no step input"),
+        ([op("pool2d", "x", "out")], [], "images have four"),
     ],
 )
 def test_a_malformed_program_is_refused_with_its_cause(ops, blocks, cause, tmp_path):
@@ -180,9 +182,9 @@ def test_a_malformed_program_is_refused_with_its_cause(ops, blocks, cause, tmp_p
 
 
 def test_unsupported_operators_are_all_named_at_once(tmp_path):
-    ops = [op("pool2d", "x", "y"), op("conv2d", "y", "out"), op("unneeded", "x", "z"), loop(1)]
-    write_model(tmp_path, [X], ops, blocks=[[op("conv2d", "out", "y"), op("nce", "y", "out")]])
-    assert refusal(tmp_path).endswith("not supported: conv2d, nce, pool2d.")
+    ops = [op("pool3d", "x", "y"), op("conv3d", "y", "out"), op("unneeded", "x", "z"), loop(1)]
+    write_model(tmp_path, [X], ops, blocks=[[op("conv3d", "out", "y"), op("nce", "y", "out")]])
+    assert refusal(tmp_path).endswith("not supported: conv3d, nce, pool3d.")
 
 
 @pytest.mark.parametrize("flag", ["--convert", "--output"])

@@ -21,11 +21,17 @@ DEPEND_ON_THE_BATCH = {
     "cond",
     "conditional_block",
     "dynamic_rnn_without_reorder",
+    "if_else",
     "lod_reset_to_constant",
+    "ranges",
     "rank_table_operators",
     "reductions_over_the_batch",
     "sequence_pad_to_longest",
+    "split_and_merge",
+    "split_and_merge_inner_level",
+    "static_rnn_that_mixes_samples",
     "switch",
+    "time_major_results",
     "while_until_small",
 }
 
@@ -103,9 +109,11 @@ def test_a_model_that_depends_on_its_batch_is_not_converted(case, runner, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if case.startswith("dynamic_rnn")] + ["attention_decoder"]
+    "case",
+    [case for case in CASES if case.startswith("dynamic_rnn")]
+    + ["attention_decoder", "static_rnn", "static_rnn_of_two_inputs", "time_major_results"],
 )
-def test_dynamic_rnn_runs_on_the_engine(case):
+def test_an_rnn_runs_on_the_engine(case):
     plan = lr.load(FIXTURES / case).explain()
     assert "At each step" in plan
     assert "while" not in plan

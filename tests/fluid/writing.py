@@ -28,12 +28,12 @@ def fill(name, value, dtype="int64", shape=(1,)):
     return op("fill_constant", {}, name, shape=list(shape), dtype=CODES[dtype], value=value)
 
 
-def write_model(folder, inputs, ops, fetches=("out",), blocks=(), weights=None):
+def write_model(folder, inputs, ops, fetches=("out",), blocks=(), weights=None, results=()):
     weights = {name: np.float32(value) for name, value in (weights or {}).items()}
     stored = [var(name, list(value.shape), persistable=True) for name, value in weights.items()]
     feeds = [op("feed", "feed", v[0], col=i) for i, v in enumerate(inputs) if not v[-1]]
     ends = [op("fetch", name, "fetch", col=i) for i, name in enumerate(fetches)]
-    first = (-1, [*inputs, *stored], [*feeds[::-1], *ops, *ends])
+    first = (-1, [*inputs, *stored, *results], [*feeds[::-1], *ops, *ends])
     folder.mkdir(exist_ok=True)
     program = [first, *((0, [], body) for body in blocks)]
     _core.write_fluid_program(os.fsencode(folder / "__model__"), program)

@@ -41,7 +41,7 @@ def test_all_that_is_covered_has_a_docstring():
     ("owner", "name", "shown"),
     [
         (fluid, "dygraph", "fluid.dygraph"),
-        (fluid.layers, "conv2d", "fluid.layers.conv2d"),
+        (fluid.layers, "conv3d", "fluid.layers.conv3d"),
         (fluid.optimizer, "RMSProp", "fluid.optimizer.RMSProp"),
         (fluid.Executor(), "train_from_dataset", "Executor.train_from_dataset"),
     ],
@@ -69,24 +69,41 @@ assert (pd.data("x", [2]) + 1).shape == (-1, 2)
 assert importlib.util.find_spec("paddle")
 batches = list(paddle.batch(paddle.reader.shuffle(lambda: range(5), 2), 2)())
 assert [sorted(batch) for batch in batches] == [[0, 1], [2, 3], [4]]
-for line in (
-    "import paddle.nn",
-    "import paddle.fluid.dygraph",
-    "from paddle import dataset",
-    "from paddle.fluid.layers import conv2d",
-    "from paddle.fluid.core import NativeConfig",
+from paddle.fluid.framework import Program, default_main_program
+from paddle.fluid.layers.nn import fc
+from paddle.fluid.executor import Executor
+assert (fc, Executor) == (pd.fc, paddle.fluid.Executor) and pd.tensor.cast is pd.cast
+""")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_name_that_is_not_covered_imports_and_is_refused_when_it_is_used():
+    done = run("""
+import lodrt
+lodrt.fluid.install()
+for statement, use in (
+    ("import paddle.nn", "paddle.nn.Linear"),
+    ("import paddle.fluid.dygraph as dygraph", "dygraph.guard()"),
+    ("from paddle import dataset", "dataset.imdb"),
+    ("from paddle.fluid.layers import conv3d", "conv3d(1)"),
+    ("from paddle.fluid.layers.device import get_places", "get_places()"),
+    ("from paddle.fluid.dygraph import Layer", "class Net(Layer): pass"),
+    ("from paddle.fluid.framework import _private", "isinstance(1, _private)"),
 ):
+    exec(statement)
     try:
-        exec(line)
-    except ImportError as error:
+        exec(use)
+    except lodrt.Error as error:
         print(str(error).partition(" is not covered by lodrt.fluid")[0])
 """)
     assert done.stdout.split() == [
         "paddle.nn",
         "paddle.fluid.dygraph",
         "paddle.dataset",
-        "paddle.fluid.layers.conv2d",
-        "paddle.fluid.core.NativeConfig",
+        "paddle.fluid.layers.conv3d",
+        "paddle.fluid.layers.device.get_places",
+        "paddle.fluid.dygraph.Layer",
+        "paddle.fluid.framework._private",
     ], done.stderr
 
 

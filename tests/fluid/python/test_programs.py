@@ -125,6 +125,39 @@ def test_a_saved_model_holds_only_what_it_needs_and_opens_everywhere(tmp_path):
         fluid.io.save_inference_model(tmp_path, [], [y], executor)
 
 
+def test_a_compiled_program_trains_and_predicts(tmp_path):
+    y, loss = regression()
+    fluid.optimizer.SGD(0.01).minimize(loss)
+    executor, strategy = started(), fluid.BuildStrategy()
+    strategy.enable_inplace = True
+    main = fluid.CompiledProgram(fluid.default_main_program())
+    main = main.with_data_parallel(loss.name, strategy, places=fluid.cpu_places())
+    first, second = (executor.run(main, FEED, [loss])[0] for _ in range(2))
+    assert second < first
+
+    (name,) = fluid.io.save_inference_model(tmp_path, ["x"], [y], executor)
+    config, tensor = fluid.core.NativeConfig(), fluid.core.PaddleTensor()
+    config.model_dir = str(tmp_path)
+    tensor.data, tensor.shape = fluid.core.PaddleBuf(FEED["x"]), [2, 2]
+    (result,) = executor.run(main._with_inference_optimize(config), [tensor])
+    assert result.dtype == fluid.core.PaddleDType.FLOAT32
+    np.testing.assert_array_equal(result.as_ndarray(), lr.load(tmp_path).run(FEED)[name])
+
+
+def test_switching_the_main_program_gives_the_one_before():
+    before, other = fluid.default_main_program(), fluid.Program()
+    assert fluid.framework.switch_main_program(other) is before
+    assert layers.data("x", [1]).block is other.block(0)
+
+
+def test_a_dynamic_rnn_can_read_the_number_of_its_step():
+    rnn = layers.DynamicRNN()
+    with rnn.block():
+        rnn.output(rnn.step_input(layers.data("x", [1], lod_level=1)) + rnn.step_idx)
+    feed = {"x": fluid.create_lod_tensor(np.zeros((4, 1), "float32"), [[1, 3]])}
+    assert fluid.Executor().run(feed=feed, fetch_list=[rnn()])[0].ravel().tolist() == [0, 0, 1, 2]
+
+
 def test_layers_can_be_added_to_a_model_that_paddle_saved():
     executor = fluid.Executor()
     program, (name,), (states, _) = fluid.io.load_inference_model(
@@ -196,9 +229,6 @@ MISTAKES = {
     r'"x" has shape \[2, 3\], but it was declared as \[-1, 2\]': lambda: run_regression(
         {"x": np.zeros((2, 3))}
     ),
-    '"x" has 1 LoD levels, but the program needs 0': lambda: run_regression(
-        {"x": fluid.create_lod_tensor(FEED["x"], [[2]])}
-    ),
     'no variable "y" to fetch': lambda: fluid.Executor().run(fetch_list=["y"]),
     "never writes to its condition": endless_loop,
     "belongs to another program": foreign_variable,
@@ -208,9 +238,6 @@ MISTAKES = {
     'already has <Parameter "w"': lambda: [
         layers.fc(layers.data("x", [2]), size, param_attr="w") for size in (1, 2)
     ],
-    'persistable variable "w" with increment is not covered': lambda: layers.increment(
-        layers.create_parameter([1], "float32", "w")
-    ),
     "elementwise_add": lambda: layers.data("a", [2]) + layers.data("b", [3]),
 }
 

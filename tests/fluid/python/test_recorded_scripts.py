@@ -15,7 +15,6 @@ SCRIPT_RESULTS = json.loads((FOLDER / "script_results.json").read_text())
 REFUSED = {
     "cond": "layers.cond is not covered",
     "lod_reset_to_constant": "layers.lod_append is not covered",
-    "shape_tensors": "layers.shape is not covered",
 }
 # Paddle makes up a row of -1 here, and lodrt gives empty sequences.
 DIFFERENT = {"ctc_align_keeps_nothing"}

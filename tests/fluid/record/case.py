@@ -108,6 +108,7 @@ def set_weights(program):
     """Gives every parameter, biases too, values that depend on its name alone."""
     for parameter in program.global_block().all_parameters():
         values = generator(parameter.name).uniform(-0.9, 0.9, parameter.shape).astype("float32")
+        values = abs(values) if parameter.name == "variance" else values
         fluid.global_scope().find_var(parameter.name).get_tensor().set(values, fluid.CPUPlace())
 
 

@@ -1,9 +1,12 @@
 """Programs that are run as they are built, and never saved: training, and metrics."""
 
 import decoders
+import images
 import loops
+import masks
 import numpy as np
 import paddle.fluid as fluid
+import static_rnn
 import structured
 from case import BATCHES, Batch, Case, build, describe, integers, set_weights, the_lengths
 from paddle.fluid import layers, optimizer, regularizer
@@ -109,6 +112,57 @@ def frozen_parts(inputs):
     y = layers.fc(layers.fc(frozen + stopped, 2, param_attr=own), 2, param_attr=own)
     rule = optimizer.SGD(0.1, regularization=regularizer.L2Decay(0.01))
     return {**minimize(layers.square(y), rule), "gradient": frozen.name + "@GRAD"}
+
+
+@script()
+def static_rnn_with_sgd(inputs):
+    return minimize(layers.square(static_rnn.static_rnn(inputs)["last"]), optimizer.SGD(0.5))
+
+
+@script()
+def unrolled_static_rnn_with_sgd(inputs):
+    states = static_rnn.static_rnn_that_mixes_samples(inputs)["states"]
+    return minimize(layers.square(states), optimizer.SGD(0.5))
+
+
+@script()
+def time_major_loss_with_sgd(inputs):
+    projected = static_rnn.time_major_results(inputs)["projected"]
+    return minimize(layers.square(projected), optimizer.SGD(0.2))
+
+
+@script()
+def if_else_with_sgd(inputs):
+    mask = inputs.row("mask", [1], "bool", masks.all_but_the_second)
+    y = masks.branch(layers.fc(inputs.row("x", [3]), 3), mask)
+    return minimize(layers.square(y), optimizer.SGD(0.2))
+
+
+@script()
+def ocr_with_sgd(inputs):
+    """The batch norm trains on each batch's statistics, and moves its own after them."""
+    losses = minimize(layers.square(images.ocr(inputs)["logits"]), optimizer.SGD(0.1))
+    return {**losses, "mean": "batch_norm_0.w_1", "variance": "variance"}
+
+
+@script()
+def gradients_of_inputs(inputs):
+    x, h0 = inputs.sequence("x", [2]), inputs.row("h0", [3])
+    x.stop_gradient = h0.stop_gradient = False
+    left_out = layers.fc(x, 2)
+    states = loops.recur(x + left_out, 3, init=h0, need_reorder=True)
+    pairs = fluid.backward.append_backward(layers.mean(states), no_grad_set={left_out.name})
+    return {"x": "x@GRAD", "h0": "h0@GRAD", "weight": {p.name: g for p, g in pairs}["fc_1.w_1"]}
+
+
+@script()
+def persistable_counters(inputs):
+    x = inputs.row("x", [2])
+    runs = layers.increment(layers.create_global_var([1], 0, "float32", persistable=True))
+    total = layers.create_global_var([1], 10, "float32", persistable=True)
+    with layers.Switch() as switch, switch.case(runs > 2):
+        layers.assign(total + layers.reduce_sum(x), total)
+    return {"runs": runs, "total": total}
 
 
 @script([Batch([30, 1, 25, 40], None, None), Batch([2, 33], None, None)])

@@ -25,7 +25,9 @@ def binary(type: str, x: Variable | float, y: Variable | float) -> Variable:
         y = fill_constant([1], x.dtype, y)
     elif y.dtype != x.dtype:
         y = cast(y, x.dtype)
-    return Layer(type).op(type, {"X": x, "Y": y})
+    # As in Paddle, a value for each sample lines up with the batch, and not with the last dims.
+    by_sample = y.shape[:1] == (-1,) and len(y.shape) < len(x.shape)
+    return Layer(type).op(type, {"X": x, "Y": y}, axis=0 if by_sample else -1)
 
 
 def subscript(x: Variable, index: Any) -> Variable:
