@@ -42,6 +42,11 @@ Tensor ChangeRows(Translator& t, const Tensor& x, const Shape& row) {
   return out.group == 1 ? t.Plain(Unwrapped(t(out))) : out;
 }
 
+// Whether each has the LoD of another feed, and those need not agree.
+bool AreUnrelated(const Translator& t, const Tensor& x, const Tensor& y) {
+  return t.has_independent_feeds() && !x.input.empty() && !y.input.empty() && x.input != y.input;
+}
+
 // Whether x can become rowless.
 bool HasKnownDims(const Tensor& x) { return !x.has_rows() || (!x.padded && x.rows != kUnknown); }
 
@@ -208,8 +213,7 @@ Tensor Pair(Translator& t, const Tensor& x, const Tensor& like) {
   if (!like.has_rows()) return Whole(t, x, like.dims()[0]);
   if (!x.has_rows()) return Pair(t, Rows(t, x), like);
   const int depth = like.type.depth;
-  const bool of_two_feeds = !x.input.empty() && !like.input.empty() && x.input != like.input;
-  const bool unrelated = t.has_independent_feeds() && of_two_feeds && depth > 0;
+  const bool unrelated = depth > 0 && AreUnrelated(t, x, like);
   // Under the first level, a hidden LoD may be one that Fluid has long replaced.
   if (!unrelated && x.type.depth == depth && (depth < 2 || x.levels == like.levels)) return x;
   if (x.type.depth < depth) t.AskOfInput(x, depth, x.levels);
@@ -247,6 +251,7 @@ Tensor Unify(Translator& t, std::vector<Tensor>& all) {
   Tensor model = *std::ranges::max_element(all, {}, extent);
   if (!model.has_rows()) return model;
   const int levels = all.front().levels;
+  if (levels > 0 && !model.padded && AreUnrelated(t, all.front(), model)) model = all.front();
   for (Tensor& x : all) {
     LODRT_REQUIRE(x.rank() == model.rank(), "tensors of dims {} and {} do not fit.",
                   FormatShape(x.dims()), FormatShape(model.dims()));

@@ -39,6 +39,7 @@ struct Tensor {
   int64_t group = kUnknown;  // The rows in each innermost sequence, if a reshape made that level.
   std::string input = {};    // The input that it has its rows and its LoD from.
   std::optional<std::vector<Size>> sizes = std::nullopt;  // Its elements, if they are known.
+  std::optional<double> filled_with = std::nullopt;       // If it is a constant of one value.
   std::shared_ptr<const Recipe> recipe = nullptr;
 
   bool has_rows() const { return type.has_rows(); }
@@ -78,6 +79,7 @@ struct Recipe {
 inline Tensor Deferred(Tensor model, Recipe recipe) {
   model.var = kNoVar;
   model.sizes.reset();
+  model.filled_with.reset();
   model.recipe = std::make_shared<const Recipe>(std::move(recipe));
   return model;
 }

@@ -37,7 +37,8 @@ std::vector<T> List(const auto& field) {
   return {field.begin(), field.end()};
 }
 
-// Empty for what no translation reads: types of later releases, and the author's stack trace.
+// Empty for what no translation reads: types of later releases, and lists of strings, such as the
+// author's stack trace, other than those that name the memories of a StaticRNN.
 std::optional<Attribute> ReadAttribute(const pb::Attribute& in) {
   switch (in.type()) {
     case kInt:
@@ -62,6 +63,10 @@ std::optional<Attribute> ReadAttribute(const pb::Attribute& in) {
       return List<double>(in.floats());
     case kDoubles:
       return List<double>(in.doubles());
+    case kStrings:
+      if (in.name() != "states" && in.name() != "ex_states") return std::nullopt;
+      for (const std::string& name : in.strings()) Name(name);
+      return List<std::string>(in.strings());
     default:
       return std::nullopt;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 
 #include "fluid/layout.h"
@@ -12,11 +13,13 @@ namespace {
 // Integer tensors up to this size may be shapes, so their elements are followed.
 constexpr int64_t kMaxSizes = 16;
 constexpr int64_t kMaxCopies = 256;
+constexpr int64_t kMaxRange = int64_t{1} << 24;
 
 Tensor Filled(Translator& t, DType dtype, std::vector<double> values, const Shape& dims) {
   const bool may_be_sizes =
       IsInteger(dtype) && dims.size() == 1 && dims[0] > 0 && dims[0] <= kMaxSizes;
   Tensor out = t.Plain(Constant(t, dtype, values, dims.empty() ? Shape{1} : dims));
+  if (values.size() == 1) out.filled_with = IsFloat(dtype) ? values[0] : std::trunc(values[0]);
   if (!may_be_sizes) return out;
   values.resize(dims[0], values.front());
   out.sizes.emplace();
@@ -405,13 +408,37 @@ void Gather(Translator& t) {
   t.Out("Out", t.Plain(PickRows(t(Rows(t, x)), t(Rows(t, index)))));
 }
 
+// How many numbers `range` gives, if its inputs are constants.
+int64_t KnownCount(Translator& t) {
+  const auto start = t.In("Start").filled_with;
+  const auto end = t.In("End").filled_with;
+  const auto step = t.In("Step").filled_with;
+  if (!start || !end || !step) return kUnknown;
+  const bool is_single = t.In("Start").type.dtype == DType::kFloat32;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  const double count = std::ceil(is_single ? (narrow(*end) - narrow(*start)) / narrow(*step)
+                                           : (*end - *start) / *step);
+  LODRT_REQUIRE(count >= 0 && count <= kMaxRange,
+                "steps of {} do not lead from {} to {}, or it takes more than {}.", *step, *start,
+                *end, kMaxRange);
+  return static_cast<int64_t>(count);
+}
+
 void Range(Translator& t) {
   const auto bound = [&](const char* slot) { return Shaped(t(Whole(t, t.In(slot), 1)), {}); };
   const Expr start = bound("Start");
   const Expr step = bound("Step");
-  const Expr span = Cast(start - bound("End"), DType::kFloat64);
-  const Expr count = Cast(-(span / Cast(step, DType::kFloat64)).Apply("floor"), DType::kInt64);
-  t.Out("Out", t.Plain(start + Cast(CountTo(Shaped(count, {1})), start.type().dtype) * step));
+  const DType dtype = start.type().dtype;
+  if (const int64_t count = KnownCount(t); count != kUnknown) {
+    // A rowless result can broadcast along any axis.
+    std::vector<double> places(count);
+    std::iota(places.begin(), places.end(), 0);
+    return t.Out("Out", t.Plain(start + Constant(t, dtype, places, {count}) * step));
+  }
+  const DType real = IsFloat(dtype) ? dtype : DType::kFloat64;
+  const Expr count = -(Cast(start - bound("End"), real) / Cast(step, real)).Apply("floor");
+  t.Out("Out",
+        t.Plain(start + Cast(CountTo(Shaped(Cast(count, DType::kInt64), {1})), dtype) * step));
 }
 
 const bool kDefined = DefineRules({

@@ -241,7 +241,7 @@ def test_softmax_raises_scores_to_within_64_of_the_largest(run):
         assert_allclose(run(inputs, ops, feed), [[64]], rtol=1e-6)
 
     program = lr.Program()
-    fed, (loss,) = _core.translate_fluid(program._native, [(-1, inputs, fused)], ["out"])
+    fed, (loss,) = _core.translate_fluid(program._native, [(-1, inputs, fused)], ["out"], False)
     with program:
         gradient = lr.gradients(lr.Variable(program, loss[0]), [lr.Variable(program, fed["x"][0])])
     (got,) = lr.Executor().run(program, {**feed, "y": [[1]]}, gradient)

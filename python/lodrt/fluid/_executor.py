@@ -75,7 +75,7 @@ class Executor(Partial):
         request = Request(tuple(fetches), frozenset(inputs), tuple(steps), bool(use_prune), layouts)
         plan = plan_for(program, request)
         converted = plan.translation.convert(inputs)
-        if are_independent(converted, dict(layouts)):
+        if are_independent(inputs, converted, dict(layouts)):
             plan = plan_for(program, dataclasses.replace(request, independent_feeds=True))
             converted = plan.translation.convert(inputs)
         scope._write(stored)
@@ -110,6 +110,9 @@ def _sort_feeds(
         if variable._is_stored:
             stored[name] = to_stored(variable, fed)
             continue
+        if fed.array.dtype == bool and not variable._checks_feed:
+            # Scripts declare a mask with the default dtype, and Paddle never looks.
+            fed = Fed(fed.array.astype(dtype_name(variable.dtype)), fed.offsets)
         inputs[name], layout = fed, layout_of(variable, fed)
         if layout != (variable.shape, variable.lod_level):
             layouts.append((name, layout))

@@ -11,7 +11,7 @@ from lodrt._errors import Error, InvalidValueError
 from lodrt.fluid import _chunks
 from lodrt.fluid._coverage import NotCoveredError, not_covered
 from lodrt.fluid._data_flow import left_in_scope, needed
-from lodrt.fluid._ports import Fed, Layout, misfit
+from lodrt.fluid._ports import Fed, Layout
 from lodrt.fluid._program import Program
 from lodrt.fluid._scope import Scope
 from lodrt.fluid._translation import Translation
@@ -35,10 +35,11 @@ class Request:
 
 
 def plan_for(program: Program, request: Request) -> Plan:
-    plan = program._plans.pop(request, None) or Plan(program, request)
-    program._plans[request] = plan
-    if len(program._plans) > _MAX_PLANS:
-        del program._plans[next(iter(program._plans))]
+    plan = program._plans.get(request)
+    if plan is None:
+        plan = program._plans[request] = Plan(program, request)
+        for oldest in list(program._plans)[:-_MAX_PLANS]:
+            program._plans.pop(oldest, None)
     return plan
 
 
@@ -90,6 +91,8 @@ def _translate(program: Program, names: list[str], request: Request) -> Translat
         for name, layout in layouts.items():
             declared = program.global_block().var(name).shape
             if layout.dims != declared and -1 not in declared[2:]:
-                cause = misfit(name, layout.dims, declared)
-                raise InvalidValueError(f"{cause}, and the program fails on it: {error}") from None
+                raise InvalidValueError(
+                    f'The feed "{name}" has rows of shape {list(layout.dims[1:])}, but it was '
+                    f"declared as {list(declared)}, and the program fails on them: {error}"
+                ) from None
         raise

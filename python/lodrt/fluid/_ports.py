@@ -6,7 +6,6 @@ and it holds a batch that is padded to a length that only the run knows as equal
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -98,15 +97,21 @@ def to_stored(variable: Variable, fed: Fed) -> Array:
     return array.reshape(variable.shape).copy()
 
 
-def are_independent(feed: Mapping[str, Fed], undeclared: Collection[str]) -> bool:
-    """Whether the feeds are not one batch. Those in `undeclared` differ from their declarations."""
-    if len({fed.samples for fed in feed.values()}) > 1:
+def are_independent(
+    feed: Mapping[str, Fed], converted: Mapping[str, Fed], undeclared: Collection[str]
+) -> bool:
+    """Whether the feeds that a run reads are not one batch.
+
+    Those in `undeclared` differ from their declarations, and their LoDs may be spare ones.
+    """
+    if len({fed.samples for fed in converted.values()}) > 1:
         return True
+    grouped = {name: feed[name] for name in converted if feed[name].offsets}
     return any(
-        len(a.array) == len(b.array) and not all(map(np.array_equal, a.offsets, b.offsets))
-        for a, b in itertools.product(
-            map(feed.__getitem__, feed.keys() & undeclared), feed.values()
-        )
+        len(a.array) == len(b.array) and [*map(list, a.offsets)] != [*map(list, b.offsets)]
+        for a in (grouped[name] for name in grouped.keys() & undeclared)
+        for b in grouped.values()
+        if a is not b
     )
 
 

@@ -32,7 +32,7 @@ class Sketch:
 
     def settle(self, variable: Variable) -> None:
         """Gives a variable that has just been written its type, unless the scope decides that."""
-        if variable._is_stored:
+        if variable._is_stored and variable.shape:
             return
         variable._is_computed = True
         if variable.type in (VarType.LOD_TENSOR, VarType.LOD_TENSOR_ARRAY):

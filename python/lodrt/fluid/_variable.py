@@ -60,7 +60,7 @@ class Variable(Partial):
     @property
     def _is_stored(self) -> bool:
         """Whether a run takes its first value from the scope, as it does a parameter's."""
-        has_shape = self.type != VarType.LOD_TENSOR or min(self.shape, default=-1) >= 0
+        has_shape = self.type != VarType.LOD_TENSOR or -1 not in self.shape
         return self.persistable and has_shape and not self._is_input and not self._is_computed
 
     def _describe(self) -> _core.FluidVar:

@@ -64,7 +64,7 @@ MISTAKES = {
     'parameter "w" in the program that trains': (NOT_COVERED, write_to_what_is_trained),
     "Computing with the gradient": (NOT_COVERED, compute_with_a_gradient),
     "needs 4 dims": ((ValueError,), lambda: layers.conv2d(x(), 1, 1)),
-    "step is 0": ((ValueError,), lambda: layers.range(0, 1, 0, "int32")),
+    "steps of 0 do not lead": ((ValueError,), lambda: layers.range(0, 1, 0, "int32")),
 }
 
 

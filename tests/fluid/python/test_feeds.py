@@ -5,11 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
+from tests.fluid.writing import op, var, write_model
 
 import lodrt as lr
 from lodrt import fluid
 from lodrt.fluid import layers
-from tests.fluid.writing import op, var, write_model
 
 ROWS = np.float32([[1, 2], [3, 4], [5, 6]])
 
@@ -76,6 +76,12 @@ def test_only_fluid_data_holds_a_feed_to_its_dims():
         run({"strict": ROWS}, -strict)
 
 
+def test_a_mask_of_bools_may_be_declared_with_the_default_dtype():
+    parts = layers.control_flow.split_lod_tensor(layers.data("x", [2]), layers.data("mask", [1]))
+    chosen, others = run({"x": ROWS, "mask": ROWS[:, :1] > 2}, *parts)
+    assert (np.array(chosen).tolist(), np.array(others).tolist()) == ([[3, 4], [5, 6]], [[1, 2]])
+
+
 def test_a_learning_rate_can_be_fed_beside_a_batch():
     rate = fluid.data("rate", [1])
     fluid.optimizer.SGD(rate).minimize(layers.reduce_sum(product()))
@@ -104,7 +110,9 @@ def test_a_saved_model_runs_on_images_of_any_width(tmp_path):
         op("im2sequence", "y", "out", kernels=[1, 1]),
     ]
     inputs = [var("x", [-1, 1, 2, -1])]
-    write_model(tmp_path, inputs, ops, weights={"w": np.ones((1, 1, 2, 2))}, results=[var("out", [-1, 1])])
+    write_model(
+        tmp_path, inputs, ops, weights={"w": np.ones((1, 1, 2, 2))}, results=[var("out", [-1, 1])]
+    )
     predictor = fluid.core.create_paddle_predictor(fluid.core.AnalysisConfig(str(tmp_path)))
     for width in (3, 5):
         image = np.arange(2 * width, dtype="float32").reshape(1, 1, 2, width)

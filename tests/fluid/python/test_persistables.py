@@ -34,7 +34,9 @@ def test_tensors_arrays_and_tables_can_be_read_from_the_scope():
     with pytest.raises(TypeError, match="holds no LoDRankTable"):
         entry(doubled).get_lod_rank_table()
 
-    (fetched,) = executor.run(feed={"x": fluid.create_lod_tensor(ROWS[:2], [[2]])}, fetch_list=[doubled])
+    (fetched,) = executor.run(
+        feed={"x": fluid.create_lod_tensor(ROWS[:2], [[2]])}, fetch_list=[doubled]
+    )
     fetched[:] = 0
     assert (tensor.lod(), np.array(tensor).tolist()) == ([[0, 2]], [[2], [4]])
 

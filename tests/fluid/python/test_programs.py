@@ -226,7 +226,7 @@ def run_regression(feed, start=True):
 
 MISTAKES = {
     "Run the startup program first": lambda: run_regression(FEED, start=False),
-    r'"x" has shape \[2, 3\], but it was declared as \[-1, 2\]': lambda: run_regression(
+    r'"x" has rows of shape \[3\], but it was declared as \[-1, 2\]': lambda: run_regression(
         {"x": np.zeros((2, 3))}
     ),
     'no variable "y" to fetch': lambda: fluid.Executor().run(fetch_list=["y"]),

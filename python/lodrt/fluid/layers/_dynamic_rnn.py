@@ -18,8 +18,6 @@ from lodrt.fluid.layers._tensors import fill_constant_batch_size_like, zeros
 class DynamicRNN(Partial):
     """Runs `with rnn.block():` for each step of each sequence.
 
-    Inside the block, `step_idx` is the number of the step. A loop that reads it has no gradient.
-
     >>> L = fluid.layers
     >>> with fluid.program_guard(fluid.Program()):
     ...     x = fluid.data("x", [-1, 1], lod_level=1)
@@ -44,6 +42,11 @@ class DynamicRNN(Partial):
         self._output_arrays: list[Variable] = []
         self._outputs: list[Variable] | None = None
 
+    @property
+    def step_idx(self) -> Variable | None:
+        """The number of the step, inside the block. A loop that reads it has no gradient."""
+        return self._step if self._is_open or self._outputs is not None else None
+
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
         """Layers that are called within its `with` make up the step."""
@@ -52,17 +55,17 @@ class DynamicRNN(Partial):
                 "DynamicRNN.block: an RNN has one block. Make another DynamicRNN."
             )
         self._parent = self._layer.program.current_block()
-        self.step_idx = zeros([1], "int64")
+        self._step = zeros([1], "int64")
         self._running = self._layer.temporary(dtype="bool")
         with While(self._running).block():
             self._is_open = True
             yield
             table = self._require_table("block")
             self._is_open = False
-            _arrays.increment(self.step_idx)
+            _arrays.increment(self._step)
             for name, value in self._updates.items():
-                _arrays.array_write(value, self.step_idx, self._memories[name])
-            less_than(self.step_idx, self._length, cond=self._running)
+                _arrays.array_write(value, self._step, self._memories[name])
+            less_than(self._step, self._length, cond=self._running)
         self._outputs = [_arrays.array_to_lod_tensor(each, table) for each in self._output_arrays]
 
     def step_input(self, x: Variable, level: int = 0) -> Variable:
@@ -73,15 +76,15 @@ class DynamicRNN(Partial):
             steps = _arrays.lod_tensor_to_array(x, self._table)
             if is_first:
                 self._first_input, self._length = steps, _arrays.max_sequence_len(self._table)
-                less_than(self.step_idx, self._length, cond=self._running)
-        return _arrays.array_read(steps, self.step_idx)
+                less_than(self._step, self._length, cond=self._running)
+        return _arrays.array_read(steps, self._step)
 
     def static_input(self, x: Variable) -> Variable:
         """Each running sequence's own row or sequence of `x`, whole."""
         table = self._require_table("static_input")
         with self._outside("static_input"):
             ranked = _arrays.reorder_lod_tensor_by_rank(x, table)
-        return _arrays.shrink_memory(ranked, self.step_idx, table)
+        return _arrays.shrink_memory(ranked, self._step, table)
 
     def memory(
         self,
@@ -107,9 +110,7 @@ class DynamicRNN(Partial):
             elif need_reorder:
                 init = _arrays.reorder_lod_tensor_by_rank(init, table)
             states = _arrays.array_write(init, zero)
-        state = _arrays.shrink_memory(
-            _arrays.array_read(states, self.step_idx), self.step_idx, table
-        )
+        state = _arrays.shrink_memory(_arrays.array_read(states, self._step), self._step, table)
         self._memories[state.name] = states
         return state
 
@@ -127,7 +128,7 @@ class DynamicRNN(Partial):
         for output in outputs:
             with self._outside("output"):
                 array = _arrays.create_array(self._layer.check(output).dtype)
-            self._output_arrays.append(_arrays.array_write(output, self.step_idx, array))
+            self._output_arrays.append(_arrays.array_write(output, self._step, array))
 
     def __call__(self) -> Variable | list[Variable]:
         """The output as sequences, or a list if there are several."""

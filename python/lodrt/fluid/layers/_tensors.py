@@ -1,17 +1,15 @@
 """Constants, copies, and layers that only move elements."""
 
 import builtins
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from lodrt._arguments import as_count, as_float, as_int
+from lodrt._arguments import as_count, as_int
 from lodrt._data.arrays import Array
-from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import NotCoveredError, not_covered
-from lodrt.fluid._types import DType, dtype_name, element_type, is_float
+from lodrt.fluid._types import DType, element_type, is_float
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers._layer import Layer, apply, apply_shaping, ints
 
@@ -94,18 +92,11 @@ def range(
     start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType
 ) -> Variable:
     """The numbers from `start` up to `end`, which is left out, `step` apart."""
-    if not isinstance(step, Variable) and as_float(step, "range: step") == 0:
-        raise InvalidValueError("range: step is 0, so the numbers would never reach the end.")
     inputs = {
         slot: cast(x, dtype) if isinstance(x, Variable) else fill_constant([1], dtype, x)
         for slot, x in {"Start": start, "End": end, "Step": step}.items()
     }
-    numbers = Layer("range").op("range", inputs)
-    if isinstance(start, Variable) or isinstance(end, Variable) or isinstance(step, Variable):
-        return numbers
-    # With its length known, the result can broadcast along any axis.
-    first, last, stride = np.array([start, end, step]).astype(dtype_name(dtype))
-    return reshape(numbers, [math.ceil((last - first) / stride)])
+    return Layer("range").op("range", inputs)
 
 
 def assign(input: Variable | Array, output: Variable | None = None) -> Variable:
