@@ -216,8 +216,11 @@ Tensor Pair(Translator& t, const Tensor& x, const Tensor& like) {
   const bool unrelated = depth > 0 && AreUnrelated(t, x, like);
   // Under the first level, a hidden LoD may be one that Fluid has long replaced.
   if (!unrelated && x.type.depth == depth && (depth < 2 || x.levels == like.levels)) return x;
-  if (x.type.depth < depth) t.AskOfInput(x, depth, x.levels);
-  const bool across = unrelated || (x.type.depth == 0 && (like.levels > 0 || x.rows != kUnknown));
+  // A model keeps its samples apart by asking for a LoD. A script can be fed rows without one.
+  const bool is_bare_feed = !t.for_model() && !x.input.empty() && x.type.depth == 0;
+  if (x.type.depth < depth && !is_bare_feed) t.AskOfInput(x, depth, x.levels);
+  const bool across =
+      unrelated || is_bare_feed || (x.type.depth == 0 && (like.levels > 0 || x.rows != kUnknown));
   Tensor out =
       t.Like(like, t(x).Apply("lod_reset", {t(like)}, {{"across_samples", int64_t{across}}}));
   out.levels = std::min(x.levels, like.levels);
@@ -278,12 +281,17 @@ Tensor Unify(Translator& t, std::vector<Tensor>& all) {
 
 Tensor Swapped(Translator& t, const Tensor& given) {
   if (MadeAs(given, Recipe::Kind::kTimeMajor)) return given.recipe->of[0];
-  LODRT_REQUIRE(given.type.is_tensor() && given.rank() >= 2, "{} has no two dims to swap.",
-                given.type.ToString());
   Tensor x = t.Force(given);
+  LODRT_REQUIRE(x.type.is_tensor() && x.rank() >= 2, "{} has no two dims to swap.",
+                x.type.ToString());
   x.levels = 0;
   const auto emit = [x](Translator& at) { return EmitSwap(at, x); };
   return Deferred(SwappedType(x), {Recipe::Kind::kTimeMajor, {x}, emit});
+}
+
+Tensor LazyIn(Translator& t, std::string_view slot) {
+  const Tensor x = t.Peek(t.op().Input(slot));
+  return MadeAs(x, Recipe::Kind::kTimeMajor) ? x : t.In(slot);
 }
 
 Shape OwnDims(const Tensor& x) {

@@ -77,6 +77,9 @@ Tensor Unify(Translator& t, std::vector<Tensor>& all);
 // time-major, and it is made only if something other than a swap back reads it.
 Tensor Swapped(Translator& t, const Tensor& x);
 
+// The tensor in that slot, which is not made yet if it is time-major.
+Tensor LazyIn(Translator& t, std::string_view slot);
+
 // Fluid's reshape. `dims` may hold kSame, and one -1 for the dim that is left to infer.
 Tensor Reshape(Translator& t, Tensor x, Shape dims);
 

@@ -145,7 +145,8 @@ void ImageToSequence(Translator& t) {
   LODRT_REQUIRE(!op.Has("Y"), "input_image_size is not supported.");
   const Tensor x = Rows(t, t.In("X"));
   const Shape& dims = x.type.shape;
-  LODRT_REQUIRE(dims.size() == 3, "its input has the dims {}, but images have four.",
+  LODRT_REQUIRE(dims.size() == 3 && x.type.width() > 0,
+                "its input has the dims {}, but images have four, and some pixels.",
                 FormatShape(x.dims()));
   const Shape kernel = PerAxis(op, "kernels");
   const Shape strides = PerAxis(op, "strides");

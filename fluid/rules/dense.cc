@@ -214,8 +214,8 @@ Tensor ReduceRows(Translator& t, const Tensor& x, const std::string& kind) {
   return t.Plain(Shaped(total, Joined({1}, x.type.shape)));
 }
 
-void ReduceAxes(Translator& t, const std::string& kind, Tensor x,
-                const std::vector<bool>& reduced) {
+Tensor ReduceAxes(Translator& t, const std::string& kind, Tensor x,
+                  const std::vector<bool>& reduced) {
   const int lead = x.lead();
   for (int axis = lead; axis < x.rank(); ++axis) {
     if (reduced[axis]) x = t.Like(x, ReduceWithinRow(t, t(x), kind, axis - lead));
@@ -226,21 +226,29 @@ void ReduceAxes(Translator& t, const std::string& kind, Tensor x,
   for (int axis = x.lead(); axis < x.rank(); ++axis) {
     if (!reduced[axis] || t.op().Flag("keep_dim")) row.push_back(x.dims()[axis]);
   }
-  t.Out("Out", t.Like(x, Shaped(t(x), row.empty() && !x.has_rows() ? Shape{1} : row)));
+  return t.Like(x, Shaped(t(x), row.empty() && !x.has_rows() ? Shape{1} : row));
 }
 
 void Reduce(Translator& t) {
-  Tensor x = t.In("X");
+  Tensor x = LazyIn(t, "X");
   std::vector<bool> reduced(x.rank(), t.op().type == "mean" || t.op().Flag("reduce_all"));
   const Shape axes = t.op().Ints("dim");
   for (const int64_t axis : axes.empty() ? Shape{0} : axes) {
     if (!t.op().Flag("reduce_all")) reduced[Axis(x, axis)] = true;
   }
+  // The steps of a time-major tensor are reduced within each sample.
+  const bool swaps = x.padded && reduced[0] && !reduced[1];
+  x = t.Force(swaps ? Swapped(t, x) : x);
+  if (swaps) std::vector<bool>::swap(reduced[0], reduced[1]);
+
   const std::string kind = t.op().type.substr(t.op().type.find('_') + 1);
-  if (kind != "all" && kind != "any") return ReduceAxes(t, kind, x, reduced);
-  ReduceAxes(t, kind == "all" ? "min" : "max", t.Like(x, Cast(t(x), DType::kInt32)), reduced);
-  const Tensor out = t.Get(t.op().Output("Out"));
-  t.Out("Out", t.Like(out, Cast(t(out), DType::kBool)));
+  if (kind == "all" || kind == "any") {
+    x = ReduceAxes(t, kind == "all" ? "min" : "max", t.Like(x, Cast(t(x), DType::kInt32)), reduced);
+    x = t.Like(x, Cast(t(x), DType::kBool));
+  } else {
+    x = ReduceAxes(t, kind, x, reduced);
+  }
+  t.Out("Out", swaps && t.op().Flag("keep_dim") ? Swapped(t, x) : x);
 }
 
 void LayerNorm(Translator& t) {

@@ -243,7 +243,7 @@ void CrfDecode(Translator& t) {
 
 Tensor CtcLogits(Translator& t) {
   if (!t.op().Has("LogitsLength")) return Sequences(t, "Logits");
-  return Unpadded(t, t.Force(Swapped(t, t.Peek(t.op().Input("Logits")))), t.In("LogitsLength"));
+  return Unpadded(t, t.Force(Swapped(t, LazyIn(t, "Logits"))), t.In("LogitsLength"));
 }
 
 void CtcLoss(Translator& t) {

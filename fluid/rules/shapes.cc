@@ -191,13 +191,13 @@ void Flatten(Translator& t) {
 
 void Transpose(Translator& t) {
   Shape axes = t.op().Ints("axis");
-  Tensor x = t.Peek(t.op().Input("X"));
+  Tensor x = LazyIn(t, "X");
   LODRT_REQUIRE(std::ssize(axes) == x.rank(), "it names {} axes of {}.", axes.size(), x.rank());
   Shape swap(axes.size());
   std::iota(swap.begin(), swap.end(), 0);
   if (swap.size() > 1) std::swap(swap[0], swap[1]);
   if (swap.size() > 1 && axes == swap) return t.Out("Out", Swapped(t, x));
-  x = t.In("X");
+  x = t.Force(x);
   x.levels = 0;
   for (int axis = 0; axis < x.lead(); ++axis) {
     if (axes[axis] != axis) x = Whole(t, x);

@@ -33,8 +33,10 @@ class StaticRnn {
                       memories_.size() == op_.Inputs("initial_states").size(),
                   "each of its memories needs one first value and one update.");
     for (const std::string& name : inputs_) {
-      const Tensor& x = time_major_.emplace_back(t.Peek(name));
-      LODRT_REQUIRE(x.type.is_tensor(), "a step input is {}, not a tensor.", x.type.ToString());
+      const bool is_lazy = MadeAs(t.Peek(name), Recipe::Kind::kTimeMajor);
+      const Tensor& x = time_major_.emplace_back(is_lazy ? t.Peek(name) : t.Get(name));
+      LODRT_REQUIRE(x.type.is_tensor() && x.rank() > 0, "a step input is {}, not a tensor.",
+                    x.type.ToString());
       if (steps_ == kUnknown) steps_ = x.has_rows() ? x.rows : x.dims()[0];
     }
   }

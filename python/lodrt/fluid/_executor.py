@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -76,7 +75,7 @@ class Executor(Partial):
         plan = plan_for(program, request)
         converted = plan.translation.convert(inputs)
         if are_independent(inputs, converted, dict(layouts)):
-            plan = plan_for(program, dataclasses.replace(request, independent_feeds=True))
+            plan = plan_for(program, request._replace(independent_feeds=True))
             converted = plan.translation.convert(inputs)
         scope._write(stored)
         if plan.is_empty:

@@ -45,7 +45,7 @@ class LoDTensor(Partial):
         levels = [[int(offset) for offset in level] for level in lod]
         if levels:
             # Rows without elements take no memory, however many the last level claims.
-            rows = np.empty((max([0, *levels[-1]]), 0), np.float32)
+            rows = np.empty((min(max([0, *levels[-1]]), 2**60), 0), np.float32)
             _tensor.LoDTensor(rows, offsets=levels)
         self._lod = levels
 

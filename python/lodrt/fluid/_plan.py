@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import lodrt as lr
 from lodrt._errors import Error, InvalidValueError
@@ -22,8 +21,7 @@ from lodrt.fluid.optimizer import Minimization
 _MAX_PLANS = 64
 
 
-@dataclasses.dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """All that a plan depends on, besides its program."""
 
     fetches: tuple[str, ...]
@@ -66,7 +64,8 @@ class Plan:
             inputs = {slot: values[name] for slot, (name,) in op.inputs.items()}
             for slot, value in _chunks.evaluate(inputs, op.attrs).items():
                 values[op.outputs[slot][0]] = value
-        scope._keep({name: values[name] for name in self._kept})
+        if self._kept:
+            scope._keep({name: values[name] for name in self._kept})
         return [values[name] for name in self._fetches]
 
 

@@ -56,6 +56,8 @@ class Layout(NamedTuple):
 def layout_of(variable: Variable, fed: Fed) -> Layout:
     """Fluid takes an input's LoD from its feed, and its dims unless `fluid.data` checks them."""
     dims, shape = variable.shape, fed.array.shape
+    if shape[1:] == dims[1:]:
+        return Layout(dims, len(fed.offsets))
     leading = 2 if dims[1:2] == (-1,) and not fed.offsets else 1
     agrees = len(dims) == len(shape) and all(
         declared in (-1, size) for declared, size in zip(dims[1:], shape[1:], strict=True)
@@ -106,6 +108,8 @@ def are_independent(
     """
     if len({fed.samples for fed in converted.values()}) > 1:
         return True
+    if not undeclared:
+        return False
     grouped = {name: feed[name] for name in converted if feed[name].offsets}
     return any(
         len(a.array) == len(b.array) and [*map(list, a.offsets)] != [*map(list, b.offsets)]
@@ -138,7 +142,9 @@ def to_fluid(result: Any, port: _core.FluidPort) -> Any:
 def _fits(shape: tuple[int, ...], leading: int, row_shape: Collection[int]) -> bool:
     # Fluid's scripts are careless of axes of 1, above all on ids.
     return len(shape) >= leading and (
-        0 in shape[:leading] or _squeezed(shape[leading:]) == _squeezed(row_shape)
+        shape[leading:] == tuple(row_shape)
+        or 0 in shape[:leading]
+        or _squeezed(shape[leading:]) == _squeezed(row_shape)
     )
 
 

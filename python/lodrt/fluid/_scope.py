@@ -50,8 +50,10 @@ class Scope(Partial):
         return self.var(name) if name in self._types or name in self._results else None
 
     def _require(self, names: set[str]) -> None:
-        results = {name: self._results[name] for name in self._results.keys() & names}
-        self._write({k: v._read() for k, v in results.items() if isinstance(v, LoDTensor)})
+        """Readies those values for a run to read, even if an earlier run left them as results."""
+        if self._results:
+            results = {name: self._results[name] for name in self._results.keys() & names}
+            self._write({k: v._read() for k, v in results.items() if isinstance(v, LoDTensor)})
         if missing := names.difference(self._types):
             raise UsageError(
                 f'The scope has no value for "{min(missing)}". Run the startup '

@@ -65,10 +65,16 @@ class Inputs:
 
     def __init__(self):
         self.declared = {}
+        self.rows_per_sample = {}
 
     def row(self, name, shape, dtype="float32", values=None):
         """One row per sample."""
         return self.add(name, shape, dtype, values, lambda batch: [])
+
+    def flat(self, name, rows, shape, dtype="float32", values=None):
+        """So many rows per sample, with no LoD."""
+        self.rows_per_sample[name] = rows
+        return self.row(name, shape, dtype, values)
 
     def sequence(self, name, shape, dtype="float32", values=None):
         return self.add(name, shape, dtype, values, lambda batch: [batch.lengths])
@@ -88,6 +94,7 @@ class Inputs:
         for name, (shape, dtype, values, lengths) in self.declared.items():
             levels = lengths(batch)
             rows = sum(levels[-1]) if levels else len(batch.lengths)
+            rows *= self.rows_per_sample.get(name, 1)
             array = values(generator(name, *batch), [rows, *shape], batch).astype(dtype)
             feed[name] = (
                 fluid.create_lod_tensor(array, levels, fluid.CPUPlace()) if levels else array

@@ -132,6 +132,16 @@ def time_major_loss_with_sgd(inputs):
 
 
 @script()
+def language_model_with_flat_labels(inputs):
+    """The labels have a row for each step of each sample, and no LoD."""
+    words = inputs.row("words", [3], "int64", integers(5))
+    states = static_rnn.recur(static_rnn.time_major(fluid.embedding(words, [5, 2])))
+    logits = layers.fc(layers.reshape(static_rnn.time_major(states), [-1, 2]), 5)
+    labels = inputs.flat("labels", 3, [1], "int64", integers(5))
+    return minimize(layers.softmax_with_cross_entropy(logits, labels), optimizer.SGD(0.5))
+
+
+@script()
 def if_else_with_sgd(inputs):
     mask = inputs.row("mask", [1], "bool", masks.all_but_the_second)
     y = masks.branch(layers.fc(inputs.row("x", [3]), 3), mask)

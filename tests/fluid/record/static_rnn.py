@@ -27,7 +27,7 @@ def static_rnn(inputs):
     x, h0 = inputs.row("x", [3, 2]), inputs.row("h0", [2])
     context = layers.fc(h0, 2)
     states = recur(recur(time_major(x)), h0, lambda state: state * context)
-    return {"states": time_major(states), "last": states[-1]}
+    return {"states": time_major(states), "last": states[-1], "best": layers.reduce_max(states, 0)}
 
 
 @case()
@@ -60,4 +60,6 @@ def time_major_results(inputs):
         "flat": layers.reshape(states, [-1, 2]),
         "last": layers.squeeze(last, [0]),
         "mean": layers.mean(states),
+        "over steps": layers.reduce_mean(states, 0, keep_dim=True),
+        "over samples": layers.reduce_sum(states, 1),
     }
