@@ -1,16 +1,17 @@
 """Random models, on random signals that are cut at random places, give the bits of the whole."""
 
 import contextlib
+import itertools
 import re
 import subprocess
 
 import numpy as np
 import pytest
-
-import lodrt as lr
 from tests.streams.callers import FromC, FromPython, FromRunner
 from tests.streams.random_models import RandomModel
 from tests.support.harness import SEEDS
+
+import lodrt as lr
 
 SEQUENCES = ("x", "ids")
 
@@ -87,13 +88,15 @@ def test_rows_come_by_the_stated_delay_and_states_stop_growing(runner, tmp_path,
     assert delay == case.ports[0].delay
     assert case.model.looks_ahead or delay == 0
 
-    model, (signal,) = lr.load(case.path), case.signals(300)
+    cuts = [*range(60), *range(60, 4000, 37)]
+    model, (signal,) = lr.load(case.path), case.signals(cuts[-1])
     states, given, sizes = {}, 0, []
-    for now in range(300):
-        feed = {k: [v[now : now + 1] if k in SEQUENCES else v] for k, v in signal.items()}
+    for start, end in itertools.pairwise(cuts):
+        feed = {k: [v[start:end] if k in SEQUENCES else v] for k, v in signal.items()}
         results = model.run(feed | states)
         states = {port.name: results[port.name] for port in case.ports if port.is_state}
         given += len(results["y0"].values)
-        assert given * stride * (1 + 1e-5) + delay > now  # The next row is not yet due.
+        assert given * stride * (1 + 1e-5) + delay > end - 1  # The next row is not yet due.
         sizes.append(sum(getattr(state, "values", state).size for state in states.values()))
-    assert max(sizes[150:]) <= max(sizes[:150])
+    # Sizes rise and fall with strides. One that grew would double in the second half.
+    assert max(sizes) <= 1.2 * max(sizes[: -len(cuts[60:]) // 2])
