@@ -14,6 +14,7 @@ def user_frame() -> FrameType | None:
     while frame and (
         frame.f_code.co_filename.startswith(_PACKAGE)
         or frame.f_globals.get("__package__") == "torch.nn.modules"
+        or frame.f_globals.get("__name__") == "contextlib"  # Between a `with` and its end.
     ):
         frame = frame.f_back
     return frame

@@ -15,7 +15,7 @@ from lodrt._data import tensor as _tensor
 from lodrt._data.arrays import Array, as_numbers, convert
 from lodrt._errors import Error, InvalidValueError
 from lodrt.fluid._coverage import Partial
-from lodrt.fluid._errors import MismatchError
+from lodrt.fluid._errors import MismatchError, WrongKindError, widening
 from lodrt.fluid._places import Place
 from lodrt.fluid._program import Program, as_program
 from lodrt.fluid._types import dtype_name
@@ -130,10 +130,8 @@ def create_lod_tensor(
         values = as_numbers(rows or np.zeros(0, np.int64), "create_lod_tensor: data")[..., None]
     else:
         values = np.array(data)
-    try:
+    with widening(InvalidValueError, MismatchError):
         return wrap(values, _tensor.LoDTensor(values, lengths=recursive_seq_lens).offsets)
-    except InvalidValueError as error:
-        raise MismatchError(f"create_lod_tensor: {error}") from None
 
 
 def create_random_int_lodtensor(
@@ -159,10 +157,10 @@ class DataFeeder(Partial):
         program: Program | None = None,
     ) -> None:
         block = as_program(program, "DataFeeder: program").global_block()
-        self._inputs = [
-            item if isinstance(item, Variable) else block.var(item)
-            for item in as_list(feed_list, "DataFeeder: feed_list", "a list of Variables")
-        ]
+        items = as_list(feed_list, "DataFeeder: feed_list", "a list of Variables")
+        if not all(isinstance(item, Variable | str) for item in items):
+            raise WrongKindError(f"DataFeeder: feed_list is {items}. Give Variables or names.")
+        self._inputs = [item if isinstance(item, Variable) else block.var(item) for item in items]
 
     def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, LoDTensor]:
         """The feed for `Executor.run`. A field is nested once for each level of its input."""

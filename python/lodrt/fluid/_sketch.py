@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from lodrt import _core
+from lodrt._errors import WrongTypeError
 from lodrt.fluid._coverage import NotCoveredError, not_covered
+from lodrt.fluid._errors import WrongKindError, widening
 from lodrt.fluid._types import GRADIENT_SUFFIX, VarType, element_type
 
 if TYPE_CHECKING:
@@ -72,7 +74,8 @@ class Sketch:
         for name in (name for names in inputs.values() for name in names):
             if name not in self._known:
                 self._declare(name)
-        self._types.append(op)
+        with widening(WrongTypeError, WrongKindError):
+            self._types.append(op)
         self._known.update(*outputs.values())
 
     def _declare(self, name: str) -> None:

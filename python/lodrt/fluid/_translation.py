@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import lodrt as lr
 from lodrt import _core
-from lodrt._errors import InvalidValueError
+from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._graph.parameters import parameter_spec
+from lodrt.fluid._errors import WrongKindError
 from lodrt.fluid._ports import Fed, Layout, to_fluid, to_lodrt
 from lodrt.fluid._program import Block, Operator, Program
 from lodrt.fluid._types import GRADIENT_SUFFIX, VarType, dtype_name, is_float
@@ -84,7 +85,10 @@ class Translation:
             for name, fed in converted.items()
         }
         # In Fluid it is each operator's is_test that turns dropout off.
-        results = executor.run(self.program, feed, self._fetch, training=True)
+        try:
+            results = executor.run(self.program, feed, self._fetch, training=True)
+        except WrongTypeError as error:  # The dtype of a feed.
+            raise WrongKindError(str(error)) from None
         return [to_fluid(*pair) for pair in zip(results, self._outputs, strict=False)]
 
     def _declare(self, parameter: Parameter, minimizations: Sequence[Minimization]) -> None:

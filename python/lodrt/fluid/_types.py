@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lodrt._data.arrays import as_dtype
+from lodrt._errors import WrongTypeError
+from lodrt.fluid._errors import WrongKindError, widening
 
 DType: TypeAlias = Any  # A VarType, or whatever NumPy takes for a dtype.
 
@@ -62,7 +64,8 @@ def dtype_name(dtype: DType) -> str:
     """NumPy's name for it."""
     if isinstance(dtype, VarType):
         dtype = _NAMES.get(dtype, dtype.name)
-    return as_dtype(dtype, "dtype")
+    with widening(WrongTypeError, WrongKindError):
+        return as_dtype(dtype, "dtype")
 
 
 def element_type(dtype: DType) -> VarType:

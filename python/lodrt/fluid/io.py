@@ -6,8 +6,10 @@ from typing import TypeAlias
 
 from lodrt import _core
 from lodrt._arguments import as_list
+from lodrt._errors import FileError, WrongTypeError
 from lodrt._runtime.model import _as_path
 from lodrt.fluid._coverage import refuser
+from lodrt.fluid._errors import UnreadableModelError, WrongKindError, widening
 from lodrt.fluid._executor import Executor
 from lodrt.fluid._export import for_inference
 from lodrt.fluid._program import Program, as_program
@@ -136,11 +138,12 @@ def save_inference_model(
     program = as_program(main_program, "save_inference_model: main_program")
     feeds = [feeded_var_names] if isinstance(feeded_var_names, str) else feeded_var_names
     targets = [target_vars] if isinstance(target_vars, Variable) else target_vars
-    exported = for_inference(
-        program,
-        as_list(feeds, "save_inference_model: feeded_var_names", "a list of names"),
-        as_list(targets, "save_inference_model: target_vars", "a list of Variables"),
-    )
+    with widening(WrongTypeError, WrongKindError):
+        exported = for_inference(
+            program,
+            as_list(feeds, "save_inference_model: feeded_var_names", "a list of names"),
+            as_list(targets, "save_inference_model: target_vars", "a list of Variables"),
+        )
     names = _columns(exported, "fetch")
     model = model_filename or "__model__"
     if not export_for_deployment:
@@ -161,7 +164,8 @@ def load_inference_model(
     pserver_endpoints: None = None,
 ) -> tuple[Program, list[str], list[Variable]]:
     """Loads the parameters, and gives the program, the names of its inputs, and its results."""
-    return _load_model(global_scope(), dirname, model_filename, params_filename)
+    with widening(FileError, UnreadableModelError):
+        return _load_model(global_scope(), dirname, model_filename, params_filename)
 
 
 def _load_model(

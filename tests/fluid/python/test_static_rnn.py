@@ -48,6 +48,12 @@ def test_a_step_that_mixes_samples_needs_a_known_number_of_steps():
         fluid.Executor().run(feed={"x": X}, fetch_list=[totals])
 
 
+def test_the_loop_is_placed_at_the_line_of_the_script():
+    running_sum(fluid.data("x", [4, -1, 2]))
+    loop = fluid.default_main_program().global_block().ops[-1]
+    assert (loop.type, loop.location.partition(":")[0]) == ("recurrent", "test_static_rnn.py")
+
+
 def test_layers_can_be_added_to_a_clone():
     x = fluid.data("x", [4, -1, 2])
     totals = running_sum(x)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import Partial
-from lodrt.fluid._errors import OutOfOrderError
+from lodrt.fluid._errors import OutOfOrderError, WrongKindError
 from lodrt.fluid._types import DType
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers import _arrays
@@ -104,7 +104,7 @@ class DynamicRNN(Partial):
             zero = zeros([1], "int64")
             if init is None:
                 if shape is None:
-                    raise InvalidValueError("DynamicRNN.memory: give init or shape.")
+                    raise WrongKindError("DynamicRNN.memory: give init or shape.")
                 first = _arrays.array_read(self._first_input, zero)
                 init = fill_constant_batch_size_like(first, [-1, *shape], dtype, value)
             elif need_reorder:

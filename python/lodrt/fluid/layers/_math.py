@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from lodrt._errors import InvalidValueError
+from lodrt.fluid._errors import MismatchError, widening
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers._layer import Layer, apply, ints
 
@@ -187,4 +189,7 @@ def matmul(
 ) -> Variable:
     """`alpha` times the matrix product over the last two axes."""
     attrs = {"transpose_X": bool(transpose_x), "transpose_Y": bool(transpose_y)}
-    return Layer("matmul", name).op("matmul", {"X": x, "Y": y}, None, alpha=float(alpha), **attrs)
+    with widening(InvalidValueError, MismatchError):
+        return Layer("matmul", name).op(
+            "matmul", {"X": x, "Y": y}, None, alpha=float(alpha), **attrs
+        )

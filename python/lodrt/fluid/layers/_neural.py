@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_int
 from lodrt._errors import InvalidValueError
+from lodrt.fluid._errors import WrongKindError
+from lodrt.fluid._types import is_float
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.initializer import Constant
 from lodrt.fluid.layers._layer import Layer, apply
@@ -70,6 +72,8 @@ def softmax(
     input: Variable, use_cudnn: bool = False, name: str | None = None, axis: int = -1
 ) -> Variable:
     """Probabilities along `axis`."""
+    if isinstance(input, Variable) and not is_float(input.dtype):
+        raise WrongKindError(f"softmax: the input is {input!r}. Cast it to a float dtype.")
     return apply("softmax", input, name, axis=as_int(axis, "softmax: axis"))
 
 

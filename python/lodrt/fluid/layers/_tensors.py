@@ -6,9 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lodrt._arguments import as_count, as_int
+from lodrt._arguments import as_count, as_float, as_int
 from lodrt._data.arrays import Array
+from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import NotCoveredError, not_covered
+from lodrt.fluid._errors import MismatchError, widening
 from lodrt.fluid._types import DType, element_type, is_float
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers._layer import Layer, apply, apply_shaping, ints
@@ -92,10 +94,12 @@ def range(
     start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType
 ) -> Variable:
     """The numbers from `start` up to `end`, which is left out, `step` apart."""
-    inputs = {
-        slot: cast(x, dtype) if isinstance(x, Variable) else fill_constant([1], dtype, x)
-        for slot, x in {"Start": start, "End": end, "Step": step}.items()
-    }
+    inputs = {}
+    for slot, x in {"Start": start, "End": end, "Step": step}.items():
+        if isinstance(x, Variable):
+            inputs[slot] = cast(x, dtype)
+        else:
+            inputs[slot] = fill_constant([1], dtype, as_float(x, f"range: {slot.lower()}"))
     return Layer("range").op("range", inputs)
 
 
@@ -135,7 +139,8 @@ def split(
     axis = as_int(dim, "split: dim")
     axis += len(layer.check(input).shape) if axis < 0 else 0
     parts = [layer.temporary() for _ in builtins.range(num or len(sections))]
-    layer.append("split", {"X": input}, {"Out": parts}, axis=axis, num=num, sections=sections)
+    with widening(InvalidValueError, MismatchError):
+        layer.append("split", {"X": input}, {"Out": parts}, axis=axis, num=num, sections=sections)
     return parts
 
 
@@ -157,7 +162,8 @@ def reshape(
         raise NotCoveredError(not_covered("reshape with actual_shape"))
     layer = Layer("reshape2", name)
     inputs, dims = _sizes(shape, "reshape: shape", "Shape", "ShapeTensor")
-    y, _ = layer.ops("reshape2", {"X": x, **inputs}, ["Out", "XShape"], shape=dims)
+    with widening(InvalidValueError, MismatchError):
+        y, _ = layer.ops("reshape2", {"X": x, **inputs}, ["Out", "XShape"], shape=dims)
     return layer.activate(y, act)
 
 
