@@ -40,7 +40,7 @@ class Images {
 
 // A number for the height and one for the width. Old files may lack the attribute.
 Shape PerAxis(const OpDesc& op, std::string_view name) {
-  const Shape pair = op.attrs.contains(name) ? op.Ints(name) : Shape{1, 1};
+  Shape pair = op.attrs.contains(name) ? op.Ints(name) : Shape{1, 1};
   LODRT_REQUIRE(
       pair.size() == 2 && std::ranges::min(pair) > 0 && std::ranges::max(pair) <= kMaxReach,
       "its {} are {}, but must be two numbers from 1 to {}.", name, FormatShape(pair), kMaxReach);
