@@ -4,7 +4,7 @@
 
 namespace lodrt {
 
-// The values of a step that are about as large as an outer product in it, such as a matrix state.
+// The values of a step that are about as large as its matrix state, or as an outer product in it.
 // They are many times the size of what they are made from, so making one again is cheaper than
 // writing it out and reading it back.
 class LargeValues {
@@ -14,7 +14,7 @@ class LargeValues {
   bool Has(Var var) const;
   bool HasAny(const Vars& vars) const;
 
-  // Of the largest outer product. Empty if there is none, and then no value is large.
+  // Of the largest of those. Empty if there is none, and then no value is large.
   const Shape& shape() const { return shape_; }
 
  private:

@@ -47,6 +47,8 @@ std::optional<std::string> RowProgram::Fingerprint() const {
   return text;
 }
 
+// It may, if no element of the input is read after its place has been written. `s = s * a` and then
+// `y = sum(s)` passes, as that sum reads the output. A sum of the old s at that point would not.
 bool RowProgram::CanOverwrite(int input, int output) const {
   int64_t written = 0;  // No element from here on has been written yet.
   const auto writes = [&](const Instruction& step) {

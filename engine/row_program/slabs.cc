@@ -117,6 +117,7 @@ class Cut {
           operand->offset += slab * step.sizes[0] * operand->strides[0];
         }
       }
+      step.continues = step.continues && i > run.begin;
       result.steps.push_back(Coalesced(step));
     }
   }

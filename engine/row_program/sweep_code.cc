@@ -69,13 +69,18 @@ class SweepWriter : public Xbyak::CodeGenerator {
     vzeroupper();
     for (const auto& saved : {r15, r14, r13, r12, rbp, rbx}) pop(saved);
     ret();
+    align(lanes_ * sizeof(float));
+    L(sign_bits_);
+    for (int i = 0; i < lanes_; ++i) dd(0x80000000);
     return true;
   }
 
  private:
   static std::vector<const Operand*> Read(const Instruction& step) {
     if (step.adds) return {&step.a, &step.b, &step.c};
-    if (step.opcode == Opcode::kCopy || (Reduces(step) && !step.multiplies)) return {&step.a};
+    if (step.opcode == Opcode::kCopy || step.opcode == Opcode::k_neg ||
+        (Reduces(step) && !step.multiplies))
+      return {&step.a};
     return {&step.a, &step.b};
   }
 
@@ -127,8 +132,8 @@ class SweepWriter : public Xbyak::CodeGenerator {
 
   // Vector register 0 is for a product on its way into a sum.
   void Assign(SweepCode& code) {
-    constexpr int kAddressRegisters[kMaxSweepAddresses] = {8, 9, 10, 11, 3, 5, 12, 13, 14, 15};
-    const int* next_address = kAddressRegisters;
+    const Xbyak::Reg64 free[kMaxSweepAddresses] = {r8, r9, r10, r11, rbx, rbp, r12, r13, r14, r15};
+    const Xbyak::Reg64* next_address = free;
     for (Value& value : values_) {
       if (value.motion == Motion::kScalar || SumsColumns(value)) {
         value.held = first_free_;
@@ -137,7 +142,7 @@ class SweepWriter : public Xbyak::CodeGenerator {
       if (!value.in_memory || SumsLine(value)) continue;
       value.argument = static_cast<int>(code.operands.size());
       code.operands.push_back(value.operand);
-      if (value.motion != Motion::kScalar) value.address = *next_address++;
+      if (value.motion != Motion::kScalar) value.address = (next_address++)->getIdx();
     }
     for (Value& value : values_) {
       if (!SumsLine(value)) continue;
@@ -238,6 +243,7 @@ class SweepWriter : public Xbyak::CodeGenerator {
       }
       if (step.adds) apply(Opcode::k_add, out, out, inputs[2]);
       if (step.opcode == Opcode::kCopy) vmovaps(out, value);
+      if (step.opcode == Opcode::k_neg) vxorps(out, value, ptr[rip + sign_bits_]);
       if (Reduces(step)) {
         const Xbyak::Xmm total = Vector(result.held + (SumsColumns(result) ? column : 0));
         vaddps(total, total, value);
@@ -263,6 +269,7 @@ class SweepWriter : public Xbyak::CodeGenerator {
       uses_;       // For each step, the values of its inputs and its result.
   int block_ = 0;  // In vectors.
   int first_free_ = 1;
+  Xbyak::Label sign_bits_;
 };
 
 // Equal code is mapped once, as all slabs of a sweep have the same. Null if that is not allowed.

@@ -55,7 +55,7 @@ struct Sample {
     team.ForEach(classes, [&](int64_t i) {
       const double gap = list[i] == highest ? 0 : highest - list[i];  // Both may be infinite.
       weights[i] = static_cast<int64_t>(std::exp(-gap / temperature) * kFullWeight);
-      ranks[i] = OrderedBits(static_cast<float>(gap)) << id_bits | i;
+      ranks[i] = Descending(static_cast<float>(list[i])) << id_bits | i;
     });
     team.Sync();
 
@@ -63,7 +63,7 @@ struct Sample {
     const auto total = [&] { return Reduced<int64_t>(team, weight, reduce::plus()); };
     const auto keep_likeliest = [&](const auto& measure, int64_t goal) {
       const auto rank = [&](int64_t i) { return ranks[i]; };
-      const int64_t last = FirstToReach(team, goal, measure, rank, 31 + id_bits);
+      const int64_t last = FirstToReach(team, goal, measure, rank, 32 + id_bits);
       team.ForEach(classes, [&](int64_t i) { weights[i] = ranks[i] <= last ? weights[i] : 0; });
       team.Sync();
     };
@@ -76,11 +76,11 @@ struct Sample {
     if (team.leads()) out[item] = drawn;
   }
 
-  // The bits of floats that are not negative have the order of the floats.
-  static LODRT_PORTABLE int64_t OrderedBits(float x) {
+  // A key of 32 bits that is the lower, the larger `x` is.
+  static LODRT_PORTABLE int64_t Descending(float x) {
     uint32_t bits = 0;
-    std::memcpy(&bits, &x, sizeof(bits));
-    return bits;
+    if (x != 0) std::memcpy(&bits, &x, sizeof(bits));
+    return x < 0 ? bits : 0x7FFFFFFFU - bits;
   }
 
   // Rounded up, and from 1 to `total`.
