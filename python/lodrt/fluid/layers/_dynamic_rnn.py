@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from lodrt._errors import InvalidValueError, UsageError
+from lodrt._errors import InvalidValueError
 from lodrt.fluid._coverage import Partial
+from lodrt.fluid._errors import OutOfOrderError, WrongKindError
 from lodrt.fluid._types import DType
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.layers import _arrays
@@ -41,11 +42,18 @@ class DynamicRNN(Partial):
         self._output_arrays: list[Variable] = []
         self._outputs: list[Variable] | None = None
 
+    @property
+    def step_idx(self) -> Variable | None:
+        """The number of the step, inside the block. A loop that reads it has no gradient."""
+        return self._step if self._is_open or self._outputs is not None else None
+
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
         """Layers that are called within its `with` make up the step."""
         if self._is_open or self._outputs is not None:
-            raise UsageError("DynamicRNN.block: an RNN has one block. Make another DynamicRNN.")
+            raise OutOfOrderError(
+                "DynamicRNN.block: an RNN has one block. Make another DynamicRNN."
+            )
         self._parent = self._layer.program.current_block()
         self._step = zeros([1], "int64")
         self._running = self._layer.temporary(dtype="bool")
@@ -96,7 +104,7 @@ class DynamicRNN(Partial):
             zero = zeros([1], "int64")
             if init is None:
                 if shape is None:
-                    raise InvalidValueError("DynamicRNN.memory: give init or shape.")
+                    raise WrongKindError("DynamicRNN.memory: give init or shape.")
                 first = _arrays.array_read(self._first_input, zero)
                 init = fill_constant_batch_size_like(first, [-1, *shape], dtype, value)
             elif need_reorder:
@@ -125,7 +133,7 @@ class DynamicRNN(Partial):
     def __call__(self) -> Variable | list[Variable]:
         """The output as sequences, or a list if there are several."""
         if self._outputs is None:
-            raise UsageError("Call a DynamicRNN after its `with rnn.block():`.")
+            raise OutOfOrderError("Call a DynamicRNN after its `with rnn.block():`.")
         return self._outputs[0] if len(self._outputs) == 1 else self._outputs
 
     def _outside(self, method: str) -> contextlib.AbstractContextManager[object]:
@@ -134,10 +142,10 @@ class DynamicRNN(Partial):
 
     def _require_open(self, method: str) -> None:
         if not self._is_open:
-            raise UsageError(f"DynamicRNN.{method}: call it inside `with rnn.block():`.")
+            raise OutOfOrderError(f"DynamicRNN.{method}: call it inside `with rnn.block():`.")
 
     def _require_table(self, method: str) -> Variable:
         self._require_open(method)
         if self._table is None:
-            raise UsageError(f"DynamicRNN.{method}: call step_input first in the block.")
+            raise OutOfOrderError(f"DynamicRNN.{method}: call step_input first in the block.")
         return self._table
