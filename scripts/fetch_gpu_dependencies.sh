@@ -5,8 +5,6 @@ set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 read -ra PACKAGES <<<"pkgconf $(sed -n 's/^libraries://p' "$root/debian-packages.txt" | xargs)"
-# These, and whatever they depend on, must be the other machine's own.
-TOOLCHAIN=(libc6-dev libstdc++6)
 # Just what the stages import. Of the other tests' packages, one has no wheel and one is huge.
 TEST_WHEELS=(ml_dtypes pytest pytest-xdist tqdm)
 PYTHON_VERSION=3.12
@@ -24,33 +22,7 @@ destination=$1
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 tree=$work/tree
-mkdir -p "$work/lists/partial" "$work/debs" "$tree"
-
-# With lists of its own and an empty status, apt acts as if nothing were installed.
-apt() {
-  apt-get -qq -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null \
-    -o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)" "$@"
-}
-with_dependencies() {
-  apt --simulate --no-install-recommends install "$@" | awk '$1 == "Inst" { print $2 }' | sort
-}
-
-apt update
-with_dependencies "${PACKAGES[@]}" >"$work/wanted"
-with_dependencies "${TOOLCHAIN[@]}" >"$work/toolchain"
-mapfile -t names < <(comm -23 "$work/wanted" "$work/toolchain")
-echo "Unpacking ${names[*]}"
-(cd "$work/debs" && apt download "${names[@]}")
-for deb in "$work"/debs/*.deb; do dpkg-deb --extract "$deb" "$tree"; done
-
-# Some packages still use /lib, and reach it from /usr/lib by absolute links.
-if [ -d "$tree/lib" ]; then
-  cp -a "$tree/lib" "$tree/usr" && rm -r "${tree:?}/lib"
-fi
-find "$tree" -type l -lname '/*' | while read -r link; do
-  target=$(readlink "$link")
-  ln -sfr "$tree/usr${target#/usr}" "$link"
-done
+"$root/scripts/unpack_packages.sh" "$tree" "$(dpkg --print-architecture)" "${PACKAGES[@]}"
 
 # gflags' CMake package refuses to load without its static libraries.
 find "$tree" -name '*.a' ! -name 'libgflags*' -delete
