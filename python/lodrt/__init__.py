@@ -32,6 +32,9 @@ from lodrt._operators.control.tensor_arrays import (
     shrink_memory,
     tensor_array,
 )
+from lodrt._operators.convolution.convolutions import conv, sequence_conv
+from lodrt._operators.convolution.norms import batch_norm, sequence_norm
+from lodrt._operators.convolution.pools import sequence_window_pool, window_pool
 from lodrt._operators.dense.activations import (
     elu,
     gelu,
@@ -145,12 +148,14 @@ __all__ = [
     "array_to_lod_tensor",
     "array_write",
     "attention",
+    "batch_norm",
     "beam_search",
     "binary_cross_entropy_with_logits",
     "cast",
     "clip",
     "concat",
     "cond",
+    "conv",
     "cos",
     "crf_decode",
     "crf_loss",
@@ -219,10 +224,12 @@ __all__ = [
     "segment_reduce",
     "self_attention",
     "sequence_concat",
+    "sequence_conv",
     "sequence_expand",
     "sequence_gather",
     "sequence_lengths",
     "sequence_mask",
+    "sequence_norm",
     "sequence_pad",
     "sequence_pool",
     "sequence_positions",
@@ -233,6 +240,7 @@ __all__ = [
     "sequence_softmax",
     "sequence_unpad",
     "sequence_window",
+    "sequence_window_pool",
     "set_flags",
     "shrink_memory",
     "sigmoid",
@@ -256,6 +264,7 @@ __all__ = [
     "transpose",
     "where",
     "while_loop",
+    "window_pool",
     "zeros_like",
 ]
 

@@ -74,7 +74,7 @@ INEXACT = {
     "causal_window": (then(lambda y: lr.sequence_window(y, 2, -1)), "sequence_window", "earlier"),
     "window_past_the_state": (window_of(3), "sequence_window", "reads earlier rows"),
     "centred_window": (then(lambda y: lr.sequence_window(y, 3)), "sequence_window", "later"),
-    "convolution": (then(lambda y: lr.nn.SequenceConv(2, 3)(y)), "sequence_window", "later"),
+    "convolution": (then(lambda y: lr.nn.SequenceConv(2, 3)(y)), "sequence_conv", "later"),
     "reverse": (then(lr.sequence_reverse), "sequence_reverse", "reads later rows"),
     "softmax": (then(lr.sequence_softmax), "sequence_softmax", "reads later rows"),
     "reverse_loop": (lambda x, s: sums(x, s, reverse=True), "", "runs in reverse"),
