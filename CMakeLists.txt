@@ -70,7 +70,8 @@ if(LODRT_SANITIZER STREQUAL "address")
 endif()
 
 # Where the compiler happens to put the product's inner loop is otherwise worth 3% of its speed.
-set_source_files_properties(operators/products/packed_product.cc
+set_source_files_properties(operators/products/narrow_kernels_x86.cc
+  operators/products/packed_product.cc
   operators/products/packed_convolution.cc PROPERTIES COMPILE_OPTIONS -falign-loops=64)
 
 # The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets

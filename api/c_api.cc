@@ -168,8 +168,9 @@ LoDTensor AsRows(const RankTable& table) {
 using namespace lodrt;  // NOLINT(google-build-using-namespace)
 
 struct lodrt_model {
-  lodrt_model(const char* path, const char* device, const char* parameters)
-      : model(path, device, parameters),
+  lodrt_model(const char* path, const char* device, const char* parameters,
+              const PrecisionRequest& request)
+      : model(path, device, parameters, request),
         state_keys_(model.state_keys().begin(), model.state_keys().end()) {
     const std::set<std::string_view> optional(model.optional_keys().begin(),
                                               model.optional_keys().end());
@@ -280,9 +281,20 @@ lodrt_status lodrt_set_flags_from_environment() { return Guard(SetFlagsFromEnvir
 
 lodrt_status lodrt_model_load(const char* path, const char* device, const char* parameters,
                               lodrt_model** model) {
+  return lodrt_model_load_with_precision(path, device, parameters, nullptr, nullptr, 0, model);
+}
+
+lodrt_status lodrt_model_load_with_precision(const char* path, const char* device,
+                                             const char* parameters, const char* precision,
+                                             const char* const* keep_float32, size_t count,
+                                             lodrt_model** model) {
   return Produce(model, "model", [&] {
+    PrecisionRequest request;
+    if (precision != nullptr) request.precision = ParsePrecision(precision);
+    for (const char* name : GivenArray(keep_float32, count, "keep_float32"))
+      request.keep_float32.emplace_back(Given(name, "a name in keep_float32"));
     return new lodrt_model(Given(path, "path"), Given(device, "device"),
-                           parameters != nullptr ? parameters : "");
+                           parameters != nullptr ? parameters : "", request);
   });
 }
 

@@ -109,6 +109,13 @@ lodrt_status lodrt_set_flags_from_environment(void);
 lodrt_status lodrt_model_load(const char* path, const char* device, const char* parameters,
                               lodrt_model** model);
 
+// The same with a precision for its products: "float32", "bf16", "int8", or null for the file's
+// own. `keep_float32` has `count` names of weights or layers that are exempt.
+lodrt_status lodrt_model_load_with_precision(const char* path, const char* device,
+                                             const char* parameters, const char* precision,
+                                             const char* const* keep_float32, size_t count,
+                                             lodrt_model** model);
+
 // Each of the three functions that free takes null too.
 void lodrt_model_free(lodrt_model* model);
 
@@ -117,7 +124,8 @@ const lodrt_spec* lodrt_model_input(const lodrt_model* model, size_t index);
 const lodrt_spec* lodrt_model_output(const lodrt_model* model, size_t index);
 const char* lodrt_model_file(const lodrt_model* model, size_t index);  // Those it was read from.
 
-// Writes the model as one lodrt file, which converts a Fluid model.
+// Writes the model as one lodrt file, in the precision that it was loaded with. That also converts
+// a Fluid model.
 lodrt_status lodrt_model_save(const lodrt_model* model, const char* path);
 
 // Runs one batch. `inputs` has a tensor for each key, in any order. A state that it leaves out

@@ -58,10 +58,17 @@ class Result {
 // A loaded model. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
+  // With no `precision`, it takes the file's own.
   explicit Model(const std::string& path, const std::string& device = "cpu",
-                 const std::string& parameters = "") {
+                 const std::string& parameters = "", const std::string& precision = "",
+                 const std::vector<std::string>& keep_float32 = {}) {
+    std::vector<const char*> names;
+    names.reserve(keep_float32.size());
+    for (const std::string& name : keep_float32) names.push_back(name.c_str());
     lodrt_model* model = nullptr;
-    ThrowIfFailed(lodrt_model_load(path.c_str(), device.c_str(), parameters.c_str(), &model));
+    ThrowIfFailed(lodrt_model_load_with_precision(path.c_str(), device.c_str(), parameters.c_str(),
+                                                  precision.empty() ? nullptr : precision.c_str(),
+                                                  names.data(), names.size(), &model));
     model_.reset(model, lodrt_model_free);
   }
 

@@ -24,7 +24,8 @@ constexpr int64_t kLargeModelBytes = int64_t{16} << 20;
 // A plan, with the constants that its first run has made.
 struct Model::Prepared {
   Prepared(const Model& model, const Settings& settings)
-      : plan(*model.program_, model.fetches_, /*training=*/false, model.device_, settings) {}
+      : plan(*model.program_, model.fetches_, /*training=*/false, model.device_, settings,
+             /*rewrite=*/nullptr, model.narrow_) {}
 
   const ModelWeights::Constants& Constants(const PlanRun& run, ModelWeights& weights) {
     const std::lock_guard lock(mutex);
@@ -37,7 +38,8 @@ struct Model::Prepared {
   std::optional<ModelWeights::Constants> constants;
 };
 
-Model::Model(const std::string& path, std::string_view device, const std::string& parameters)
+Model::Model(const std::string& path, std::string_view device, const std::string& parameters,
+             const PrecisionRequest& request)
     : device_(FindDevice(device)), files_{path} {
   const bool is_fluid = fluid::IsInferenceModel(path) || !parameters.empty();
   const NamedOutputs named = is_fluid ? ReadFluidFiles(path, parameters) : ReadOwnFile(path);
@@ -55,6 +57,7 @@ Model::Model(const std::string& path, std::string_view device, const std::string
   }
   optional_keys_ = state_keys_;
   if (!outputs_.empty() && outputs_.front().timing) optional_keys_.emplace_back(kStreamEndKey);
+  ChoosePrecision(request);
   Guarded(device_, [&] { BringInWeights(); });
 }
 
@@ -64,6 +67,8 @@ NamedOutputs Model::ReadOwnFile(const std::string& path) {
   StoredModel file = OpenModel(path);
   program_ = std::make_shared<const Program>(std::move(file.program));
   weights_ = std::make_unique<ModelWeights>(device_, StateDict(), std::move(file.weights));
+  narrow_ = std::move(file.narrow);
+  stored_precision_ = narrow_.precision;
   return std::move(file.outputs);
 }
 
@@ -86,10 +91,23 @@ NamedOutputs Model::ReadFluidFiles(const std::string& path, const std::string& p
   return std::move(file.outputs);
 }
 
-// Only a plan knows which weights are needed in their own form. So a large model is planned now.
+// In the file's own precision, the file says which weights are narrow.
+void Model::ChoosePrecision(const PrecisionRequest& request) {
+  const Precision precision = request.precision.value_or(stored_precision_);
+  LODRT_REQUIRE(precision == Precision::kFloat32 || device_.kind() == DeviceKind::kCpu,
+                "Products in {} run only on the CPU. Load the model there, or with the precision "
+                "float32.",
+                PrecisionName(precision));
+  if (precision != stored_precision_) narrow_ = ChooseNarrowWeights(*program_, precision);
+  KeepInFloat32(narrow_, *program_, request.keep_float32);
+  if (precision != stored_precision_) weights_->Round(narrow_);
+}
+
+// Only a plan knows which weights are needed in their own form. So a large model is planned now,
+// and so is one that should never hold its narrow weights as float32.
 void Model::BringInWeights() {
-  if (weights_->StoredBytes() < kLargeModelBytes || !PlanningSettings().optimize)
-    return weights_->HoldAll();
+  const bool is_small = weights_->StoredBytes() < kLargeModelBytes && narrow_.axes.empty();
+  if (is_small || !PlanningSettings().optimize) return weights_->HoldAll();
   Prepared& prepared = Prepare();
   prepared.Constants(PlanRun(prepared.plan, CurrentSettings()), *weights_);
 }
@@ -148,9 +166,9 @@ void Model::Save(const std::string& path, bool stream) const {
   for (size_t i = 0; i < outputs_.size(); ++i) {
     named.push_back({outputs_[i].name, fetches_[i], outputs_[i].is_state, outputs_[i].timing});
   }
-  if (!stream) return SaveModel(path, *program_, named, weights_->Streams());
+  if (!stream) return SaveModel(path, *program_, named, weights_->Streams(), narrow_);
   const ParsedProgram chunked = RewriteAsStream(*program_, named);
-  SaveModel(path, chunked.program, chunked.outputs, weights_->Streams());
+  SaveModel(path, chunked.program, chunked.outputs, weights_->Streams(), narrow_);
 }
 
 std::string Model::Explain() const { return lodrt::Explain(Prepare().plan); }

@@ -31,7 +31,8 @@ class Model {
  public:
   // `path` is one of our files, or a Fluid inference model. `parameters` may name the combined
   // parameter file of the latter.
-  Model(const std::string& path, std::string_view device, const std::string& parameters = {});
+  Model(const std::string& path, std::string_view device, const std::string& parameters = {},
+        const PrecisionRequest& request = {});
   ~Model();
 
   const std::vector<InputSpec>& inputs() const { return program_->inputs; }
@@ -54,14 +55,20 @@ class Model {
   // The plan of a run under the flags as they are now, in words.
   std::string Explain() const;
 
+  // The weights that its products and lookups take in int8 or bf16.
+  const NarrowWeights& narrow() const { return narrow_; }
+
+  // That of its file.
+  Precision stored_precision() const { return stored_precision_; }
+
   // The files that it was read from.
   const std::vector<std::string>& files() const { return files_; }
 
   // Empty, or why a sample's result may depend on its neighbours. Only a Fluid model's can.
   const std::string& batch_dependence() const { return batch_dependence_; }
 
-  // Writes it as one of our files. Throws if it depends on the batch, or if `path` is among its
-  // own. With `stream`, it is rewritten to run in chunks.
+  // Writes it as one of our files, in its precision. Throws if it depends on the batch, or if
+  // `path` is among its own. With `stream`, it is rewritten to run in chunks.
   void Save(const std::string& path, bool stream = false) const;
 
  private:
@@ -69,12 +76,15 @@ class Model {
 
   NamedOutputs ReadOwnFile(const std::string& path);
   NamedOutputs ReadFluidFiles(const std::string& path, const std::string& parameters);
+  void ChoosePrecision(const PrecisionRequest& request);
   void BringInWeights();
   Prepared& Prepare() const;
 
   const Device& device_;
   std::shared_ptr<const Program> program_;
   std::unique_ptr<ModelWeights> weights_;
+  NarrowWeights narrow_;
+  Precision stored_precision_ = Precision::kFloat32;
   mutable std::mutex plans_mutex_;
   mutable std::map<PlanVariant, std::unique_ptr<Prepared>> plans_;
   std::unordered_map<std::string_view, size_t> input_positions_;  // By name.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "engine/product/packed_linear.h"
+#include "framework/runtime/narrow_stream.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -32,6 +33,16 @@ int64_t ModelWeights::StoredBytes() const {
   int64_t bytes = 0;
   for (const auto& [name, stream] : stored_) bytes += stream.bytes();
   return bytes;
+}
+
+void ModelWeights::Round(NarrowWeights& narrow) {
+  if (narrow.axes.empty()) return;
+  const auto rounded = NarrowAll(Streams(), narrow);
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, weight] : rounded) {
+    held_.erase(name);
+    stored_[name] = Widen(weight);
+  }
 }
 
 void ModelWeights::HoldAll() {
@@ -97,7 +108,7 @@ std::set<std::string> ModelWeights::Derive(const PlanRun& run, const std::set<Va
 
   for (const Op* op : ops) {
     const KernelSpec spec{program, *op, device_, plan.settings()};
-    if (op->Is("pack_weights") && absent.contains(op->inputs[0]) &&
+    if (PacksStream(*op) && absent.contains(op->inputs[0]) &&
         stored_.contains(program.Name(op->inputs[0]))) {
       const std::string& name = program.Name(op->inputs[0]);
       try {

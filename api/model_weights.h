@@ -28,6 +28,10 @@ class ModelWeights {
 
   int64_t StoredBytes() const;
 
+  // From now on, these weights read as they would from a file that was saved with them narrow. It
+  // takes those out of `narrow` that cannot be rounded.
+  void Round(NarrowWeights& narrow);
+
   // After this the file is closed. The caller is not in a run.
   void HoldAll();
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/loop/loop_plan.h"
+#include "engine/product/narrow_operands.h"
 #include "engine/row_program/row_program.h"
 #include "framework/ir/op_registry.h"
 #include "framework/ir/product.h"
@@ -70,6 +71,40 @@ class Explainer {
       Line("The flag optimize is off, so nothing is hoisted or fused, and no kernel is tuned.");
       Line("Turn it on with lr.set_flags({\"optimize\": True}).");
     }
+    if (plan_.narrow().precision != Precision::kFloat32) Line(DescribePrecision());
+  }
+
+  std::string DescribePrecision() const {
+    const Precision precision = plan_.narrow().precision;
+    const std::string_view name = PrecisionName(precision);
+    if (!plan_.settings().optimize)
+      return fmt::format("The weights are rounded to {}, but these products are float32.", name);
+    const NarrowKernel& kernel = NarrowKernelFor(precision, plan_.settings().simd);
+    // A kernel for narrower vectors loses to the float32 kernel what its codes gain.
+    const bool is_faster =
+        kernel.has_faster_arithmetic && IsaOf(kernel.simd_target) == IsaOf(plan_.settings().simd);
+    return fmt::format("Products in {} run on {}.{}", name, kernel.name,
+                       is_faster ? ""
+                                 : " That is no faster than float32, unless the weights outgrow "
+                                   "the cache.");
+  }
+
+  // In a narrow plan, how `op` takes its packed weights, if it has any.
+  std::string PrecisionNote(const Op& op) {
+    if (plan_.narrow().precision == Precision::kFloat32) return "";
+    for (const Var input : op.inputs) {
+      const Precision precision = PrecisionOfPacked(program_, input);
+      if (precision != Precision::kFloat32) return fmt::format(", in {}", PrecisionName(precision));
+      const Op* pack = program_.vars[input].producer;
+      if (pack == nullptr || !(pack->Is("pack_weights") || pack->Is("pack_filters"))) continue;
+      if (!program_.Type(op.outputs[0]).has_rows()) return "";
+      return Note("in float32",
+                  CouldNarrow(program_, *pack)
+                      ? "Some of its weights are not rounded: keep_float32 names them, they are "
+                        "not finite, or they are constants of the program."
+                      : "A product of this size would gain nothing from rounding.");
+    }
+    return "";
   }
 
   // It is left out if `body` adds nothing.
@@ -96,7 +131,8 @@ class Explainer {
   // `allocation` is why it makes new outputs at each turn of a loop, if it does.
   void Operator(const Op& op, const std::string& allocation = "") {
     if (op.Is("constant") || op.Is("group")) return;
-    std::string notes = Note("plain kernel", WhyPlain(op));
+    std::string notes = PrecisionNote(op);
+    notes += Note("plain kernel", WhyPlain(op));
     notes += Note("allocates", allocation);
     const std::string suffix = Where(op.origin) + notes;
     if (op.loop) {
@@ -189,7 +225,7 @@ class Explainer {
   std::string Weights(Var var) const {
     const Op* op = program_.vars[var].producer;
     if (op == nullptr) return program_.Name(var);
-    if (op->Is("pack_weights")) return Weights(op->inputs[0]);
+    if (op->Is("pack_weights") || op->Is("pack_narrow_weights")) return Weights(op->inputs[0]);
     if (op->Is("fp8_cast")) return Weights(op->inputs[0]) + " in " + op->String("format");
     if (op->Is("fp8_encode"))
       return Weights(Unpadded(op->inputs[0])) + " in " + op->String("format");

@@ -17,7 +17,7 @@
 namespace lodrt {
 namespace {
 
-enum class When { kAlways, kOnCpu, kOnGpu, kAtInference, kWithFp8, kWithFp8Units };
+enum class When { kAlways, kOnCpu, kOnGpu, kAtInference, kWithFp8, kWithFp8Units, kUnlessInt8 };
 
 struct Pass {
   std::string_view name;
@@ -39,10 +39,11 @@ constexpr Pass kRewrites[] = {
     {"split_fp8_products", When::kWithFp8Units, SplitProducts},
     {"multiply_fp8_codes", When::kWithFp8Units, MultiplyFp8Codes},
 
-    // However a cell's gates were written, these leave its step with one product.
-    {"merge_sums", When::kAlways, MergeSums},
+    // However a cell's gates were written, these leave its step with one product. But in int8, a
+    // joined operand would have one scale, and its larger part would swallow the smaller.
+    {"merge_sums", When::kUnlessInt8, MergeSums},
     {"split_products", When::kAlways, SplitProducts},
-    {"merge_split_sums", When::kAlways, MergeSums},  // Splitting leaves new sums of products.
+    {"merge_split_sums", When::kUnlessInt8, MergeSums},  // Splitting leaves new sums of products.
     {"regroup_sums_into_addends", When::kOnCpu, RegroupSumsIntoAddends},
     // cuBLAS would need a launch to copy an addend in. The next row program adds it for free.
     {"regroup_sums", When::kOnGpu, RegroupSums},
@@ -91,6 +92,8 @@ bool Applies(When when, const Graph& graph, const PipelineOptions& options) {
       return HasFp8Casts(graph);
     case When::kWithFp8Units:
       return options.has_fp8_units && HasFp8Casts(graph);
+    case When::kUnlessInt8:
+      return options.narrow.precision != Precision::kInt8;
     case When::kAlways:
       break;
   }
@@ -154,6 +157,8 @@ Graph RunPipeline(const Program& source, const Vars& fetches, const PipelineOpti
 
   runner.Run(kRewrites);
   runner.Run(kLowering);
+  if (!options.narrow.axes.empty())
+    runner.Run("narrow_operands", [&](Graph& graph) { NarrowOperands(graph, options.narrow); });
   // Each copy drops what the one before it left unused. Scheduling makes no copy, so it needs this.
   runner.Run("drop_dead_code", [](Graph& graph) { graph = Rewriter(graph).Run(); });
   runner.Run(kScheduling);

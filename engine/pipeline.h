@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/ir/narrow_weights.h"
 #include "framework/ir/program.h"
 #include "framework/runtime/device.h"
 
@@ -19,6 +20,8 @@ struct PipelineOptions {
   // The caller's own rewrite, such as that for data-parallel training. It runs before the
   // optimizing passes.
   std::function<void(Graph&)> rewrite = nullptr;
+
+  NarrowWeights narrow = {};  // Only at inference on the CPU.
 };
 
 // The graph that computes `fetches`, after the passes that pipeline.cc lists. With the flag `v` at

@@ -70,7 +70,8 @@ int64_t RunBatch(const Model& model, std::span<const Line> lines, const OutputSt
 }
 
 void Serve(const Options& options) {
-  const Model model(options.model, options.device, options.parameters);
+  const Model model(options.model, options.device, options.parameters, options.precision,
+                    options.keep_float32);
   if (!options.convert.empty()) return model.Save(options.convert);
   LineReader input(options.input);
   const OutputStream output(options.output, input, model.files());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <sstream>
 
 #include "framework/text.h"
 #include "platform/error.h"
@@ -27,11 +28,19 @@ bool ParseSwitch(const std::string& name, const std::string& text) {
   return text == "true" || text == "1";
 }
 
+std::vector<std::string> ParseList(const std::string& text) {
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  return items;
+}
+
 // The runner's flags and the core's, each with whether it needs a value.
 std::map<std::string, bool> KnownFlags() {
   std::map<std::string, bool> flags = {
-      {"input", true},      {"output", true},  {"batch_size", true}, {"device", true},
-      {"parameters", true}, {"convert", true}, {"describe", false},  {"keep_going", false}};
+      {"input", true},      {"output", true},      {"batch_size", true}, {"device", true},
+      {"parameters", true}, {"convert", true},     {"describe", false},  {"keep_going", false},
+      {"precision", true},  {"keep_float32", true}};
   for (const FlagInfo& flag : ListFlags()) {
     flags[flag.name] = !std::holds_alternative<bool>(flag.value);
   }
@@ -106,6 +115,8 @@ Options ParseOptions(std::span<const char* const> arguments) {
       "--convert runs no samples, so it takes no --input or --output.");
   if (auto flag = values.extract("convert")) options.convert = flag.mapped();
   if (auto flag = values.extract("parameters")) options.parameters = flag.mapped();
+  if (auto flag = values.extract("precision")) options.precision = flag.mapped();
+  if (auto flag = values.extract("keep_float32")) options.keep_float32 = ParseList(flag.mapped());
   if (auto flag = values.extract("input")) options.input = flag.mapped();
   if (auto flag = values.extract("output")) options.output = flag.mapped();
   if (auto flag = values.extract("device")) options.device = flag.mapped();
@@ -135,13 +146,17 @@ std::string HelpText() {
   text += HelpEntry(fmt::format("--batch_size={}", defaults.batch_size),
                     "The most samples to run together. It never waits for a batch to fill.");
   text += HelpEntry("--device=" + defaults.device, "The device to run on.");
+  text += HelpEntry("--precision=NAME",
+                    "float32, bf16 or int8, for the products. By default, the file's own.");
+  text += HelpEntry("--keep_float32=A,B", "Weights or layers that are exempt from the precision.");
+  text += HelpEntry("--convert=OUT",
+                    "Writes the model as one lodrt file, in that precision, and runs nothing.");
   text += HelpEntry("--keep_going=false",
                     "Answers a bad line with {\"error\": ..., \"line\": ...}, and goes on.");
   text += HelpEntry("--describe=false", "Lists the inputs and outputs, with a sample line.");
   text += "\nMODEL may be a PaddlePaddle Fluid inference model, as its folder or program file:\n";
   text +=
       HelpEntry("--parameters=FILE", "Its combined parameter file, if that has an unusual name.");
-  text += HelpEntry("--convert=OUT", "Writes it as one lodrt file, and runs nothing.");
   text += "\nThese can also be set in the environment, as in FLAGS_num_threads=1:\n";
   for (const FlagInfo& flag : ListFlags()) {
     const auto usage = [&](const auto& value) { return fmt::format("--{}={}", flag.name, value); };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace lodrt {
 
@@ -12,6 +13,8 @@ inline constexpr const char* kStandardStream = "-";
 struct Options {
   std::string model;
   std::string parameters;
+  std::string precision;  // Or empty, for the file's own.
+  std::vector<std::string> keep_float32;
   std::string convert;
   std::string input = kStandardStream;
   std::string output = kStandardStream;

@@ -23,15 +23,18 @@ PlanVariant VariantOf(const Settings& settings) {
 }
 
 Plan::Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
-           const Settings& settings, const std::function<void(Graph&)>& rewrite)
+           const Settings& settings, const std::function<void(Graph&)>& rewrite,
+           NarrowWeights narrow)
     : device_(device),
       settings_(settings),
+      narrow_(std::move(narrow)),
       graph_(RunPipeline(source, fetches,
                          {.training = training,
                           .optimize = settings.optimize,
                           .device = device.kind(),
                           .has_fp8_units = device.has_fp8_units(),
-                          .rewrite = rewrite})) {
+                          .rewrite = rewrite,
+                          .narrow = narrow_})) {
   VLOG(1) << "Planned:\n" << program().ToString();
 
   std::set<Var> from_feeds;

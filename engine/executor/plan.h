@@ -4,6 +4,7 @@
 #include <tuple>
 #include <vector>
 
+#include "framework/ir/narrow_weights.h"
 #include "framework/ir/program.h"
 #include "framework/runtime/compiled_block.h"
 
@@ -19,9 +20,10 @@ PlanVariant VariantOf(const Settings& settings);
 // may share it. A run goes through three phases, on one frame.
 class Plan {
  public:
-  // `rewrite` is that of PipelineOptions.
+  // `rewrite` and `narrow` are those of PipelineOptions.
   Plan(const Program& source, const Vars& fetches, bool training, const Device& device,
-       const Settings& settings, const std::function<void(Graph&)>& rewrite = nullptr);
+       const Settings& settings, const std::function<void(Graph&)>& rewrite = nullptr,
+       NarrowWeights narrow = {});
 
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
@@ -44,6 +46,7 @@ class Plan {
   // What it was made for, and the operators of its three phases.
   const Device& device() const { return device_; }
   const Settings& settings() const { return settings_; }
+  const NarrowWeights& narrow() const { return narrow_; }
   const CompiledBlock& derived() const { return derived_; }
   const CompiledBlock& main() const { return main_; }
   const std::vector<CompiledOp>& updates() const { return updates_; }
@@ -51,6 +54,7 @@ class Plan {
  private:
   const Device& device_;
   const Settings settings_;
+  const NarrowWeights narrow_;
   const Graph graph_;
   CompiledBlock derived_;
   CompiledBlock main_;

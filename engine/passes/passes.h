@@ -6,6 +6,8 @@
 // pass calls another, or asks for the device or the flags.
 namespace lodrt {
 
+struct NarrowWeights;
+
 // With `optimizing`, equal operators also become one.
 void Expand(Graph& graph, bool optimizing);
 
@@ -25,6 +27,7 @@ void FoldScales(Graph& graph);
 void PackProducts(Graph& graph);
 void ShareProductsById(Graph& graph);
 void PackConvolutions(Graph& graph);
+void NarrowOperands(Graph& graph, const NarrowWeights& narrow);
 
 void HoistAndSink(Graph& graph);
 void FuseSequences(Graph& graph);

@@ -1,14 +1,16 @@
 // packed_conv, packed_sequence_conv: a float32 convolution on the CPU's tuned kernels.
 // pack_filters: its weights and its bias, in their layout. The executor keeps that result until the
 //               weights change.
+// pack_narrow_filters: the same in int8 or bf16, with the bias after the last panel.
 // conv_program, sequence_conv_program: the same with a row program behind it, as in packed_conv.h.
 
 #include "engine/product/packed_conv.h"
 
 #include <algorithm>
 
+#include "engine/product/narrow_operands.h"
 #include "operators/convolution/tap_walk.h"
-#include "operators/products/packed_product.h"
+#include "operators/products/narrow_packing.h"
 #include "platform/interrupt.h"
 
 namespace lodrt {
@@ -25,6 +27,11 @@ struct Filters {
     if (channels.is_depthwise()) return {k + 1, channels.groups};
     if (channels.is_narrow()) return {channels.all_outputs(), k + 1};
     return {channels.groups, NumPanels(channels.outputs), PanelStride(k)};
+  }
+
+  // In words.
+  int64_t NarrowGroupSize(Precision precision) const {
+    return NumPanels(channels.outputs) * PanelStride(k, precision);
   }
 
   kernels::Channels channels;
@@ -60,6 +67,24 @@ Kernel MakePack(const KernelSpec& spec) {
   };
 }
 
+void InferNarrowPack(InferContext& ctx) {
+  const Filters filters(ctx.In(0).shape, ctx.op().Int("groups"));
+  const int64_t group = filters.NarrowGroupSize(ParsePrecision(ctx.op().String("precision")));
+  ctx.Output(DType::kFloat32, {filters.channels.groups * group + ctx.In(1).width()});
+}
+
+void PackNarrowFilters(const KernelArgs& args) {
+  const LoDTensor& packed = args.Allocate(kRowless);
+  const LoDTensor& weights = args.In(0);
+  const LoDTensor& bias = args.In(1);
+  PackNarrow(packed.data<float>(),
+             Narrow(StreamOf(Cpu(), weights), ParsePrecision(args.op.String("precision")),
+                    std::ssize(weights.shape()) - 1),
+             args.op.Int("groups"));
+  std::copy_n(bias.data<float>(), bias.width(),
+              packed.data<float>() + packed.width() - bias.width());
+}
+
 class PackedConvolution {
  public:
   explicit PackedConvolution(const KernelSpec& spec)
@@ -68,6 +93,8 @@ class PackedConvolution {
               body_ != nullptr ? body_->shape : spec.Out().shape),
         walk_(conv_),
         kernels_(ConvolutionKernelsFor(spec.settings.simd)),
+        precision_(PrecisionOfPacked(spec.program, spec.op.inputs[1])),
+        multiply_(ProductKernelFor(spec, spec.op.inputs[1])),
         num_inputs_(body_ != nullptr ? body_->num_inputs : spec.op.inputs.size()) {
     if (body_ != nullptr)
       epilogue_.emplace(KernelSpec{spec.program, body_->epilogue, spec.device, spec.settings});
@@ -112,6 +139,7 @@ class PackedConvolution {
   void Multiply(const Patches& patches, float* out, const float* x, const float* packed) const {
     const auto [groups, inputs, outputs] = conv_.channels;
     const int64_t k = conv_.grid().taps() * inputs;
+    if (precision_ != Precision::kFloat32) return MultiplyNarrow(patches, out, x, packed);
     if (conv_.channels.is_depthwise())
       return kernels_.convolve_depthwise(patches, out, x, packed, packed + k * groups, groups);
     const bool narrow = conv_.channels.is_narrow();
@@ -120,6 +148,36 @@ class PackedConvolution {
     for (int64_t group = 0; group < groups; ++group)
       convolve(patches, out + group * outputs, x + group * inputs, packed + group * each, k,
                outputs);
+  }
+
+  // Each patch is a row of an ordinary product, with zeros for the taps that it lacks, and so has a
+  // scale of its own.
+  void MultiplyNarrow(const Patches& patches, float* out, const float* x,
+                      const float* packed) const {
+    constexpr int64_t kRows = 48;  // At a time, so that they stay in a cache.
+    const auto [groups, inputs, n] = conv_.channels;
+    const int64_t k = conv_.grid().taps() * inputs;
+    const int64_t group_size = NumPanels(n) * PanelStride(k, precision_);
+    const int64_t most = std::min(kRows, patches.count);
+    thread_local std::vector<float> buffer;  // The product takes the thread's scratch for itself.
+    buffer.resize(std::max<size_t>(buffer.size(), most * (k + n)));
+    float* const rows = buffer.data();
+    float* const results = rows + most * k;
+    std::fill_n(rows, most * k, 0.0F);
+    for (int64_t group = 0; group < groups; ++group) {
+      const float* const bias = packed + groups * group_size + group * n;
+      for (int64_t first = 0; first < patches.count; first += kRows) {
+        const int64_t m = std::min(kRows, patches.count - first);
+        for (int64_t i = 0; i < m; ++i) {
+          const float* const patch = x + group * inputs + patches.inputs[first + i];
+          for (const TapRun& run : std::span(patches.taps, patches.num_taps))
+            std::copy_n(patch + run.input, run.length, rows + i * k + run.weight);
+        }
+        multiply_({results, bias, rows, packed + group * group_size, m, k, n, n, 0});
+        for (int64_t i = 0; i < m; ++i)
+          std::copy_n(results + i * n, n, out + group * n + patches.outputs[first + i]);
+      }
+    }
   }
 
   void RunEpilogue(const RowArgs& args, View result, int64_t first, int64_t rows) const {
@@ -138,6 +196,8 @@ class PackedConvolution {
   Convolution conv_;
   TapWalk walk_;
   ConvolutionKernels kernels_;
+  Precision precision_;
+  decltype(ProductKernels::multiply) multiply_;
   size_t num_inputs_;
   std::optional<CompiledOp> epilogue_;
 };
@@ -182,6 +242,14 @@ const std::array kOperators = {
                      Filters(ctx.In(0).shape, ctx.op().Int("groups")).PackedShape());
         })
         .PlannedKernel(MakePack),
+    DefineOp("pack_narrow_filters")
+        .Internal()
+        .Input("weights")
+        .Input("bias")
+        .Attr("groups", AttrKind::kInt)
+        .Attr("precision", AttrKind::kString)
+        .Infer(InferNarrowPack)
+        .Kernel(PackNarrowFilters),
     DefinePacked("packed_conv", false).RowWise().RowKernel(MakeWithinRows),
     DefinePacked("packed_sequence_conv", true).PlannedKernel(MakeAlongSequences),
     DefineOp("conv_program").Internal().RowWise().RowCost(RowCost).RowKernel(MakeWithinRows),

@@ -1,9 +1,10 @@
-// packed_linear: a float32 `linear` on the CPU's packed product.
+// packed_linear: a float32 `linear` on the CPU's packed product, in the precision of its weights.
 // pack_weights:  its weights, in that kernel's layout. It reads only state, so the executor keeps
 //                its result until the weights change.
 
 #include "engine/product/packed_linear.h"
 
+#include "engine/product/narrow_operands.h"
 #include "framework/ir/op_registry.h"
 #include "operators/products/product_shape.h"
 
@@ -38,13 +39,14 @@ Kernel MakePack(const KernelSpec& spec) {
 
 RowKernel MakeProduct(const KernelSpec& spec) {
   const ProductShape shape(spec.In(0), spec.Out());
-  return [shape, multiply = ProductKernelsFor(spec.settings.simd).multiply](const RowArgs& args) {
+  return [shape, panel_stride = spec.In(1).shape.back(),
+          multiply = ProductKernelFor(spec, spec.op.inputs[1])](const RowArgs& args) {
     const View addend = args.in.size() > 2 ? args.in[2] : View{nullptr, 0};
     const auto run = [&](int64_t row, int64_t m, int64_t column, int64_t n) {
       multiply({.out = args.out[0].Row<float>(0) + row * shape.n + column,
                 .start = addend.data == nullptr ? nullptr : addend.Row<float>(row) + column,
                 .x = args.in[0].Row<float>(0) + row * shape.k,
-                .packed = args.in[1].Row<float>(0) + column / kPanelWidth * PanelStride(shape.k),
+                .packed = args.in[1].Row<float>(0) + column / kPanelWidth * panel_stride,
                 .m = m,
                 .k = shape.k,
                 .n = n,
@@ -85,9 +87,14 @@ const auto kProduct =
 
 }  // namespace
 
+bool PacksStream(const Op& op) {
+  return op.Is("pack_weights") || op.Is("pack_narrow_weights") || op.Is("pack_narrow_table");
+}
+
 // A panel has room for all the weights that it is made of. So each weight first goes to its panel,
 // as into a dense [k, 16] matrix, or [16, k] if transposed. Then each panel is packed from a copy.
 LoDTensor PackStream(const KernelSpec& spec, const TensorStream& weights) {
+  if (!spec.op.Is("pack_weights")) return PackNarrowStream(spec, weights);
   int64_t k = 0;
   int64_t n = 0;
   std::tie(k, n) = Sizes(spec.op, weights.shape);

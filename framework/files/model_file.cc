@@ -6,6 +6,7 @@
 
 #include "framework/files/checksums.h"
 #include "framework/files/fp8_weights.h"
+#include "framework/files/narrow_tensors.h"
 #include "framework/files/safetensors.h"
 #include "framework/files/servable.h"
 #include "framework/ir/prune.h"
@@ -25,6 +26,9 @@ constexpr const char* kProgramDType = "U8";
 constexpr const char* kFp8Format = "1.1";
 constexpr const char* kFp8DType = "F8_E4M3";
 
+// And only one with int8 or bf16 weights has this one.
+constexpr const char* kNarrowFormat = "1.2";
+
 std::string FactorName(const std::string& weight) { return "lodrt.factor." + weight; }
 
 // A model is handed to others, who have no use for the folders of its author.
@@ -42,9 +46,9 @@ void CheckFormat(const SafetensorsMetadata& metadata) {
                 "it is a safetensors file but not a lodrt model: its metadata has no \"{}\"",
                 kFormatKey);
   LODRT_REQUIRE(
-      format->second == kFormat || format->second == kFp8Format,
-      "it has format version {}, and this release reads versions {} and {}. Upgrade lodrt",
-      Quote(format->second), kFormat, kFp8Format);
+      format->second == kFormat || format->second == kFp8Format || format->second == kNarrowFormat,
+      "it has format version {}, and this release reads versions {}, {} and {}. Upgrade lodrt",
+      Quote(format->second), kFormat, kFp8Format, kNarrowFormat);
 }
 
 const SafetensorsReader::Entry& FindEntry(const SafetensorsReader& file, const std::string& name) {
@@ -85,18 +89,28 @@ TensorStream OpenFp8Weight(const SharedReader& file, const std::string& name) {
   return DecodeWeight({CheckedBytes(file, name), factor}, entry.shape);
 }
 
-// Adds the tensors that it reads to `used`.
+// Adds the tensors that it reads to `used`, and the weight to `narrow` if it is.
 TensorStream OpenWeight(const SharedReader& file, const StateSpec& spec,
-                        std::set<std::string>& used) {
+                        std::set<std::string>& used, NarrowWeights& narrow) {
   const SafetensorsReader::Entry& entry = FindEntry(*file, spec.name);
   const VarType& type = spec.type;
+  used.insert(spec.name);
+  if (type.dtype == DType::kFloat32 && file->metadata().at(kFormatKey) == kNarrowFormat) {
+    if (const auto weight = OpenNarrowWeight(file, spec.name, type.shape)) {
+      LODRT_REQUIRE(narrow.axes.empty() || narrow.precision == weight->precision,
+                    "it is damaged: it has weights in both int8 and bf16");
+      narrow.precision = weight->precision;
+      narrow.axes[spec.name] = weight->axis;
+      if (weight->precision == Precision::kInt8) used.insert(ScalesName(spec.name));
+      return Widen(*weight);
+    }
+  }
   const bool fp8 = entry.dtype == kFp8DType && type.dtype == DType::kFloat32 &&
                    file->metadata().at(kFormatKey) == kFp8Format;
   LODRT_REQUIRE((fp8 || entry.dtype == SafetensorsDType(type.dtype)) && entry.shape == type.shape,
                 "the weight {} is {} of shape {}, but the program needs {} of shape {}",
                 Quote(spec.name), Printable(entry.dtype), FormatShape(entry.shape),
                 SafetensorsDType(type.dtype), FormatShape(type.shape));
-  used.insert(spec.name);
   if (!fp8) return CheckedTensor(file, spec.name, type.dtype);
   used.insert(FactorName(spec.name));
   return OpenFp8Weight(file, spec.name);
@@ -120,8 +134,11 @@ SafetensorsView ViewOfBytes(std::string dtype, Shape shape, std::string_view byt
           [bytes](const PieceSink& sink) { sink(bytes); }};
 }
 
-void Write(const std::string& path, ParsedProgram model, const TensorStreams& weights, bool fp8) {
+void Write(const std::string& path, ParsedProgram model, const TensorStreams& weights, bool fp8,
+           NarrowWeights narrow) {
   Program& program = model.program;
+  std::erase_if(narrow.axes,
+                [&](const auto& weight) { return !program.declared.contains(weight.first); });
   for (StateSpec& spec : program.states) spec.initializer = {};
   DropFolders(program.ops);
   const std::string bytes = SerializeProgram(program, model.outputs);
@@ -141,21 +158,35 @@ void Write(const std::string& path, ParsedProgram model, const TensorStreams& we
             ViewOfBytes(SafetensorsDType(DType::kFloat32), {},
                         {reinterpret_cast<const char*>(&weight.factor), sizeof(float)}));
   }
-  WriteChecked(path, {{kFormatKey, encoded.empty() ? kFormat : kFp8Format}}, tensors);
+  for (const auto& [name, weight] : NarrowAll(weights, narrow)) {
+    tensors[name] = ViewOfCodes(weight);
+    if (weight.precision == Precision::kInt8) add_own(ScalesName(name), ViewOfScales(weight));
+  }
+  const char* format = !narrow.axes.empty() ? kNarrowFormat
+                       : encoded.empty()    ? kFormat
+                                            : kFp8Format;
+  WriteChecked(path, {{kFormatKey, format}}, tensors);
 }
 
 }  // namespace
 
 void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
-               StateStore& state, bool fp8) {
+               StateStore& state, bool fp8, const PrecisionRequest& request) {
+  LODRT_REQUIRE(!fp8 || !request.precision,
+                "save: fp8 and precision each choose how the weights are stored. Give only one.");
+  LODRT_REQUIRE(request.precision || request.keep_float32.empty(),
+                "save: keep_float32 exempts weights from a precision, but none is given.");
   ParsedProgram model = Servable(program, outputs);
+  NarrowWeights narrow =
+      ChooseNarrowWeights(model.program, request.precision.value_or(Precision::kFloat32));
+  KeepInFloat32(narrow, model.program, request.keep_float32);
   const TensorStreams weights = state.Lend(model.program.states);
-  Write(path, std::move(model), weights, fp8);
+  Write(path, std::move(model), weights, fp8, std::move(narrow));
 }
 
 void SaveModel(const std::string& path, const Program& program, const NamedOutputs& outputs,
-               const TensorStreams& weights) {
-  Write(path, Servable(program, outputs), weights, /*fp8=*/false);
+               const TensorStreams& weights, NarrowWeights narrow) {
+  Write(path, Servable(program, outputs), weights, /*fp8=*/false, std::move(narrow));
 }
 
 StoredModel OpenModel(const std::string& path) try {
@@ -164,14 +195,16 @@ StoredModel OpenModel(const std::string& path) try {
   auto [program, outputs] = ReadProgram(file);
   CheckServable(program, outputs);
   TensorStreams weights;
+  NarrowWeights narrow;
   std::set<std::string> used = {kProgramName};
-  for (const StateSpec& spec : program.states) weights[spec.name] = OpenWeight(file, spec, used);
+  for (const StateSpec& spec : program.states)
+    weights[spec.name] = OpenWeight(file, spec, used, narrow);
   for (const auto& [name, entry] : file->entries()) {
     LODRT_REQUIRE(used.contains(name), "it has a tensor {} that its program does not use",
                   Quote(name));
   }
   NameFileInErrors("model", path, weights);
-  return {std::move(program), std::move(outputs), std::move(weights)};
+  return {std::move(program), std::move(outputs), std::move(weights), std::move(narrow)};
 } catch (const Error& error) {
   FailToLoad("model", path, error);
 }

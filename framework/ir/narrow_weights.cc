@@ -67,6 +67,11 @@ std::optional<Scaled> WeightsOf(const Program& program, const Op& op) {
       return std::nullopt;
     return Scaled{op.inputs[0], 0};
   }
+  if (op.Is("conv") || op.Is("sequence_conv") || op.Is("sequence_conv_like")) {
+    const Shape& weights = program.Type(op.inputs[1]).shape;
+    if (!AreFiltersWorthNarrowing(weights, op.Int("groups"))) return std::nullopt;
+    return Scaled{op.inputs[1], std::ssize(weights) - 1};
+  }
   const std::optional<Product> product = AsProduct(program, op);
   if (!product || !product->IsPlain(Product::Form::kLinear)) return std::nullopt;
   const Shape& shape = program.Type(product->y).shape;
@@ -82,8 +87,8 @@ std::optional<Scaled> WeightsOf(const Program& program, const Op& op) {
     if (names.size() < kShown) names.push_back(Quote(weight));
   }
   if (narrow.axes.size() > kShown) names.emplace_back("and more");
-  Fail(ErrorKind::kValue, "keep_float32 has {}, but the model has no weight or layer of that name.{}",
-       Quote(name),
+  Fail(ErrorKind::kValue,
+       "keep_float32 has {}, but the model has no weight or layer of that name.{}", Quote(name),
        names.empty() ? "" : fmt::format(" Those to round are {}.", fmt::join(names, ", ")));
 }
 
@@ -91,6 +96,10 @@ std::optional<Scaled> WeightsOf(const Program& program, const Op& op) {
 
 bool IsWorthNarrowing(int64_t k, int64_t n) {
   return k >= kLeastSide && k <= kMostTerms && n >= kLeastSide && k * n >= kLeastElements;
+}
+
+bool AreFiltersWorthNarrowing(const Shape& weights, int64_t groups) {
+  return IsWorthNarrowing(NumElements(weights) / weights.back(), weights.back() / groups);
 }
 
 NarrowWeights ChooseNarrowWeights(const Program& program, Precision precision) {
@@ -109,7 +118,9 @@ void KeepInFloat32(NarrowWeights& narrow, const Program& program,
   for (const std::string& name : names) {
     const size_t before = kept.size();
     for (const StateSpec& state : program.states) {
-      if (state.name == name || state.name.starts_with(name + ".")) kept.push_back(state.name);
+      if (narrow.axes.contains(name) ? state.name == name
+                                     : (state.name + ".").starts_with(name + "."))
+        kept.push_back(state.name);
     }
     if (kept.size() == before) FailOnName(narrow, name);
   }

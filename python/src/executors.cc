@@ -100,11 +100,18 @@ void AddState(const Program& program, Var state, Var next, NamedOutputs& outputs
   }
 }
 
+PrecisionRequest RequestOf(const std::optional<std::string>& precision,
+                           const std::vector<std::string>& keep_float32) {
+  return {precision ? std::optional(ParsePrecision(*precision)) : std::nullopt, keep_float32};
+}
+
 // Returns a warning, if the model is unfit for streaming.
 std::optional<std::string> Save(Executor& self, const nb::bytes& path, const ProgramHandle& handle,
                                 const std::vector<std::pair<std::string, Var>>& fetches,
                                 const std::vector<std::pair<Var, Var>>& states, bool fp8,
-                                bool stream) {
+                                bool stream, const std::optional<std::string>& precision,
+                                const std::vector<std::string>& keep_float32) {
+  const PrecisionRequest request = RequestOf(precision, keep_float32);
   NamedOutputs outputs;
   for (const auto& [name, var] : fetches) outputs.push_back({name, var});
   for (const auto& [state, next] : states) AddState(*handle.program, state, next, outputs);
@@ -115,9 +122,9 @@ std::optional<std::string> Save(Executor& self, const nb::bytes& path, const Pro
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i].var = copy.results[i];
   const std::string file(path.c_str(), path.size());
   WithoutGil([&] {
-    if (!stream) return SaveModel(file, copy.program, outputs, self.state(), fp8);
+    if (!stream) return SaveModel(file, copy.program, outputs, self.state(), fp8, request);
     const ParsedProgram chunked = RewriteAsStream(copy.program, outputs);
-    SaveModel(file, chunked.program, chunked.outputs, self.state(), fp8);
+    SaveModel(file, chunked.program, chunked.outputs, self.state(), fp8, request);
   });
   return FindStreamingProblem(copy.program, outputs);
 }
@@ -164,16 +171,31 @@ void BindExecutors(nb::module_& module) {
       .def("explain", ExplainRun, "program"_a, "fetches"_a, "training"_a.none(), "form"_a)
       .def("read_state", ReadState)
       .def("load_state", LoadState)
-      .def("save", Save);
+      .def("save", Save, "path"_a, "program"_a, "fetches"_a, "states"_a, "fp8"_a, "stream"_a,
+           "precision"_a.none(), "keep_float32"_a);
 
   nb::class_<Model>(module, "Model")
-      .def("__init__",
-           [](Model* self, const nb::bytes& path, std::string_view device,
-              const nb::bytes& parameters) {
-             const std::string file(path.c_str(), path.size());
-             const std::string combined(parameters.c_str(), parameters.size());
-             WithoutGil([&] { new (self) Model(file, device, combined); });
+      .def(
+          "__init__",
+          [](Model* self, const nb::bytes& path, std::string_view device,
+             const nb::bytes& parameters, const std::optional<std::string>& precision,
+             const std::vector<std::string>& keep_float32) {
+            const std::string file(path.c_str(), path.size());
+            const std::string combined(parameters.c_str(), parameters.size());
+            WithoutGil([&] {
+              new (self) Model(file, device, combined, RequestOf(precision, keep_float32));
+            });
+          },
+          "path"_a, "device"_a, "parameters"_a, "precision"_a.none(), "keep_float32"_a)
+      .def("narrow_weights",
+           [](const Model& self) {
+             std::vector<std::string> names;
+             for (const auto& [name, axis] : self.narrow().axes) names.push_back(name);
+             return names;
            })
+      .def("precision", [](const Model& self) { return PrecisionName(self.narrow().precision); })
+      .def("stored_precision",
+           [](const Model& self) { return PrecisionName(self.stored_precision()); })
       .def("run", RunModel)
       .def("save",
            [](const Model& self, const nb::bytes& path, bool stream) {

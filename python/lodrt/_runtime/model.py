@@ -4,7 +4,7 @@ import dataclasses
 import errno
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,11 +49,20 @@ class Port:
 class Model:
     """A saved model, as `lr.load` returns it. Any number of threads may run it at once."""
 
-    def __init__(self, path: Path, device: str = "cpu", *, parameters: Path | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        device: str = "cpu",
+        *,
+        parameters: Path | None = None,
+        precision: str | None = None,
+        keep_float32: Iterable[str] = (),
+    ) -> None:
         file = _as_path(path, "load")
         combined = b"" if parameters is None else _as_path(parameters, "load")
+        request = _as_precision(precision, "load"), as_weight_names(keep_float32, "load")
         try:
-            self._native = _core.Model(file, as_text(device, "load: device"), combined)
+            self._native = _core.Model(file, as_text(device, "load: device"), combined, *request)
         except FileError as error:
             # A Fluid model has many files, so only the message knows of the one that failed.
             missing = os.strerror(errno.ENOENT) in str(error)
@@ -61,6 +70,8 @@ class Model:
         self._names = [output[0] for output in self._native.outputs()]
         self._state_keys = frozenset(self._native.state_keys())
         self._origin = f"{os.fsdecode(file)!r} on {device}"
+        if self._native.precision() != "float32":
+            self._origin += f", in {self._native.precision()}"
 
     def __repr__(self) -> str:
         lines = [f"<Model {self._origin}"]
@@ -91,7 +102,7 @@ class Model:
         return dict(zip(self._names, results, strict=True))
 
     def save(self, path: Path, *, stream: bool = False) -> None:
-        """Writes the model to another file. `stream` is as for `lr.save`."""
+        """Writes the model to another file, in its precision. `stream` is as for `lr.save`."""
         file = _as_path(path, "save")
         try:
             self._native.save(file, as_bool(stream, "save: stream"))
@@ -101,6 +112,13 @@ class Model:
     def explain(self) -> str:
         """The plan of a run, as `Executor.explain` gives it."""
         return self._native.explain()
+
+    def _require_exact_file(self, function: str) -> None:
+        if (stored := self._native.stored_precision()) != "float32":
+            raise InvalidValueError(
+                f"{function}: the file's weights are rounded to {stored} already. Give a file "
+                "that was saved with no precision."
+            )
 
     def _mark(self, port: Port) -> Port:
         key = port.name if port.source is None else port.source
@@ -116,6 +134,8 @@ def save(
     *,
     stream: bool = False,
     fp8: bool = False,
+    precision: str | None = None,
+    keep_float32: Iterable[str] = (),
 ) -> None:
     """Writes one file with what `fetch` needs at inference, and the weights that `exe` holds.
 
@@ -157,7 +177,10 @@ def save(
     >>> model.run({"x": [[4], [5]], "sum": first["sum"]})
     {'part': array([4., 5.], dtype=float32), 'sum': array([7., 5.], dtype=float32)}
 
-    With `fp8`, the float32 matrices of products and lookups are rounded to E4M3, and take a quarter
+    With a `precision` of "int8" or "bf16", the file holds its matrices in that form, and a load
+    multiplies in it. `keep_float32` is as for `lr.load`.
+
+    With `fp8` instead, the float32 matrices of products and lookups are rounded to E4M3, and take a quarter
     of the room. Other weights, such as biases, stay exact. Loading makes them float32 again.
 
     >>> with lr.Program() as program:
@@ -175,22 +198,48 @@ def save(
     ]
     states = [] if state is None else _as_pairs(program, state)
     in_fp8, in_chunks = as_bool(fp8, "save: fp8"), as_bool(stream, "save: stream")
+    request = _as_precision(precision, "save"), as_weight_names(keep_float32, "save")
     try:
-        doubt = exe._native.save(file, program._native, outputs, states, in_fp8, in_chunks)
+        doubt = exe._native.save(
+            file, program._native, outputs, states, in_fp8, in_chunks, *request
+        )
     except FileError as error:
         raise _refine(error, os.path.dirname(file) or b".") from None
     if doubt is not None:
         warnings.warn(f"save: {doubt}", stacklevel=2)
 
 
-def load(path: Path, device: str = "cpu", *, parameters: Path | None = None) -> Model:
+def load(
+    path: Path,
+    device: str = "cpu",
+    precision: str | None = None,
+    *,
+    parameters: Path | None = None,
+    keep_float32: Iterable[str] = (),
+) -> Model:
     """Reads and checks a file that `save` wrote, or a PaddlePaddle Fluid inference model.
 
     For a Fluid model, `path` is its folder, its program file, or what comes before `.pdmodel`.
     `parameters` names a combined parameter file, unless that is `__params__`, `params` or the
     `.pdiparams` file. A name without a folder is looked for beside the program.
+
+    `precision` is "float32", "bf16" or "int8", for the products with weights and for embedding
+    tables, on the CPU. It defaults to the file's own. Small products stay in float32, and so do the
+    weights and layers that `keep_float32` names. `lr.compare_precision` shows what it costs.
     """
-    return Model(path, device, parameters=parameters)
+    return Model(
+        path, device, parameters=parameters, precision=precision, keep_float32=keep_float32
+    )
+
+
+def as_weight_names(names: Iterable[str], function: str) -> list[str]:
+    if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+        raise wrong_type(names, f"{function}: keep_float32", "a list of weights' or layers' names")
+    return [as_text(name, f"{function}: a name in keep_float32") for name in names]
+
+
+def _as_precision(precision: str | None, function: str) -> str | None:
+    return None if precision is None else as_text(precision, f"{function}: precision")
 
 
 def _as_pairs(program: Program, state: object) -> list[tuple[int, int]]:
