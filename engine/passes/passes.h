@@ -14,6 +14,8 @@ void Expand(Graph& graph, bool optimizing);
 void KeepMasks(Graph& graph);
 void RecomputeSaved(Graph& graph);
 void SkipBroadcasts(Graph& graph);
+void OrderAxes(Graph& graph);
+void DuplicateLoops(Graph& graph);
 void SplitFp8Casts(Graph& graph);
 void MultiplyFp8Codes(Graph& graph);
 void MergeSums(Graph& graph);
@@ -30,6 +32,7 @@ void PackConvolutions(Graph& graph);
 void NarrowOperands(Graph& graph, const NarrowWeights& narrow);
 
 void HoistAndSink(Graph& graph);
+void Replay(Graph& graph);
 void FuseSequences(Graph& graph);
 void FuseRowsForCpu(Graph& graph);
 void FuseRowsForGpu(Graph& graph);

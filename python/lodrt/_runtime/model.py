@@ -180,8 +180,9 @@ def save(
     With a `precision` of "int8" or "bf16", the file holds its matrices in that form, and a load
     multiplies in it. `keep_float32` is as for `lr.load`.
 
-    With `fp8` instead, the float32 matrices of products and lookups are rounded to E4M3, and take a quarter
-    of the room. Other weights, such as biases, stay exact. Loading makes them float32 again.
+    With `fp8` instead, the float32 matrices of products and lookups are rounded to E4M3, and take a
+    quarter of the room. Other weights, such as biases, stay exact. Loading makes them float32
+    again.
 
     >>> with lr.Program() as program:
     ...     y = lr.data("x", [2]) @ lr.parameter("w", [[7, 1], [0.3, 0]])
