@@ -2,6 +2,7 @@
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
+# make test-arm the kernels and the released files on 64-bit Arm, emulated
 # make bench   the speed beside PyTorch and ONNX Runtime
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
@@ -15,6 +16,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= model program fluid json_lines
 
 CMAKE_DIR := build/cmake
+ARM_DIR := build/arm
 FUZZ_DIR := build/sanitize-address
 EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
 # Another name once MPI is there, so that its library gets built.
@@ -30,6 +32,8 @@ DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --docte
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
+LIBRARIES := $(filter-out protobuf-compiler,$(shell sed -n 's/^libraries://p' debian-packages.txt))
+
 FOLDERS := proto platform memory framework operators engine distributed fluid api runner python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt dependencies.cmake pyproject.toml \
@@ -41,7 +45,7 @@ LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
 .NOTPARALLEL:
-.PHONY: build mpi demo test test-torch bench figures wheel lint sanitize fuzz clean
+.PHONY: build mpi demo test test-torch test-arm bench figures wheel lint sanitize fuzz clean
 .PHONY: sanitize-address sanitize-thread configure-address configure-thread
 
 build:
@@ -71,6 +75,14 @@ test-torch: build
 	$(LOCKED) .venv/bin/python scripts/make_torch_environment.py
 	build/torch/bin/python -m pytest --quiet tests/torch
 	build/torch/bin/python -m pytest $(DOCTESTS) --pyargs lodrt.torch docs/pytorch.md
+
+test-arm: build
+	@$(LOCKED) scripts/install_packages.sh g++-aarch64-linux-gnu qemu-user
+	@$(UPDATE) $(STAMPS)/group-test $(ARM_DIR)/root
+	cmake -S . -B $(ARM_DIR) -G Ninja --toolchain tests/arm/toolchain.cmake -DLODRT_CUDA=OFF \
+	  -DLODRT_MPI=OFF
+	cmake --build $(ARM_DIR)
+	.venv/bin/python -m pytest $(PARALLEL) tests/arm --arm-build=$(ARM_DIR)
 
 bench: build
 	@$(UPDATE) $(STAMPS)/group-demo
@@ -128,6 +140,12 @@ configure-address configure-thread: configure-%:
 
 clean:
 	rm -rf build .venv
+
+# The libraries for Arm are unpacked, not installed, so the system's own stay as they are.
+$(ARM_DIR)/root: debian-packages.txt
+	rm -rf $@ $@.new
+	scripts/unpack_packages.sh $@.new arm64 $(LIBRARIES) libgtest-dev libgmock-dev
+	mv $@.new $@ && touch $@
 
 $(STAMPS)/venv:
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Times lodrt beside PyTorch and ONNX Runtime. benchmarks/README.md gives the method."""
+"""Times lodrt beside PyTorch, ONNX Runtime and OpenVINO. benchmarks/README.md gives the method."""
 
 import argparse
 import fnmatch
@@ -23,12 +23,13 @@ from harness.rows import BUILD_DIR, Row
 from harness.workload import describe_lengths
 from jobs import job_rows
 from lac import lac_rows
-from layers import layer_rows, wrapper_rows
+from layers import layer_rows, precision_rows, wrapper_rows
 from models import model_rows
 
 ROWS: dict[str, list[Row]] = {
     "cpu": [
         *layer_rows.CPU_ROWS,
+        *precision_rows.ROWS,
         *wrapper_rows.ROWS,
         *job_rows.ROWS,
         *model_rows.ROWS,
@@ -113,10 +114,12 @@ def describe_setting(device: str) -> str:
     if device == "cuda":
         return f"PyTorch {torch.__version__} with {open_gpu()}"
     import onnxruntime  # type: ignore[import-untyped]
+    import openvino  # type: ignore[import-untyped]
 
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return (
-        f"PyTorch {torch.__version__} and ONNX Runtime {onnxruntime.__version__} on "
+        f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__} and "
+        f"OpenVINO {openvino.__version__.partition('-')[0]} on "
         f"{len(os.sched_getaffinity(0))} cores of {models[0] if models else platform.machine()} "
         f"({torch.backends.cpu.get_cpu_capability()})"
     )

@@ -13,7 +13,9 @@ PAGE = Path(__file__).parents[1] / "docs/reference.md"
 SECTIONS = {
     "Programs and variables": "program variable inputs parameters gradients",
     "Data": "tensor batches",
-    "Running, training and saving": "executor fit model checkpoints profiler memory flags errors",
+    "Running, training and saving": (
+        "executor fit model precision checkpoints profiler memory flags errors"
+    ),
     "Functions of elements": "elementwise activations constants_like",
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",

@@ -3,6 +3,11 @@ if(NOT TARGET GTest::gmock)
   stop_for_lack_of(GoogleMock)
 endif()
 
+if(CMAKE_CROSSCOMPILING)
+  include(arm/arm.cmake)
+  return()
+endif()
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cc)
 add_executable(lodrt_tests ${test_sources})
 target_link_libraries(lodrt_tests PRIVATE lodrt GTest::gmock GTest::gtest_main)

@@ -14,6 +14,7 @@ from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
+    parser.addoption("--arm-build", type=Path, help="the build folder of make test-arm")
 
 
 def pytest_configure(config):

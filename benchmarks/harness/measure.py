@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from harness.peak import PeakProbe
-from harness.rows import Arrays, Contender, Row
-
-# Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
-TOLERANCE = 1e-4
+from harness.rows import TOLERANCE, Arrays, Contender, Row
 
 
 @dataclass(frozen=True)
@@ -58,17 +55,19 @@ def check_agreement(row: Row, contenders: Sequence[Contender], batches: Sequence
         expected = first.results(batch)
         for other in others:
             both = f"{row.name}: {first.name} and {other.name}"
-            require_close(both, expected, other.results(batch))
+            require_close(both, expected, other.results(batch), row.tolerance)
 
 
-def require_close(both: str, expected: Arrays, results: Arrays) -> None:
+def require_close(
+    both: str, expected: Arrays, results: Arrays, tolerance: float = TOLERANCE
+) -> None:
     for name, want in expected.items():
         got = results[name]
         if got.shape != want.shape:
             raise SystemExit(f"{both} give {name} the shapes {want.shape} and {got.shape}.")
         # After a single step, the gradient of the state's weight is all zeros.
         error = np.abs(got - want).max() / (np.abs(want).max() or 1)
-        if not error <= TOLERANCE:  # Written so that NaN fails.
+        if not error <= tolerance:  # Written so that NaN fails.
             raise SystemExit(
                 f"{both} differ on {name} by {error:.2g} of its largest entry, so their times "
                 "cannot be compared."

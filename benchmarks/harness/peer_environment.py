@@ -1,4 +1,4 @@
-"""Installs PyTorch and ONNX Runtime in an environment of their own, and moves into it."""
+"""Installs the peers in an environment of their own, and moves into it."""
 
 import os
 import shutil
@@ -37,7 +37,7 @@ def install_peers(build_dir: Path) -> Path:
     stamp = prefix / "packages.txt"  # Written last, so an interrupted installation starts anew.
     wanted = " ".join([f"torch{TORCH_VERSIONS}", *OTHER_PACKAGES])
     if stamp.exists() and stamp.read_text() == wanted:
-        return python
+        return _with_openvino(python)
 
     if prefix.exists():
         shutil.rmtree(prefix)
@@ -56,6 +56,13 @@ def install_peers(build_dir: Path) -> Path:
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
         subprocess.run([python, "-m", "pip", "install", *wanted.split()], check=True)
     stamp.write_text(wanted)
+    return _with_openvino(python)
+
+
+def _with_openvino(python: Path) -> Path:
+    """From PyPI, without the package for telemetry that it asks for."""
+    if not any(python.parents[1].glob("lib/python*/site-packages/openvino-*.dist-info")):
+        subprocess.run([python, "-m", "pip", "install", "--no-deps", "openvino"], check=True)
     return python
 
 

@@ -17,6 +17,9 @@ BENCHMARKS = ROOT / "benchmarks"
 BUILD_DIR = ROOT / "build"
 DATA_DIR = ROOT.parent / "shared" / "data"
 
+# Of an array's largest entry. Orders of summation differ by far less, and mistakes by far more.
+TOLERANCE = 1e-4
+
 Arrays = dict[str, NDArray[Any]]
 Feed = dict[str, list[Any]]  # A batch of a whole job, as lists of strings.
 
@@ -36,6 +39,7 @@ class Row(ABC):
     target: float  # Of lodrt's speed over the best peer's.
     floor: float | None = None  # The same, for one thread.
     flops_per_token: int | None = None  # Without it, no share of the peak is given.
+    tolerance: float = TOLERANCE  # Within which the contenders must agree.
     device: str = "cpu"
     most_threads: int | None = None  # It is not run on more.
 

@@ -21,7 +21,7 @@ class LayerRow(Row):
     batch_size: int
     batch_count: int  # Fewer for a costly row, so that the whole table takes minutes.
     target: float
-    floor: float
+    floor: float | None
     device: Literal["cpu", "cuda"] = "cpu"
 
     @property
@@ -33,6 +33,10 @@ class LayerRow(Row):
         return self.mode == "train"
 
     @property
+    def needs_padding(self) -> bool:
+        return self.batch_size > 1
+
+    @property
     def directions(self) -> int:
         return 1 if self.model == "normlstm" else 2
 
@@ -41,7 +45,7 @@ class LayerRow(Row):
         return 3 if self.model == "bigru" else 4
 
     @property
-    def flops_per_token(self) -> int:
+    def flops_per_token(self) -> int | None:
         """Counts matrix products alone, with a multiply-add as two operations."""
         # Forward: the input and the state. Backward: both weights and the state, not the input.
         products = 5 if self.trains else 2
@@ -112,8 +116,9 @@ class LayerRow(Row):
         peers: list[Contender] = [*torch_peers(self, self.weights(), threads)]
         if self.device == "cpu" and not self.trains and self.model != "normlstm":
             from layers.onnx_peer import OnnxPeer
+            from layers.openvino_peer import OpenVinoPeer
 
-            peers.append(OnnxPeer(self, self.weights(), threads))
+            peers += [peer(self, self.weights(), threads) for peer in (OnnxPeer, OpenVinoPeer)]
         return peers
 
 

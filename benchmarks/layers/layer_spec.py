@@ -13,5 +13,6 @@ class LayerSpec(Protocol):
     width: int
     gates: int
     batch_size: int
+    needs_padding: bool
     trains: bool
     device: str

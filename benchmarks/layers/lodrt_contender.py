@@ -1,6 +1,8 @@
 """lodrt's side, written with its public API alone."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -108,3 +110,20 @@ class LodrtContender:
         if self._row.trains:
             feed["factors"] = lr.LoDTensor(batch.output_gradient, lengths=[batch.lengths])
         return feed
+
+
+class LoadedContender(LodrtContender):
+    """The same layer from a file, as only a loaded model has a precision."""
+
+    def __init__(self, row: LayerSpec, weights: Arrays, threads: int, precision: str) -> None:
+        super().__init__(row, weights, threads)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "layer.lodrt")
+            lr.save(path, self._program, self._executor, {"y": self._output}, precision=precision)
+            self._model = lr.load(path)
+
+    def results(self, batch: Batch) -> Arrays:
+        return {"output": self._model.run(self._feed(batch))["y"].values}
+
+    def prepare(self, batch: Batch) -> Callable[[], object]:
+        return lambda: self._model.run(self._feed(batch))

@@ -258,6 +258,8 @@ bool PacksFilters(const Graph& g) { return CountOf(g, "pack_filters") == 1; }
 
 bool HasEpilogue(const Graph& g) {
   return Count(g, [](const Op& op) { return op.Is("sequence_conv_program"); }) == 1;
+}
+
 bool HasLoop(const Graph& g, const std::function<bool(const Loop&)>& holds) {
   return Count(g, [&](const Op& op) { return op.loop && holds(*op.loop); }) == 1;
 }
@@ -359,9 +361,8 @@ TEST_P(EveryPass, HasAnEffectThatNoOtherHas) {
 }
 
 TEST_P(EveryPass, IsNeededByNoOtherForTheRightResults) {
-  for (const auto build :
-       {GradientOfGates, GradientOfTanh, Attention, Lookup<4096>, ScaledConvolution}) {
-  for (const auto build : {GradientOfGates, GradientOfTanh, GradientOfMatrixCell, Attention, Lookup<4096>}) {
+  for (const auto build : {GradientOfGates, GradientOfTanh, GradientOfMatrixCell, Attention,
+                           Lookup<4096>, ScaledConvolution}) {
     Scene scene;
     const Vars fetches = build(scene);
     const std::vector<float> with = Results(scene, fetches);

@@ -6,6 +6,7 @@ import itertools
 import os
 
 import numpy as np
+import pytest
 
 import lodrt as lr
 from lodrt import _core
@@ -233,3 +234,9 @@ def check_gradients(device, function, *operands):
             assert np.isfinite(values_of(want)).all()
             note = f"the {dtype} gradient on {name}, {path}"
             assert_same(gradients[name], with_floats_as(dtype, want), tolerance, note)
+
+
+def approximately(value):
+    if isinstance(value, list):
+        return [approximately(item) for item in value]
+    return pytest.approx(value, rel=1e-4, abs=1e-5) if isinstance(value, float) else value

@@ -10,31 +10,11 @@ import numpy as np
 import pytest
 from tests.support import fp8_reference as reference
 from tests.support.paths import ROOT
+from tests.support.safetensors_files import read, write
 
 import lodrt as lr
 
 FEED = {"ids": [[1, 5, 2], [], [7, 0]]}
-
-
-def read(path):
-    """The metadata, and each tensor as [dtype, shape, bytes]."""
-    data = path.read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    header = json.loads(data[8:start])
-    metadata = header.pop("__metadata__")
-    return metadata, {
-        name: [entry["dtype"], entry["shape"], data[start:][slice(*entry["data_offsets"])]]
-        for name, entry in header.items()
-    }
-
-
-def write(path, metadata, tensors):
-    header, body = {"__metadata__": metadata}, b""
-    for name, (dtype, shape, data) in tensors.items():
-        offsets = [len(body), len(body) + len(data)]
-        header[name], body = {"dtype": dtype, "shape": shape, "data_offsets": offsets}, body + data
-    text = json.dumps(header).encode()
-    path.write_bytes(len(text).to_bytes(8, "little") + text + body)
 
 
 def tagger(fp8, width=4):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from tests.support.harness import approximately
 from tests.support.paths import FORMATS
 
 import lodrt as lr
@@ -226,9 +227,3 @@ def test_a_program_has_the_oldest_version_that_can_express_it(build, symbols, ve
     with lr.Program() as program:
         build(lr.data("ids", dtype="int64", symbols=symbols))
     assert program.serialize()[:2] == bytes([8, version])  # Protobuf's tag for the first field.
-
-
-def approximately(value):
-    if isinstance(value, list):
-        return [approximately(item) for item in value]
-    return pytest.approx(value, rel=1e-4, abs=1e-5) if isinstance(value, float) else value
