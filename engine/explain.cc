@@ -91,7 +91,7 @@ class Explainer {
 
   // In a narrow plan, how `op` takes its packed weights, if it has any.
   std::string PrecisionNote(const Op& op) {
-    if (plan_.narrow().precision == Precision::kFloat32) return "";
+    if (plan_.narrow().precision == Precision::kFloat32 || op.loop || op.control) return "";
     for (const Var input : op.inputs) {
       const Precision precision = PrecisionOfPacked(program_, input);
       if (precision != Precision::kFloat32) return fmt::format(", in {}", PrecisionName(precision));
@@ -228,7 +228,8 @@ class Explainer {
   std::string Weights(Var var) const {
     const Op* op = program_.vars[var].producer;
     if (op == nullptr) return program_.Name(var);
-    if (op->Is("pack_weights") || op->Is("pack_narrow_weights")) return Weights(op->inputs[0]);
+    if (op->Is("pack_weights") || op->Is("pack_narrow_weights") || op->Is("reshape"))
+      return Weights(op->inputs[0]);
     if (op->Is("fp8_cast")) return Weights(op->inputs[0]) + " in " + op->String("format");
     if (op->Is("fp8_encode"))
       return Weights(Unpadded(op->inputs[0])) + " in " + op->String("format");

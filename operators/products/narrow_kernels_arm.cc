@@ -32,9 +32,13 @@ struct DotProductInt8 : NeonInt8 {
   static constexpr int kSums = 24;
 
   static Sum Dot(Sum sums, int8x16_t terms, Ints weights) {
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+#ifdef __ARM_FEATURE_DOTPROD
+    sums = Sum(vdotq_s32(int32x4_t(sums), terms, int8x16_t(weights)));
+#else
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
         : "+w"(sums)
         : "w"(terms), "w"(weights));
+#endif
     return sums;
   }
 };

@@ -167,7 +167,7 @@ def test_two_products_of_a_step_keep_their_own_scales(load, rng):
 def test_a_lookup_gives_rounded_rows_and_checks_its_ids(load, precision, rng, dtype):
     table = normal(rng, 300, 19) * np.logspace(-5, 5, 300, dtype="float32")[:, None]
     table[7] = 0
-    model = load(lambda: lr.embedding(lr.data("ids", [2], dtype), lr.parameter("table", table)))
+    model = load(lambda: lr.embedding(lr.parameter("table", table), lr.data("ids", [2], dtype)))
     assert "narrow_embedding" in model.explain()
     ids = np.array([[0, 299], [7, 150]], dtype)
     want = reference.rounded(table, precision, axis=1)[ids]

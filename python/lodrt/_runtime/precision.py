@@ -78,7 +78,7 @@ def compare_precision(
 
 
 def _change(exact: Any, rounded: Any) -> float:
-    if isinstance(exact, LoDTensor) and all(map(np.array_equal, exact.lod, rounded.lod)):
+    if isinstance(exact, LoDTensor) and all(map(np.array_equal, exact.offsets, rounded.offsets)):
         exact, rounded = exact.values, rounded.values
     if not isinstance(exact, np.ndarray) or exact.shape != rounded.shape:
         pairs = zip(_as_lists(exact), _as_lists(rounded), strict=False)

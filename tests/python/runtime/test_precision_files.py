@@ -200,7 +200,7 @@ def test_a_real_fluid_model_keeps_nearly_all_of_its_tags(tmp_path):
         each.run(feed).values()
         for each in (lr.load(folder / "model"), model, lr.load(tmp_path / "small"))
     )
-    assert "), in int8" in model.explain()
+    assert ", in int8" in model.explain()
     assert saved.tolist() == narrow.tolist()
     assert (exact.values != narrow.values).mean() < 0.005
 
