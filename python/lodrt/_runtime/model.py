@@ -149,9 +149,9 @@ def save(
     {'total': array([3., 0.], dtype=float32)}
 
     With `stream`, the file takes its sequences in chunks of any lengths, and gives each row as soon
-    as its inputs have come. Its states are outputs, for the caller to feed with the next chunk under
-    the same keys. The optional bool input `stream_end` marks a sample's last chunk. An operator that
-    needs a whole sequence is refused.
+    as its inputs have come. Its states are outputs, for the caller to feed with the next chunk
+    under the same keys. The optional bool input `stream_end` marks a sample's last chunk. An
+    operator that needs a whole sequence is refused.
 
     >>> with program:
     ...     ahead = lr.sequence_shift(program.var("x"), -1)

@@ -49,8 +49,8 @@ def batch_norm(
 ) -> Variable:
     """Batch normalisation as at inference, with a `mean` and a `variance` that are given.
 
-    It is `(x - mean) / sqrt(variance + epsilon) * weight + bias`. Right after a convolution it costs
-    nothing, as it is folded into the weights.
+    It is `(x - mean) / sqrt(variance + epsilon) * weight + bias`. Right after a convolution it
+    costs nothing, as it is folded into the weights.
 
     >>> with lr.Program() as program:
     ...     y = lr.batch_norm(lr.data("x", [2]), [1, 0], [4, 1], epsilon=0)

@@ -148,7 +148,9 @@ def _items(value: object, what: str) -> list[object]:
 
 
 def _spread(value: object, axes: int, what: str) -> list[object]:
-    items = [value] * axes if isinstance(value, str | int | np.integer) else _items(value, what)
+    if isinstance(value, str | int | np.integer):
+        return [value] * axes
+    items = _items(value, what)
     if len(items) != axes:
         hint = " For one axis, write [(before, after)]." if what.endswith(": padding") else ""
         raise InvalidValueError(
