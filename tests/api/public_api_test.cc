@@ -57,6 +57,30 @@ void ExpectFailure(const std::function<void()>& call, lodrt_status status, const
   }
 }
 
+TEST_F(PublicApiTest, LoadsInAPrecision) {
+  const std::string narrow = LODRT_SOURCE_DIR "/tests/formats/format_1_int8/model.lodrt";
+  std::string line = R"({"ids": 3, "x": [1)";
+  for (int i = 1; i < 125; ++i) line += ", 0.3";
+  line += "]}";
+  const auto run = [&](const std::string& precision, const std::vector<std::string>& kept = {}) {
+    return Model(narrow, "cpu", "", precision, kept).RunJson(line);
+  };
+  EXPECT_EQ(run(""), run("int8"));
+  EXPECT_NE(run("int8"), run("float32"));
+  EXPECT_EQ(run("int8", {"weights", "transposed"}), run("float32"));
+  ExpectFailure([&] { run("int4"); }, LODRT_ERROR_VALUE, "no precision");
+  ExpectFailure([&] { run("int8", {"nothing"}); }, LODRT_ERROR_VALUE, "no weight or layer");
+
+  lodrt_model* model = nullptr;
+  const char* const no_name = nullptr;
+  for (const char* const* names : {&no_name, static_cast<const char* const*>(nullptr)}) {
+    EXPECT_EQ(
+        lodrt_model_load_with_precision(narrow.c_str(), "cpu", nullptr, "int8", names, 1, &model),
+        LODRT_ERROR_VALUE);
+    EXPECT_THAT(lodrt_last_error(), HasSubstr("keep_float32"));
+  }
+}
+
 TEST_F(PublicApiTest, DescribesTheModel) {
   const Model model(path_);
   EXPECT_THAT(model.files(), ElementsAre(path_));
