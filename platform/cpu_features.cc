@@ -38,12 +38,22 @@ std::filesystem::path CpuFolder(const std::filesystem::path& top) {
   return top;
 }
 
+std::vector<int64_t> TargetIds() {
+#ifdef __aarch64__
+  // Every such CPU has NEON. Highway also asks for AES, which a Raspberry Pi 4 lacks, and which no
+  // kernel uses.
+  return {HWY_NEON, (HWY_TARGETS & HWY_EMU128) != 0 ? HWY_EMU128 : HWY_SCALAR};
+#else
+  return hwy::SupportedAndGeneratedTargets();
+#endif
+}
+
 }  // namespace
 
 const std::vector<SimdTarget>& SimdTargets() {
   static const std::vector<SimdTarget> targets = [] {
     std::vector<SimdTarget> found;
-    for (const int64_t id : hwy::SupportedAndGeneratedTargets()) {
+    for (const int64_t id : TargetIds()) {
       std::string name = hwy::TargetName(id);
       std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
       if (id == HWY_AVX3) name = "avx512";

@@ -65,7 +65,8 @@ def _quantized(model: bytes) -> bytes:
         exact, narrow = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
         exact.write_bytes(model)
         logging.disable(logging.WARNING)  # Its advice on simplifying the graph first.
-        quantize_dynamic(exact, narrow)
+        # Without VNNI its sums otherwise saturate, and its outputs are off by a quarter.
+        quantize_dynamic(exact, narrow, reduce_range=True)
         logging.disable(logging.NOTSET)
         return narrow.read_bytes()
 
