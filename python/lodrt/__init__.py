@@ -122,6 +122,7 @@ from lodrt._operators.structured.edit_distance import edit_distance
 from lodrt._runtime.executor import Executor
 from lodrt._runtime.memory import empty_cache
 from lodrt._runtime.model import Model, load, save
+from lodrt._runtime.precision import PrecisionReport, compare_precision
 from lodrt._runtime.profiler import Profiler
 from lodrt._training.checkpoints import load_checkpoint, read_weights, save_checkpoint
 from lodrt._training.fit import fit
@@ -134,6 +135,7 @@ __all__ = [
     "LoDTensor",
     "Model",
     "ParamAttr",
+    "PrecisionReport",
     "Profiler",
     "Program",
     "RankTable",
@@ -153,6 +155,7 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "cast",
     "clip",
+    "compare_precision",
     "concat",
     "cond",
     "conv",
