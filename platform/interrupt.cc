@@ -5,16 +5,21 @@
 namespace lodrt {
 namespace {
 
-thread_local bool is_interruptible = false;
+thread_local const Interrupt* current = nullptr;
 
 }  // namespace
 
-std::atomic<bool> interrupt_is_requested = false;
+std::atomic<int> Interrupt::requests_ = 0;
 
-Interruptible::Interruptible(bool enabled) : before_(std::exchange(is_interruptible, enabled)) {}
+void Interrupt::Request(bool requested) {
+  if (is_requested_.exchange(requested) != requested) requests_ += requested ? 1 : -1;
+}
 
-Interruptible::~Interruptible() { is_interruptible = before_; }
+Interruptible::Interruptible(const Interrupt* interrupt)
+    : before_(std::exchange(current, interrupt)) {}
 
-bool Interruptible::Current() { return is_interruptible; }
+Interruptible::~Interruptible() { current = before_; }
+
+const Interrupt* Interruptible::Current() { return current; }
 
 }  // namespace lodrt

@@ -8,35 +8,46 @@ namespace lodrt {
 // Stops a run between two pieces of its work. It is no Error, as nothing in the run is at fault.
 struct Interrupted : std::exception {};
 
-// While one lives, it says whether a request stops this thread's work, and the tasks that the
-// thread hands to the pool. Without one, it does not.
+// Lets one thread, or a signal handler, stop the work of another.
+class Interrupt {
+ public:
+  ~Interrupt() { Request(false); }
+
+  // Makes or withdraws the request.
+  void Request(bool requested);
+
+  bool is_requested() const { return is_requested_.load(std::memory_order_relaxed); }
+
+  // Whether any has been requested, in the whole process.
+  static bool AnyIsRequested() { return requests_.load(std::memory_order_relaxed) != 0; }
+
+ private:
+  static std::atomic<int> requests_;
+  std::atomic<bool> is_requested_ = false;
+};
+
+// While one lives, it says which interrupt stops this thread's work, and the tasks that the thread
+// hands to the pool. With null, or without one, nothing does.
 class Interruptible {
  public:
-  explicit Interruptible(bool enabled);
+  explicit Interruptible(const Interrupt* interrupt);
   ~Interruptible();
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
 
-  static bool Current();
+  static const Interrupt* Current();
 
  private:
-  bool before_;
+  const Interrupt* before_;
 };
 
-// Only the two functions below touch it.
-extern std::atomic<bool> interrupt_is_requested;
-
-// Makes or withdraws the request. A signal handler may call it.
-inline void RequestInterrupt(bool requested) {
-  interrupt_is_requested.store(requested, std::memory_order_relaxed);
-}
-
-// Throws Interrupted if there is a request, and this work is interruptible. It costs one load, so
-// every call of a kernel starts with it, and a kernel whose work outgrows its operands repeats it.
+// Throws Interrupted if this work's interrupt has been requested. It nearly always costs one load,
+// so every call of a kernel starts with it, and a kernel whose work outgrows its operands repeats
+// it.
 inline void CheckInterrupt() {
-  if (interrupt_is_requested.load(std::memory_order_relaxed) && Interruptible::Current())
-      [[unlikely]] {
-    throw Interrupted();
+  if (Interrupt::AnyIsRequested()) [[unlikely]] {
+    const Interrupt* const interrupt = Interruptible::Current();
+    if (interrupt != nullptr && interrupt->is_requested()) throw Interrupted();
   }
 }
 

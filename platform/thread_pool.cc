@@ -36,7 +36,7 @@ struct Job {
   const std::function<void(int)>& task;
   int count;
   uint64_t float_mode = FloatMode::Current();
-  bool interruptible = Interruptible::Current();
+  const Interrupt* interrupt = Interruptible::Current();
   int next = 0;  // The pool's mutex guards this and the two fields of the error.
   int failed_task = 0;
   std::exception_ptr error = nullptr;
@@ -98,7 +98,7 @@ class Pool {
     std::exception_ptr error;
     try {
       const FloatMode mode(job.float_mode);
-      const Interruptible interruptible(job.interruptible);
+      const Interruptible interruptible(job.interrupt);
       job.task(index);
     } catch (...) {
       error = std::current_exception();

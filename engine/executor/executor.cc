@@ -87,7 +87,7 @@ std::vector<Value> Executor::RunBound(BoundPlan& bound, std::vector<LoDTensor> f
     RehearseUpdates(device_, program, plan.updates(), plan.updated_state(), frame);
   bound.EndBatch();
   if (updates) {
-    const Interruptible interruptible(false);  // Half an update would spoil the state.
+    const Interruptible interruptible(nullptr);  // Half an update would spoil the state.
     state_.CountUpdate();
     for (const Var var : plan.updated_state()) ++bound.states_.at(var)->version;
     plan.RunUpdates(context, frame);

@@ -8,8 +8,6 @@
 #include <csignal>
 #include <thread>
 
-#include "platform/interrupt.h"
-
 namespace lodrt::python {
 namespace {
 
@@ -20,6 +18,7 @@ uint64_t main_thread = 0;
 nb::handle get_handler;
 nb::handle default_handler;
 std::atomic<void (*)(int)> pythons_handler = nullptr;
+Interrupt ctrl_c;
 
 // The thread that forks holds the GIL, so no more work can start meanwhile.
 void BeforeFork() {
@@ -35,7 +34,7 @@ void InChild() {
 // A run cannot ask Python for its signals. That takes the GIL, which a fork may hold as it waits
 // for the run, and it calls handlers, which may want the state that the run has locked.
 void OnCtrlC(int number) {
-  RequestInterrupt(true);
+  ctrl_c.Request(true);
   pythons_handler.load()(number);
 }
 
@@ -67,12 +66,12 @@ ForkBarrier::ForkBarrier() { ++fork_barriers; }
 
 ForkBarrier::~ForkBarrier() { --fork_barriers; }
 
-bool ListenForCtrlC() {
-  if (PyThread_get_thread_ident() != main_thread) return false;
+const Interrupt* ListenForCtrlC() {
+  if (PyThread_get_thread_ident() != main_thread) return nullptr;
   WrapPythonsHandler();
-  RequestInterrupt(false);
+  ctrl_c.Request(false);
   if (PyErr_CheckSignals() != 0) throw nb::python_error();  // One came as the feeds were read.
-  return get_handler(SIGINT).is(default_handler);
+  return get_handler(SIGINT).is(default_handler) ? &ctrl_c : nullptr;
 }
 
 void RaiseKeyboardInterrupt() {

@@ -2,6 +2,8 @@
 
 // How work without the GIL meets the rest of the process: forks, and Ctrl-C.
 
+#include "platform/interrupt.h"
+
 namespace lodrt::python {
 
 // Call it once, at import.
@@ -16,9 +18,9 @@ struct ForkBarrier {
   ForkBarrier& operator=(const ForkBarrier&) = delete;
 };
 
-// Whether Ctrl-C would raise KeyboardInterrupt in this thread. If so, it now requests an interrupt
-// too. A program that handles the signal itself may want its run to finish.
-bool ListenForCtrlC();
+// The interrupt that Ctrl-C now requests, if it would raise KeyboardInterrupt in this thread.
+// Otherwise null: a program that handles the signal itself may want its run to finish.
+const Interrupt* ListenForCtrlC();
 
 [[noreturn]] void RaiseKeyboardInterrupt();
 

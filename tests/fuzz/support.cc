@@ -25,11 +25,13 @@ constexpr int kMicrosecondsForAnAttempt = 200'000;
 // Past this many entries, a finer level adds no more.
 constexpr int64_t kEnoughEntries = 16;
 
+Interrupt out_of_time;
+
 // It counts the process's own time, so a busy machine cuts no run short.
 void InterruptAfter(int microseconds) {
   const itimerval timer = {.it_interval = {}, .it_value = {.tv_sec = 0, .tv_usec = microseconds}};
   setitimer(ITIMER_VIRTUAL, &timer, nullptr);
-  RequestInterrupt(false);
+  out_of_time.Request(false);
 }
 
 std::vector<Offsets> DrawLevels(int64_t samples, int depth, Random& random) {
@@ -81,10 +83,10 @@ double Random::Real() {
 bool Attempt(const std::function<void()>& work) {
   [[maybe_unused]] static const bool is_set_up = [] {
     SetFlags({{"cpu_memory_limit_mb", "16"}, {"num_threads", "1"}});
-    std::signal(SIGVTALRM, [](int) { RequestInterrupt(true); });
+    std::signal(SIGVTALRM, [](int) { out_of_time.Request(true); });
     return true;
   }();
-  const Interruptible interruptible(true);
+  const Interruptible interruptible(&out_of_time);
   InterruptAfter(kMicrosecondsForAnAttempt);
   try {
     work();
