@@ -30,7 +30,7 @@ DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --docte
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
-FOLDERS := proto platform memory framework operators engine distributed fluid api runner python
+FOLDERS := proto platform memory framework operators engine distributed fluid api runner server python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt dependencies.cmake pyproject.toml \
   $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)

@@ -1,10 +1,13 @@
-# Finds the compiler and the libraries of the core, or stops with the line that installs them.
+# Finds the compiler and the libraries, or stops with the line that installs them.
 
 include(CheckLanguage)
 
 # The line names every package, so that one install mends whatever else is missing too.
 function(stop_for_lack_of dependency)
   set(groups "tools|libraries")
+  if(LODRT_BUILD_SERVER)
+    string(APPEND groups "|server")
+  endif()
   if(LODRT_BUILD_TESTS)
     string(APPEND groups "|tests")
   endif()
@@ -60,4 +63,7 @@ endif()
 pkg_check_modules(utf8proc IMPORTED_TARGET libutf8proc)
 if(NOT utf8proc_FOUND)
   stop_for_lack_of(utf8proc)
+endif()
+if(LODRT_BUILD_SERVER)
+  require_package(Boost 1.74 CONFIG)
 endif()

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "api/json_syntax.h"
 #include "framework/text.h"
 #include "memory/capped_vector.h"
 #include "platform/error.h"
@@ -32,40 +33,17 @@ class NestingStack {
   CappedVector<std::byte> bytes_;
 };
 
-const char* Cause(rapidjson::ParseErrorCode code) {
-  switch (code) {
-    case rapidjson::kParseErrorDocumentRootNotSingular:
-      return "expected the end of the line";
-    case rapidjson::kParseErrorObjectMissName:
-      return "expected a key in double quotes";
-    case rapidjson::kParseErrorObjectMissColon:
-      return "expected ':'";
-    case rapidjson::kParseErrorObjectMissCommaOrCurlyBracket:
-      return "expected ',' or '}'";
-    case rapidjson::kParseErrorArrayMissCommaOrSquareBracket:
-      return "expected ',' or ']'";
-    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
-      return "expected four hex digits after '\\u'";
-    case rapidjson::kParseErrorStringUnicodeSurrogateInvalid:
-      return "a string has half a surrogate pair";
-    case rapidjson::kParseErrorStringEscapeInvalid:
-    case rapidjson::kParseErrorStringInvalidEncoding:
-      return "a string has a bad escape, or a control character that needs one";
-    case rapidjson::kParseErrorStringMissQuotationMark:
-      return "a string has no closing quote";
-    case rapidjson::kParseErrorNumberTooBig:
-      return "a number overflows float64";
-    case rapidjson::kParseErrorNumberMissFraction:
-    case rapidjson::kParseErrorNumberMissExponent:
-      return "expected a digit";
-    default:
-      return "expected a value";
-  }
-}
-
 class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, SampleHandler> {
  public:
-  SampleHandler(std::string_view line, Feeds& feeds) : line_(line), copy_(line), feeds_(feeds) {}
+  SampleHandler(std::string_view line, Feeds& feeds) : line_(line), copy_(line), feeds_(&feeds) {}
+
+  // For the value of one key, whose lists `before_element` opens and closes.
+  SampleHandler(std::string_view value, Feed& feed, const std::function<void()>& before_element)
+      : line_(value),
+        copy_(value),
+        feed_(&feed),
+        open_objects_(1),
+        before_element_(&before_element) {}
 
   // Inlining the parser's steps into its loop makes short numbers quicker to read.
   [[gnu::flatten]] void Parse() {
@@ -78,8 +56,8 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
 
   bool Null() { return Send<&Feed::Null>("null"); }
   bool Bool(bool value) { return Send<&Feed::Bool>(value); }
-  bool StartArray() { return Send<&Feed::BeginList>(); }
-  bool EndArray(size_t /*items*/) { return Send<&Feed::EndList>(); }
+  bool StartArray() { return before_element_ != nullptr || Send<&Feed::BeginList>(); }
+  bool EndArray(size_t /*items*/) { return before_element_ != nullptr || Send<&Feed::EndList>(); }
 
   bool RawNumber(const char* text, size_t size, bool /*copy*/) {
     const char* const end = text + size;
@@ -102,7 +80,7 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
   }
   bool Key(const char* text, size_t size, bool /*copy*/) {
     const std::string_view name = Checked({text, size});
-    if (open_objects_ == 1) feed_ = feeds_.Find(name);
+    if (open_objects_ == 1) feed_ = feeds_->Find(name);
     return true;
   }
   bool EndObject(size_t /*members*/) {
@@ -114,6 +92,7 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
   template <auto kMethod, typename... Args>
   bool Send(const Args&... args) {
     if (open_objects_ == 0) FailNotObject();
+    if (before_element_ != nullptr) (*before_element_)();
     if (feed_ != nullptr) (feed_->*kMethod)(args...);
     return true;
   }
@@ -132,19 +111,15 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
   }
 
   std::string_view Checked(std::string_view text) const {
-    if (!IsUtf8(text))
-      FailAt(text.data() - 1, "a string has bytes that are not UTF-8, or half a surrogate pair");
+    if (!IsUtf8(text)) FailAt(text.data() - 1, kBadString);
     return text;
   }
 
   // `place` points into `copy_`.
   [[noreturn]] void FailAt(const char* place, const char* cause) const {
-    constexpr size_t kShown = 20;
     const size_t offset = std::min<size_t>(place - copy_.data(), line_.size());
-    const std::string_view rest = line_.substr(offset, kShown);
     const bool has_bare_return = open_objects_ == 0 && line_.find("\r{") != line_.npos;
-    Fail(ErrorKind::kValue, "it is not valid JSON at byte {}, {}: {}. {}", offset + 1,
-         rest.empty() ? "where it ends" : fmt::format("near `{}`", Printable(rest)), cause,
+    Fail(ErrorKind::kValue, "it is {}. {}", DescribeSyntaxError(line_, offset, cause),
          has_bare_return
              ? "A carriage return alone does not end a line. Save the input with LF or CRLF."
              : "Each line must be one whole JSON object, in UTF-8.");
@@ -152,7 +127,7 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
 
   [[noreturn]] void FailNotObject() const {
     std::string keys;
-    for (const Feed& feed : feeds_.all()) {
+    for (const Feed& feed : feeds_->all()) {
       keys += fmt::format("{}\"{}\": ...", keys.empty() ? "" : ", ", feed.key());
     }
     Fail(ErrorKind::kValue, "it is not a JSON object. Write one sample on each line, as {{{}}}.",
@@ -161,9 +136,10 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
 
   std::string_view line_;
   std::string copy_;  // The parser decodes strings in place, and stops at the zero byte.
-  Feeds& feeds_;
+  Feeds* feeds_ = nullptr;
   Feed* feed_ = nullptr;  // Null within the value of a key that is skipped.
   int64_t open_objects_ = 0;
+  const std::function<void()>* before_element_ = nullptr;
 };
 
 }  // namespace
@@ -178,6 +154,10 @@ void ReadSample(std::string_view line, Feeds& feeds) {
       "it has a zero byte, so it is binary data or UTF-16. Save the input as UTF-8 text.");
   SampleHandler(line, feeds).Parse();
   feeds.EndSample();
+}
+
+void ReadElements(std::string_view value, Feed& feed, const std::function<void()>& before_each) {
+  SampleHandler(value, feed, before_each).Parse();
 }
 
 }  // namespace lodrt

@@ -29,7 +29,7 @@ std::vector<Sample> SplitSamples(std::string_view text) {
   return samples;
 }
 
-std::string RunSamples(const Model& model, std::span<const Sample> samples, bool names_lines) {
+FedSamples ReadSamples(const Model& model, std::span<const Sample> samples, bool names_lines) {
   Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.state_keys());
   for (const Sample& sample : samples) {
     try {
@@ -40,10 +40,15 @@ std::string RunSamples(const Model& model, std::span<const Sample> samples, bool
     }
   }
   model.LogWarnings(feeds);
-  return FormatResults(model.outputs(), model.Run(feeds.Finish()), std::ssize(samples));
+  return {feeds.Finish(), std::ssize(samples)};
 }
 
 }  // namespace
+
+FedSamples ReadJsonLines(const Model& model, std::string_view text) {
+  const std::vector<Sample> samples = SplitSamples(text);
+  return ReadSamples(model, samples, samples.size() > 1);
+}
 
 std::string RunJsonLines(const Model& model, std::string_view text) {
   const std::vector<Sample> samples = SplitSamples(text);
@@ -51,7 +56,9 @@ std::string RunJsonLines(const Model& model, std::string_view text) {
   const size_t batch_size = model.batch_dependence().empty() ? samples.size() : 1;
   std::string results;
   for (size_t i = 0; i < samples.size(); i += batch_size) {
-    results += RunSamples(model, std::span(samples).subspan(i, batch_size), samples.size() > 1);
+    FedSamples fed =
+        ReadSamples(model, std::span(samples).subspan(i, batch_size), samples.size() > 1);
+    results += FormatResults(model.outputs(), model.Run(std::move(fed.feeds)), fed.count);
   }
   return results;
 }

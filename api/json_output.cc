@@ -3,9 +3,9 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <span>
 
+#include "api/json_string.h"
 #include "platform/error.h"
 
 namespace lodrt {
@@ -13,8 +13,6 @@ namespace {
 
 // Long symbols, rowless values and rows of no elements make far more text than they take memory.
 using Text = std::basic_string<char, std::char_traits<char>, CappedAllocator<char>>;
-
-void AppendString(const std::string& value, Text& text) { text += nlohmann::json(value).dump(); }
 
 // A float32 is written as the double that it equals, so it is exact for readers of either width.
 void AppendFloat(double value, Text& text) {
@@ -54,6 +52,8 @@ class TensorFormatter {
     AppendList(offsets[index], offsets[index + 1], text_, [&](int64_t i) { Entry(level + 1, i); });
   }
 
+  void Elements() { Block(std::array{tensor_.size()}, 0); }
+
  private:
   // `index` counts blocks of this shape from the start of the tensor.
   void Block(std::span<const int64_t> shape, int64_t index) {
@@ -72,10 +72,7 @@ class TensorFormatter {
     } else if constexpr (std::is_unsigned_v<T>) {
       text_ += value != 0 ? "true" : "false";
     } else if (output_.symbols) {
-      LODRT_REQUIRE(value >= 0 && value < output_.symbols->size(),
-                    "The output \"{}\" holds the id {}, but has only {} symbols.", output_.name,
-                    value, output_.symbols->size());
-      AppendString(output_.symbols->symbols()[value], text_);
+      text_ += JsonString(SymbolOf(output_, value));
     } else {
       text_ += std::to_string(value);
     }
@@ -107,6 +104,19 @@ void RequireEntryForEach(const OutputSpec& output, const Value& value, int64_t s
 
 }  // namespace
 
+const std::string& SymbolOf(const OutputSpec& output, int64_t id) {
+  LODRT_REQUIRE(id >= 0 && id < output.symbols->size(),
+                "The output \"{}\" holds the id {}, but has only {} symbols.", output.name, id,
+                output.symbols->size());
+  return output.symbols->symbols()[id];
+}
+
+std::string FormatElements(const OutputSpec& output, const LoDTensor& tensor) {
+  Text text;
+  TensorFormatter(output, tensor, text).Elements();
+  return std::string(text);
+}
+
 std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vector<Value>& values,
                           int64_t samples) {
   for (size_t i = 0; i < outputs.size(); ++i) RequireEntryForEach(outputs[i], values[i], samples);
@@ -117,7 +127,7 @@ std::string FormatResults(const std::vector<OutputSpec>& outputs, const std::vec
       const auto* tensor = std::get_if<LoDTensor>(&values[i]);
       if (tensor == nullptr && sample > 0) continue;
       if (text.back() != '{') text += ',';
-      AppendString(outputs[i].name, text);
+      text += JsonString(outputs[i].name);
       text += ':';
       if (tensor == nullptr) {
         AppendRankTable(*std::get<RankTablePtr>(values[i]), text);

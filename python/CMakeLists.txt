@@ -17,8 +17,8 @@ target_compile_definitions(_core PRIVATE LODRT_VERSION="${PROJECT_VERSION}")
 # libstdc++, which may be too old for a PyTorch that is imported after us.
 target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 
-# The wheel holds one liblodrt.so, beside the extension. The runner goes to a bin folder, and reaches
-# the library by the path from there to the packages. That is this Python's or, as a wheel goes
+# The wheel holds one liblodrt.so, beside the extension. The programs go to a bin folder, and reach
+# the libraries by the path from there to the packages. That is this Python's or, as a wheel goes
 # elsewhere, that of pip's --target, of a virtual environment or --user, of Fedora, or of Debian.
 # Only a build of the wheel asks for this component.
 if(SKBUILD)
@@ -30,7 +30,6 @@ if(SKBUILD)
   list(APPEND packages
     .. ../lib/${python}/site-packages ../lib64/${python}/site-packages ../lib/${python}/dist-packages)
   list(TRANSFORM packages REPLACE ".+" "$ORIGIN/\\0/lodrt")
-  set_target_properties(lodrt-run PROPERTIES INSTALL_RPATH "${packages}")
   install(TARGETS _core lodrt LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   if(TARGET lodrt_cuda)
     add_dependencies(_core lodrt_cuda)
@@ -39,6 +38,14 @@ if(SKBUILD)
   foreach(library IN LISTS rank_libraries)
     install(TARGETS ${library} LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
   endforeach()
-  install(TARGETS lodrt-run RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR}
+  set(programs lodrt-run)
+  if(LODRT_BUILD_SERVER)
+    list(APPEND programs lodrt-serve)
+    add_dependencies(_core lodrt-serve)
+    install(TARGETS lodrt_server LIBRARY DESTINATION lodrt COMPONENT python EXCLUDE_FROM_ALL)
+  endif()
+  set_target_properties(${programs} PROPERTIES INSTALL_RPATH "${packages}")
+  install(TARGETS ${programs} RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR}
     COMPONENT python EXCLUDE_FROM_ALL)
+  install_package(lodrt lodrt/include lodrt/cmake COMPONENT python EXCLUDE_FROM_ALL)
 endif()

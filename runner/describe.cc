@@ -6,9 +6,9 @@
 #include <array>
 #include <set>
 
+#include "api/json_string.h"
 #include "framework/tensor/shape.h"
 #include "framework/text.h"
-#include "runner/json_string.h"
 
 namespace lodrt {
 namespace {

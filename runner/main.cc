@@ -4,10 +4,11 @@
 #include <cstdio>
 #include <span>
 
+#include "api/json_string.h"
 #include "api/lodrt.hpp"
 #include "platform/error.h"
+#include "runner/copied_keys.h"
 #include "runner/describe.h"
-#include "runner/json_string.h"
 #include "runner/options.h"
 #include "runner/streams.h"
 
@@ -17,7 +18,7 @@ namespace {
 // A batch takes no more lines once it has this much, so that long lines do not add up.
 constexpr size_t kBatchBytes = size_t{64} << 20;
 
-std::string Answer(const Model& model, std::span<const Line> lines) {
+std::string Answer(const Model& model, const Options& options, std::span<const Line> lines) {
   size_t size = 0;
   for (const Line& line : lines) size += line.text.size() + 1;
   std::string text;
@@ -26,12 +27,13 @@ std::string Answer(const Model& model, std::span<const Line> lines) {
     if (!line.error.empty()) throw std::length_error(line.error);
     text.append(line.text).push_back('\n');
   }
-  return model.RunJson(text);
+  return WithCopiedKeys(options.copy_keys, lines, model.RunJson(text));
 }
 
-std::optional<std::string> TryAnswer(const Model& model, std::span<const Line> lines) {
+std::optional<std::string> TryAnswer(const Model& model, const Options& options,
+                                     std::span<const Line> lines) {
   try {
-    return Answer(model, lines);
+    return Answer(model, options, lines);
   } catch (const std::exception&) {
     return std::nullopt;
   }
@@ -39,9 +41,9 @@ std::optional<std::string> TryAnswer(const Model& model, std::span<const Line> l
 
 // Samples do not affect each other, so the lines to blame for a failed batch are those that fail
 // alone. There is none if the batch was merely too large for memory. Returns how many there were.
-int64_t RunBatch(const Model& model, std::span<const Line> lines, const OutputStream& output,
-                 bool keep_going) {
-  if (const auto text = TryAnswer(model, lines)) {
+int64_t RunBatch(const Model& model, const Options& options, std::span<const Line> lines,
+                 const OutputStream& output) {
+  if (const auto text = TryAnswer(model, options, lines)) {
     output.Write(*text);
     return 0;
   }
@@ -50,18 +52,19 @@ int64_t RunBatch(const Model& model, std::span<const Line> lines, const OutputSt
   std::string singly;
   // The good lines in a row remain one batch, as a rank table would show.
   const auto write_up_to = [&](size_t end) {
-    output.Write(TryAnswer(model, lines.subspan(first, end - first)).value_or(singly));
+    output.Write(TryAnswer(model, options, lines.subspan(first, end - first)).value_or(singly));
     singly.clear();
     first = end + 1;
   };
   for (size_t i = 0; i < lines.size(); ++i) {
     try {
-      singly += Answer(model, lines.subspan(i, 1));
+      singly += Answer(model, options, lines.subspan(i, 1));
     } catch (const std::exception& error) {
       write_up_to(i);
-      LODRT_REQUIRE(keep_going, "line {}: {}", lines[i].number, error.what());
-      output.Write(
-          fmt::format("{{\"error\":{},\"line\":{}}}\n", JsonString(error.what()), lines[i].number));
+      LODRT_REQUIRE(options.keep_going, "line {}: {}", lines[i].number, error.what());
+      output.Write(fmt::format("{{{}\"error\":{},\"line\":{}}}\n",
+                               TryCopyKeys(options.copy_keys, lines[i]), JsonString(error.what()),
+                               lines[i].number));
       ++failures;
     }
   }
@@ -72,6 +75,7 @@ int64_t RunBatch(const Model& model, std::span<const Line> lines, const OutputSt
 void Serve(const Options& options) {
   const Model model(options.model, options.device, options.parameters);
   if (!options.convert.empty()) return model.Save(options.convert);
+  CheckCopiedKeys(options, model);
   LineReader input(options.input);
   const OutputStream output(options.output, input, model.files());
   if (options.describe) {
@@ -88,10 +92,10 @@ void Serve(const Options& options) {
       } while (std::ssize(batch) < options.batch_size && bytes < kBatchBytes &&
                batch.back().error.empty() && (line = input.Next(/*wait=*/false)));
     } catch (const Error&) {
-      RunBatch(model, batch, output, options.keep_going);
+      RunBatch(model, options, batch, output);
       throw;
     }
-    failures += RunBatch(model, batch, output, options.keep_going);
+    failures += RunBatch(model, options, batch, output);
   }
   output.Close();
   LODRT_REQUIRE(failures == 0, "{} of the lines failed. Each has an error record in the output.",

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
 
+#include "api/command_line.h"
 #include "framework/text.h"
 #include "platform/error.h"
 #include "platform/flags.h"
 
 namespace lodrt {
 namespace {
-
-constexpr const char* kSeeHelp = "Run lodrt-run --help for the usage.";
 
 int64_t ParseBatchSize(const std::string& text) {
   int64_t size = 0;
@@ -27,73 +25,34 @@ bool ParseSwitch(const std::string& name, const std::string& text) {
   return text == "true" || text == "1";
 }
 
-// The runner's flags and the core's, each with whether it needs a value.
-std::map<std::string, bool> KnownFlags() {
-  std::map<std::string, bool> flags = {
-      {"input", true},      {"output", true},  {"batch_size", true}, {"device", true},
-      {"parameters", true}, {"convert", true}, {"describe", false},  {"keep_going", false}};
-  for (const FlagInfo& flag : ListFlags()) {
-    flags[flag.name] = !std::holds_alternative<bool>(flag.value);
+std::vector<std::string> ParseKeys(std::string_view list) {
+  std::vector<std::string> keys;
+  for (size_t start = 0; start <= list.size(); start += keys.back().size() + 1) {
+    const std::string_view key = list.substr(start, list.find(',', start) - start);
+    LODRT_REQUIRE(!key.empty() && std::ranges::find(keys, key) == keys.end(),
+                  "--copy_keys cannot be {}. It takes different keys with commas between them.",
+                  Quote(list));
+    keys.emplace_back(key);
   }
-  return flags;
-}
-
-std::string FlagName(std::string_view argument) {
-  argument.remove_prefix(argument.starts_with("--") ? 2 : 1);
-  if (argument.starts_with("FLAGS_")) argument.remove_prefix(std::string_view("FLAGS_").size());
-  std::string name(argument.substr(0, argument.find('=')));
-  std::ranges::replace(name, '-', '_');
-  return name == "GLOG_v" ? "v" : name;
-}
-
-std::string HelpEntry(const std::string& usage, std::string_view help) {
-  constexpr size_t kHelpWidth = 74;
-  std::string text = fmt::format("  {}\n", usage);
-  while (!help.empty()) {
-    const size_t end = help.size() <= kHelpWidth ? help.npos : help.rfind(' ', kHelpWidth);
-    text += fmt::format("      {}\n", help.substr(0, end));
-    help.remove_prefix(end == help.npos ? help.size() : end + 1);
-  }
-  return text;
+  return keys;
 }
 
 }  // namespace
 
 Options ParseOptions(std::span<const char* const> arguments) {
-  const std::map<std::string, bool> known = KnownFlags();
-  std::map<std::string, std::string> values;
-  std::vector<std::string> paths;
+  auto [help, paths, values] = ParseCommandLine("lodrt-run", arguments,
+                                                {{"input", true},
+                                                 {"output", true},
+                                                 {"batch_size", true},
+                                                 {"device", true},
+                                                 {"parameters", true},
+                                                 {"convert", true},
+                                                 {"copy_keys", true},
+                                                 {"describe", false},
+                                                 {"keep_going", false}});
   Options options;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string_view argument = arguments[i];
-    if (!argument.starts_with('-')) {
-      paths.emplace_back(argument);
-      continue;
-    }
-    const std::string name = FlagName(argument);
-    options.help = name == "help" || name == "h";
-    if (options.help) return options;
-    const auto flag = known.find(name);
-    if (flag == known.end()) {
-      // As in gflags, --noname turns a switch off.
-      const auto negated = name.starts_with("no") ? known.find(name.substr(2)) : known.end();
-      LODRT_REQUIRE(
-          negated != known.end() && !negated->second && argument.find('=') == argument.npos,
-          "There is no flag {}. {}", Quote(argument), kSeeHelp);
-      values[negated->first] = "false";
-      continue;
-    }
-    std::string& value = values[name];
-    if (const size_t equals = argument.find('='); equals != argument.npos) {
-      value = argument.substr(equals + 1);
-    } else if (!flag->second) {
-      value = "true";
-    } else if (i + 1 < arguments.size()) {
-      value = arguments[++i];
-    }
-    LODRT_REQUIRE(!value.empty(), "--{} needs a value. {}", name, kSeeHelp);
-  }
-  LODRT_REQUIRE(!paths.empty(), "No model file is given. {}", kSeeHelp);
+  options.help = help;
+  if (help) return options;
   LODRT_REQUIRE(
       paths.size() == 1,
       "There is an argument {} after the model. To read samples from a file, use --input. A switch "
@@ -110,6 +69,7 @@ Options ParseOptions(std::span<const char* const> arguments) {
   if (auto flag = values.extract("output")) options.output = flag.mapped();
   if (auto flag = values.extract("device")) options.device = flag.mapped();
   if (auto flag = values.extract("batch_size")) options.batch_size = ParseBatchSize(flag.mapped());
+  if (auto flag = values.extract("copy_keys")) options.copy_keys = ParseKeys(flag.mapped());
   if (auto flag = values.extract("describe"))
     options.describe = ParseSwitch(flag.key(), flag.mapped());
   if (auto flag = values.extract("keep_going"))
@@ -137,17 +97,14 @@ std::string HelpText() {
   text += HelpEntry("--device=" + defaults.device, "The device to run on.");
   text += HelpEntry("--keep_going=false",
                     "Answers a bad line with {\"error\": ..., \"line\": ...}, and goes on.");
+  text += HelpEntry("--copy_keys=KEY,...",
+                    "Copies these keys, such as an id, from each line to its result.");
   text += HelpEntry("--describe=false", "Lists the inputs and outputs, with a sample line.");
   text += "\nMODEL may be a PaddlePaddle Fluid inference model, as its folder or program file:\n";
   text +=
       HelpEntry("--parameters=FILE", "Its combined parameter file, if that has an unusual name.");
   text += HelpEntry("--convert=OUT", "Writes it as one lodrt file, and runs nothing.");
-  text += "\nThese can also be set in the environment, as in FLAGS_num_threads=1:\n";
-  for (const FlagInfo& flag : ListFlags()) {
-    const auto usage = [&](const auto& value) { return fmt::format("--{}={}", flag.name, value); };
-    text += HelpEntry(std::visit(usage, flag.value), flag.help);
-  }
-  return text;
+  return text + HelpForCoreFlags();
 }
 
 }  // namespace lodrt

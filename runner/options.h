@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace lodrt {
 
@@ -16,14 +17,14 @@ struct Options {
   std::string input = kStandardStream;
   std::string output = kStandardStream;
   std::string device = "cpu";
+  std::vector<std::string> copy_keys;
   int64_t batch_size = 64;
   bool describe = false;
   bool keep_going = false;
   bool help = false;
 };
 
-// Also sets the core's flags, from the environment and then from `arguments`. gflags' own parser
-// would exit on a mistake, and would offer the flags of every library in the process.
+// Also sets the core's flags, from the environment and then from `arguments`.
 Options ParseOptions(std::span<const char* const> arguments);
 
 std::string HelpText();

@@ -22,17 +22,23 @@ CUDA_LICENCES = [
 ]
 
 
+def owners(files: list[str]) -> set[str]:
+    found = subprocess.check_output(["dpkg-query", "--search", *files], text=True)
+    return {line.partition(":")[0] for line in found.splitlines()}
+
+
 def copied_packages(libraries: Path) -> set[str]:
     """Where auditwheel's copies come from. Its own list misses those in /lib, such as liblzma."""
     files = ["*/" + re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in libraries.iterdir()]
-    owners = subprocess.check_output(["dpkg-query", "--search", *files], text=True)
-    return {line.partition(":")[0] for line in owners.splitlines()}
+    return owners(files)
 
 
 def compiled_packages() -> set[str]:
     """Those whose headers put code into our own libraries."""
     lines = re.findall(r"^libraries:(.*)", (ROOT / "debian-packages.txt").read_text(), flags=re.M)
-    return {name for line in lines for name in line.split() if name.endswith("-dev")}
+    # libboost-dev only points to the package that has the headers, and their licence.
+    boost = owners(["/usr/include/boost/beast.hpp"])
+    return {name for line in lines for name in line.split() if name.endswith("-dev")} | boost
 
 
 def add_debian_licence(package: str, folder: Path) -> None:

@@ -25,10 +25,12 @@ stage_build() {
   local install=("$python" -m pip install --no-index --no-deps --ignore-installed --no-cache-dir)
   "${install[@]}" --quiet "$dependencies"/wheels/*.whl
 
+  # No stage uses the server, and Boost is too large to bring along.
   PKG_CONFIG_SYSROOT_DIR=$dependencies PKG_CONFIG_LIBDIR=$libraries/pkgconfig \
     "${install[@]}" --verbose --no-build-isolation "$root" \
     --config-settings=build-dir="$scratch/cmake" \
     --config-settings=cmake.define.LODRT_CUDA=ON \
+    --config-settings=cmake.define.LODRT_BUILD_SERVER=OFF \
     --config-settings=cmake.define.CMAKE_PREFIX_PATH="$dependencies/usr" \
     --config-settings=cmake.define.CMAKE_CUDA_ARCHITECTURES="${CUDAARCHS:-native}"
   "$python" -c 'import lodrt; print("Installed", lodrt.__file__)'

@@ -36,7 +36,7 @@ const std::vector<std::vector<std::string>> kLayers = {
     {"distributed/", "fluid/"},
     {"distributed/mpi/", "distributed/nccl/", "fluid/rules/"},
     {"api/"},
-    {"python/", "runner/"},
+    {"python/", "runner/", "server/"},
 };
 
 struct Part {
@@ -115,6 +115,12 @@ TEST(Layering, OnlyTheirOwnFoldersIncludeMpiAndNccl) {
   ForEachInclude([](const fs::path& file, const std::string& included) {
     const bool is_engine = included == "mpi.h" || included == "nccl.h";
     EXPECT_TRUE(!is_engine || file.parent_path().filename() == fs::path(included).stem()) << file;
+  });
+}
+
+TEST(Layering, OneFileOfTheServerIncludesBoost) {
+  ForEachInclude([](const fs::path& file, const std::string& included) {
+    EXPECT_TRUE(!included.starts_with("boost/") || file == "server/event_loop.cc") << file;
   });
 }
 

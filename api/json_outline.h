@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lodrt {
+
+// A JSON value, of which only the outer levels are taken apart. The rest, such as a long list of
+// numbers, stays as text, to be read later or copied as it is.
+struct JsonOutline {
+  enum class Kind { kNull, kBool, kNumber, kString, kList, kObject };
+
+  // The first member with this key, or null.
+  const JsonOutline* Find(std::string_view name) const;
+
+  Kind kind = Kind::kNull;
+  std::string_view text;  // The whole value, as it is written.
+  std::string key;        // If it is a member of an object.
+  std::string string;     // A string's characters, with the escapes decoded.
+  std::vector<JsonOutline> items;
+};
+
+// Checks the syntax of all of `text`, which must outlive the result. A list or object has its items
+// if it is within fewer than `levels` others, and is not the value of a key `skipped`. `what`
+// starts the message of an error, as in "The request".
+JsonOutline OutlineJson(std::string_view text, std::string_view what, size_t levels,
+                        std::string_view skipped = {});
+
+}  // namespace lodrt

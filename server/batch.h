@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "platform/interrupt.h"
+#include "server/infer_request.h"
+
+namespace lodrt::server {
+
+// A stream's states: a tensor at the position of each input that is one. A run makes new ones, and
+// never changes the old, so a chunk that fails has nothing to undo.
+using States = std::shared_ptr<const std::vector<LoDTensor>>;
+
+// One request, as a worker needs it.
+struct Work {
+  const Request* request = nullptr;
+  std::optional<InferRequest> infer;  // Without it, the body is JSON Lines.
+  States states;                      // If it continues a stream.
+};
+
+struct Answer {
+  Response response;
+  States states = nullptr;  // If it was a chunk that succeeded, and not the last.
+};
+
+// Runs the requests as one ragged batch. One that cannot be read gets its error, and stays out.
+// If the run fails or is interrupted, any of several requests may be the cause. Those then get no
+// answer, and are to run again in smaller batches.
+std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
+                                            std::span<const Work* const> batch,
+                                            const Interrupt& interrupt);
+
+}  // namespace lodrt::server
