@@ -45,8 +45,7 @@ class SampleHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Sam
         open_objects_(1),
         before_element_(&before_element) {}
 
-  // Inlining the parser's steps into its loop makes short numbers quicker to read.
-  [[gnu::flatten]] void Parse() {
+  void Parse() {
     rapidjson::InsituStringStream stream(copy_.data());
     NestingStack stack;
     rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, NestingStack> reader(&stack);
