@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,10 +13,20 @@ namespace lodrt {
 // a tensor array has symbols, or is carried by a `while` in which each sample stops by itself.
 inline constexpr uint32_t kProgramVersion = 2;
 
+// The feed key that marks a sample's last chunk, in a model that was saved as a stream.
+inline constexpr std::string_view kStreamEndKey = "stream_end";
+
+// Entry t of such a model's output comes, at the latest, with the inputs' entry t * stride + delay.
+struct StreamTiming {
+  double stride = 1;
+  int64_t delay = 0;
+};
+
 struct NamedOutput {
   std::string name;
   Var var = kNoVar;
   bool is_state = false;  // Whether it is the next value of the input with the feed key `name`.
+  std::optional<StreamTiming> timing = std::nullopt;
 };
 
 using NamedOutputs = std::vector<NamedOutput>;

@@ -9,6 +9,7 @@
 
 #include <numeric>
 
+#include "framework/ir/time_dependence.h"
 #include "operators/expr.h"
 #include "operators/primitives/move.h"
 #include "operators/sequence/arrangement.h"
@@ -147,6 +148,22 @@ const auto kReset =
         .SkipsSampleCheck(IsAcrossSamples)
         .Infer([](InferContext& ctx) { ctx.Output(ctx.In(0).WithDepth(ctx.In(1).depth)); })
         .Kernel(Reset);
+
+// The sequences of level 1 are the entries of time, so joining or grouping those changes it.
+TimeDependence AlongTime(const Program& program, const Op& op) {
+  using Kind = TimeDependence::Kind;
+  if (op.Is("lod_reset")) {
+    const bool flat =
+        program.Type(op.inputs[0]).depth == 1 && program.Type(op.inputs[1]).depth == 1;
+    return flat ? Kind::kNone : Kind::kUnknown;
+  }
+  if (op.Int("level") == 0) return Kind::kWhole;
+  return op.Is("lod_add_level") && op.inputs.size() == 1 ? Kind::kNone : Kind::kUnknown;
+}
+
+const bool kAlongTime = DefineTimeDependence("lod_add_level", AlongTime, 2) &&
+                        DefineTimeDependence("lod_drop_level", AlongTime, 2) &&
+                        DefineTimeDependence("lod_reset", AlongTime);
 
 }  // namespace
 }  // namespace lodrt
