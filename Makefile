@@ -1,4 +1,4 @@
-# make build   .venv, with the lodrt package and lodrt-run
+# make build   .venv, with the lodrt package, lodrt-run and lodrt-serve
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
@@ -6,13 +6,13 @@
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
-# make sanitize the C++ tests under ASan and UBSan, and the threaded ones under TSan
-# make fuzz    the four fuzz targets, for FUZZ_SECONDS each
+# make sanitize the C++ tests under ASan and UBSan, and the threaded ones and the server's under TSan
+# make fuzz    the five fuzz targets, for FUZZ_SECONDS each
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= model program fluid json_lines
+FUZZ_TARGETS ?= model program fluid json_lines request
 
 CMAKE_DIR := build/cmake
 FUZZ_DIR := build/sanitize-address
@@ -42,7 +42,7 @@ UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
 .NOTPARALLEL:
 .PHONY: build mpi demo test test-torch bench figures wheel lint sanitize fuzz clean
-.PHONY: sanitize-address sanitize-thread configure-address configure-thread
+.PHONY: sanitize-address sanitize-thread sanitize-server configure-address configure-thread
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
@@ -57,7 +57,7 @@ demo: build
 	.venv/bin/python examples/pronounce.py
 
 test: mpi build
-	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac
+	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac build/nginx
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
 	.venv/bin/python -m pytest $(PARALLEL)
@@ -104,11 +104,16 @@ lint: mpi build
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 
-sanitize: sanitize-address sanitize-thread
+sanitize: sanitize-address sanitize-thread sanitize-server
 
 sanitize-address sanitize-thread: sanitize-%: configure-%
 	cmake --build build/$@ --target lodrt_tests
 	ctest --test-dir build/$@ --tests-regex lodrt_tests --output-on-failure --no-tests=error --progress
+
+sanitize-server: build configure-thread
+	@$(UPDATE) $(STAMPS)/group-test build/nginx
+	cmake --build build/sanitize-thread --target lodrt-serve
+	.venv/bin/python -m pytest $(PARALLEL) --server=build/sanitize-thread/server/lodrt-serve tests/server
 
 # The corpus is kept, so each run goes on from the last. The first finding ends the run.
 # With so many features, the entropic schedule would take a third of the time.
@@ -128,6 +133,9 @@ configure-address configure-thread: configure-%:
 
 clean:
 	rm -rf build .venv
+
+build/nginx:
+	scripts/fetch_nginx.sh $@
 
 $(STAMPS)/venv:
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
+#include <set>
 
 #include "api/json_string.h"
 #include "api/lodrt.h"
@@ -152,17 +153,20 @@ class Service final : public Handler {
     is_long_to_read ? ParseAside(job) : Admit(job);
   }
 
+  // The tasks do not own the job, so that the bodies of abandoned ones cannot pile up.
   void ParseAside(const JobPtr& job) {
+    unparsed_.insert(job);
     const auto result = std::make_shared<std::variant<InferRequest, Response>>();
-    const auto parse = [job, result] {
+    const auto parse = [weak = std::weak_ptr(job), result] {
       try {
-        *result = ParseInferRequest(*job->work.request);
+        if (const JobPtr job = weak.lock()) *result = ParseInferRequest(*job->work.request);
       } catch (const std::exception& error) {
         *result = ErrorResponse(error);
       }
     };
-    const auto admit = [this, job, result] {
-      if (!job->exchange->is_open()) return;
+    const auto admit = [this, weak = std::weak_ptr(job), result] {
+      const JobPtr job = weak.lock();
+      if (unparsed_.erase(job) == 0) return;
       if (auto* failure = std::get_if<Response>(result.get()))
         return Respond(*job, std::move(*failure));
       job->work.infer = std::move(std::get<InferRequest>(*result));
@@ -200,7 +204,7 @@ class Service final : public Handler {
 
   void Abandon(const JobPtr& job) {
     --metrics_.queued_requests;
-    if (!job) return;
+    if (!job || unparsed_.erase(job) > 0) return;
     scheduler_.Remove(job);
     if (IsChunk(*job)) streams_.Remove(job);
   }
@@ -237,6 +241,7 @@ class Service final : public Handler {
   EventLoop& loop_;
   Metrics& metrics_;
   std::map<std::string, Slot> models_;
+  std::set<JobPtr> unparsed_;
   Streams streams_;
   Scheduler scheduler_;
   Workers readers_{kReaderThreads, Priority::kLow};

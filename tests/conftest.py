@@ -14,6 +14,7 @@ from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
+    parser.addoption("--server", help="another build of lodrt-serve to test, such as a sanitizer's")
 
 
 def pytest_configure(config):

@@ -110,7 +110,12 @@ STACKS = {
     "dfn3-decoder": Stack(
         (100, 8, 64),
         (
-            *[Conv(64, (1, 3), (1, 2), (0, 1), 64, transposed=True, output_padding=1), _POINTWISE, "relu"] * 2,
+            *[
+                Conv(64, (1, 3), (1, 2), (0, 1), 64, transposed=True, output_padding=1),
+                _POINTWISE,
+                "relu",
+            ]
+            * 2,
             Conv(1, (1, 3), padding=(0, 1)),
         ),
     ),

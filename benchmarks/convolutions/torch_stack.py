@@ -50,7 +50,9 @@ class TorchStack:
             if value.ndim > 1:
                 value = value.mT if self._is_flat else value
                 is_weight = name in self._weights
-                value = _our_layout(value, self._layer_of(name)) if is_weight else value.movedim(1, -1)
+                value = (
+                    _our_layout(value, self._layer_of(name)) if is_weight else value.movedim(1, -1)
+                )
             arrays[name] = value.flatten().numpy()
         return arrays
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import lodrt as lr
+
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build/cmake"
 
@@ -56,3 +58,10 @@ def test_the_example_streams_and_reports_a_failure(folder, program):
     failed = subprocess.run([folder / program, folder / "absent"], capture_output=True, text=True)
     assert failed.returncode == 1
     assert "No such file" in failed.stderr
+
+
+def test_the_python_package_is_enough_to_build_against(folder, tmp_path):
+    run("cmake", folder / "source", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={lr.__path__[0]}")
+    run("cmake", "--build", tmp_path, "--target", "sums_c")
+    assert lr.__path__[0] in run("ldd", tmp_path / "sums_c")
+    assert run(tmp_path / "sums_c", folder / "sums.lodrt") == EXPECTED

@@ -75,6 +75,43 @@ void AddLines(const fs::path& folder, char model, const fs::path& expected) {
   Add(folder, model + lines);
 }
 
+// A request with zeros for each input, as JSON or binary, in the form that its target reads.
+void AddRequest(const fs::path& folder, char number, const Model& model, bool is_binary) {
+  constexpr std::array kDatatypes = {"FP32", "FP64", "INT32", "INT64", "BOOL"};
+  nlohmann::json request = {{"id", "a"},
+                            {"parameters",
+                             {{"sequence_id", 7},
+                              {"sequence_start", true},
+                              {"sequence_end", false},
+                              {"binary_data_output", is_binary}}}};
+  std::string binary;
+  for (const InputSpec& spec : model.inputs()) {
+    Shape shape(spec.type.depth, 2);
+    shape.insert(shape.end(), spec.type.shape.begin(), spec.type.shape.end());
+    const int64_t count = NumElements(shape);
+    nlohmann::json input = {
+        {"name", spec.source},
+        {"shape", shape},
+        {"datatype", spec.symbols ? "BYTES" : kDatatypes.at(static_cast<size_t>(spec.type.dtype))}};
+    std::string element(SizeOf(spec.type.dtype), '\0');
+    if (spec.symbols) {
+      const std::string& symbol = spec.symbols->symbols().front();
+      element = std::string{static_cast<char>(symbol.size()), 0, 0, 0} + symbol;
+    }
+    for (int64_t i = 0; i < count && is_binary; ++i) binary += element;
+    if (is_binary) input["parameters"] = {{"binary_data_size", count * element.size()}};
+    if (!is_binary) input["data"] = std::vector<int>(count);
+    request["inputs"].push_back(input);
+  }
+  for (const OutputSpec& output : model.outputs()) {
+    if (output.type.is_tensor() && output.type.depth <= 1)
+      request["outputs"].push_back(
+          {{"name", output.name}, {"parameters", {{"binary_data", is_binary}}}});
+  }
+  Add(folder, fmt::format("{}/v2/models/a%20b/versions/1/infer?q\n{}\n{}{}", number,
+                          is_binary ? "=" : "", request.dump(), binary));
+}
+
 // Separate parameter files, joined in the order of their names, make a combined one.
 void AddFluid(const fs::path& folder, const std::vector<std::string>& files) {
   TwoParts seed{ReadFile(files.front()), {}};
@@ -94,6 +131,8 @@ void MakeSeeds(const fs::path& corpus) {
   for (const fs::path& path : ModelFixtures()) {
     Add(corpus / "model", ReadFile(path));
     AddPrograms(corpus / "program", ReadModel(path));
+    for (const bool is_binary : {false, true})
+      AddRequest(corpus / "request", number, Model(path, "cpu"), is_binary);
     AddLines(corpus / "json_lines", number++, path.parent_path() / "expected.json");
   }
   for (const fs::path& folder : fs::directory_iterator(LODRT_SOURCE_DIR "/tests/fluid/fixtures")) {

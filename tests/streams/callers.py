@@ -35,7 +35,9 @@ class FromRunner:
     def run(self, samples):
         replies = []
         for sample in samples:
-            print(json.dumps(sample, default=np.ndarray.tolist), file=self.process.stdin, flush=True)
+            print(
+                json.dumps(sample, default=np.ndarray.tolist), file=self.process.stdin, flush=True
+            )
             replies.append(json.loads(self.process.stdout.readline()))
         return replies
 
@@ -99,7 +101,9 @@ class FromC:
         size = tensor.rows * int(np.prod(port.shape)) * port.dtype.itemsize
         rows = np.frombuffer(ctypes.string_at(tensor.data, size), port.dtype)
         rows = rows.reshape(tensor.rows, *port.shape)
-        return np.split(rows, tensor.lod[0].data[1 : tensor.lod[0].size - 1]) if port.depth else rows
+        return (
+            np.split(rows, tensor.lod[0].data[1 : tensor.lod[0].size - 1]) if port.depth else rows
+        )
 
     def close(self):
         self.library.lodrt_model_free(self.model)

@@ -163,7 +163,9 @@ class RandomModel:
         ceil = {"ceil_mode": True, "count_padding": True}
         others = [
             lambda x: lr.sequence_conv(x, weight, padding_mode="reflect", **window),
-            lambda x: lr.sequence_window_pool(x, self.one_of(["max", "mean"]), size, **ceil, **window),
+            lambda x: lr.sequence_window_pool(
+                x, self.one_of(["max", "mean"]), size, **ceil, **window
+            ),
             lambda x: lr.sequence_slice(x, self.number(0, 3), -self.number(1, 3), stride),
             lambda x: self.dense(lr.sequence_reshape(lr.sequence_reshape(x, 1), 3)),
         ]
