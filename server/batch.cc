@@ -129,10 +129,9 @@ std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
     const Work& work = *batch[i];
     try {
       if (work.infer) {
-        members.push_back({work,
-                           answers[i],
-                           {ReadInputs(*work.infer, served), 1},
-                           ChooseOutputs(*work.infer, served)});
+        std::vector<ChosenOutput> outputs = ChooseOutputs(*work.infer, served);
+        FedSamples sample = {ReadInputs(*work.infer, served), 1};
+        members.push_back({work, answers[i], std::move(sample), std::move(outputs)});
       } else if (served.shares_batches) {
         members.push_back({work, answers[i], ReadJsonLines(served.model, work.request->body)});
       } else {
