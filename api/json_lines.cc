@@ -29,8 +29,7 @@ std::vector<Sample> SplitSamples(std::string_view text) {
   return samples;
 }
 
-FedSamples ReadSamples(const Model& model, std::span<const Sample> samples, bool names_lines) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.optional_keys());
+void ReadSamples(std::span<const Sample> samples, bool names_lines, Feeds& feeds) {
   for (const Sample& sample : samples) {
     try {
       ReadSample(sample.text, feeds);
@@ -39,15 +38,13 @@ FedSamples ReadSamples(const Model& model, std::span<const Sample> samples, bool
       Fail(error.kind(), "line {}: {}", sample.line, error.what());
     }
   }
-  model.LogWarnings(feeds);
-  return {feeds.Finish(), std::ssize(samples)};
 }
 
 }  // namespace
 
-FedSamples ReadJsonLines(const Model& model, std::string_view text) {
+void ReadJsonLines(std::string_view text, Feeds& feeds) {
   const std::vector<Sample> samples = SplitSamples(text);
-  return ReadSamples(model, samples, samples.size() > 1);
+  ReadSamples(samples, samples.size() > 1, feeds);
 }
 
 std::string RunJsonLines(const Model& model, std::string_view text) {
@@ -56,9 +53,10 @@ std::string RunJsonLines(const Model& model, std::string_view text) {
   const size_t batch_size = model.batch_dependence().empty() ? samples.size() : 1;
   std::string results;
   for (size_t i = 0; i < samples.size(); i += batch_size) {
-    FedSamples fed =
-        ReadSamples(model, std::span(samples).subspan(i, batch_size), samples.size() > 1);
-    results += FormatResults(model.outputs(), model.Run(std::move(fed.feeds)), fed.count);
+    Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.optional_keys());
+    ReadSamples(std::span(samples).subspan(i, batch_size), samples.size() > 1, feeds);
+    model.LogWarnings(feeds);
+    results += FormatResults(model.outputs(), model.Run(feeds.Finish()), feeds.samples());
   }
   return results;
 }

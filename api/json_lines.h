@@ -7,14 +7,9 @@
 
 namespace lodrt {
 
-struct FedSamples {
-  std::vector<LoDTensor> feeds;  // One for each input.
-  int64_t count = 0;
-};
-
-// A sample for each line of `text` that is not blank. If there are several, an error in reading one
-// starts with its number.
-FedSamples ReadJsonLines(const Model& model, std::string_view text);
+// Adds a sample for each line of `text` that is not blank. If there are several, an error in
+// reading one starts with its number.
+void ReadJsonLines(std::string_view text, Feeds& feeds);
 
 // A line of results for each of those samples.
 std::string RunJsonLines(const Model& model, std::string_view text);

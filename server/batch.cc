@@ -1,7 +1,5 @@
 #include "server/batch.h"
 
-#include <algorithm>
-
 #include "api/json_lines.h"
 #include "api/json_output.h"
 #include "server/infer_response.h"
@@ -10,28 +8,6 @@ namespace lodrt::server {
 namespace {
 
 constexpr const char* kJsonLinesType = "application/jsonl";
-
-// The samples of host tensors of one type, one after another.
-LoDTensor Join(std::span<const LoDTensor* const> parts) {
-  const LoDTensor& first = *parts.front();
-  if (parts.size() == 1) return first;
-  LoD lod;
-  for (int level = 0; level < first.depth(); ++level) {
-    Offsets offsets = {0};
-    for (const LoDTensor* part : parts) {
-      const int64_t start = offsets.back();
-      for (const int64_t end : std::span(part->lod()[level]).subspan(1))
-        offsets.push_back(start + end);
-    }
-    lod = lod.With(std::move(offsets));
-  }
-  int64_t rows = 0;
-  for (const LoDTensor* part : parts) rows += part->rows();
-  LoDTensor joined = LoDTensor::OnHost(first.dtype(), first.shape(), rows, std::move(lod));
-  std::byte* next = joined.data();
-  for (const LoDTensor* part : parts) next = std::copy_n(part->data(), part->bytes(), next);
-  return joined;
-}
 
 // The samples from `begin` to `end`, in the memory of `tensor`.
 LoDTensor View(const LoDTensor& tensor, int64_t begin, int64_t end) {
@@ -49,70 +25,59 @@ LoDTensor View(const LoDTensor& tensor, int64_t begin, int64_t end) {
           Borrow(tensor.data() + begin * tensor.row_bytes())};
 }
 
-// A state has memory of its own, or one idle stream would keep a whole batch's.
-LoDTensor Copy(const LoDTensor& tensor) {
-  LoDTensor copy = tensor.WithBuffer(HostPool().Allocate(tensor.bytes()));
-  std::copy_n(tensor.data(), tensor.bytes(), copy.data());
-  return copy;
-}
-
-// A request that has been read.
+// A request that has been read, as the batch's samples from `begin` to `end`.
 struct Member {
   const Work& work;
   std::optional<Answer>& answer;
-  FedSamples samples;
+  int64_t begin;
+  int64_t end = 0;
   std::vector<ChosenOutput> outputs = {};
 };
 
-std::vector<LoDTensor> JoinFeeds(const ServedModel& served, std::span<const Member> members) {
-  std::vector<LoDTensor> feeds;
-  std::vector<const LoDTensor*> parts(members.size());
-  size_t chunk_input = 0;
-  for (size_t input = 0; input < served.next_values.size(); ++input) {
-    const bool is_state = served.next_values[input].has_value();
-    for (size_t i = 0; i < members.size(); ++i) {
-      const States& states = members[i].work.states;
-      parts[i] = states && is_state ? &(*states)[input]
-                                    : &members[i].samples.feeds[states ? chunk_input : input];
-    }
-    feeds.push_back(Join(parts));
-    if (!is_state) ++chunk_input;
+void Read(const ServedModel& served, Member& member, Feeds& feeds) {
+  const Work& work = member.work;
+  if (work.infer) {
+    member.outputs = ChooseOutputs(*work.infer, served);
+    ReadInputs(*work.infer, served, feeds);
+    if (work.states) FeedStates(served.model, work.states, feeds);
+    feeds.EndSample();
+  } else {
+    ReadJsonLines(work.request->body, feeds);
   }
-  return feeds;
+  member.end = feeds.samples();
 }
 
-// `values` has just this member's samples.
+// `own` is scratch space, with a place for each of the `results`.
 Answer AnswerMember(const ServedModel& served, const Member& member,
-                    const std::vector<Value>& values) {
+                    const std::vector<Value>& results, std::vector<Value>& own) {
+  const auto take = [&](size_t output) {
+    own[output] = served.shares_batches
+                      ? View(std::get<LoDTensor>(results[output]), member.begin, member.end)
+                      : results[output];
+  };
   const std::optional<InferRequest>& request = member.work.infer;
-  if (!request)
-    return {{Status::kOk, FormatResults(served.model.outputs(), values, member.samples.count),
+  if (!request) {
+    for (size_t output = 0; output < own.size(); ++output) take(output);
+    return {{Status::kOk, FormatResults(served.model.outputs(), own, member.end - member.begin),
              kJsonLinesType}};
-  Answer answer{FormatInferResponse(*request, served, member.outputs, values)};
-  if (request->sequence_id.empty() || request->sequence_end) return answer;
-  std::vector<LoDTensor> states(served.next_values.size());
-  for (size_t input = 0; input < states.size(); ++input) {
-    if (const auto next = served.next_values[input])
-      states[input] = Copy(std::get<LoDTensor>(values[*next]));
   }
-  answer.states = std::make_shared<const std::vector<LoDTensor>>(std::move(states));
+  for (const ChosenOutput& output : member.outputs) take(output.index);
+  Answer answer{FormatInferResponse(*request, served, member.outputs, own)};
+  if (!request->sequence_id.empty() && !request->sequence_end)
+    answer.states = KeepStates(served.model, results, member.begin);
   return answer;
 }
 
-void RunMembers(const ServedModel& served, std::span<const Member> members) {
-  const std::vector<Value> results = served.model.Run(JoinFeeds(served, members));
-  std::vector<Value> own = results;
-  int64_t begin = 0;
+void RunMembers(const ServedModel& served, std::span<const Member> members, Feeds& feeds) {
+  served.model.LogWarnings(feeds);
+  const std::vector<Value> results = served.model.Run(feeds.Finish());
+  std::vector<Value> own(results.size());
   for (const Member& member : members) {
-    const int64_t end = begin + member.samples.count;
     try {
-      for (size_t i = 0; i < own.size() && members.size() > 1; ++i)
-        own[i] = View(std::get<LoDTensor>(results[i]), begin, end);
-      member.answer = AnswerMember(served, member, own);
+      member.answer = AnswerMember(served, member, results, own);
     } catch (const std::exception& error) {
       member.answer = {ErrorResponse(error)};
     }
-    begin = end;
   }
 }
 
@@ -122,32 +87,35 @@ std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
                                             std::span<const Work* const> batch,
                                             const Interrupt& interrupt) {
   const Interruptible interruptible(&interrupt);
+  Feeds feeds(served.model.inputs(), Feeds::Unit::kSample, served.model.optional_keys());
   std::vector<std::optional<Answer>> answers(batch.size());
   std::vector<Member> members;
   members.reserve(batch.size());
   for (size_t i = 0; i < batch.size(); ++i) {
-    const Work& work = *batch[i];
+    Member member{*batch[i], answers[i], feeds.samples()};
+    const int64_t begin = member.begin;
     try {
-      if (work.infer) {
-        std::vector<ChosenOutput> outputs = ChooseOutputs(*work.infer, served);
-        FedSamples sample = {ReadInputs(*work.infer, served), 1};
-        members.push_back({work, answers[i], std::move(sample), std::move(outputs)});
-      } else if (served.shares_batches) {
-        members.push_back({work, answers[i], ReadJsonLines(served.model, work.request->body)});
+      if (member.work.infer || served.shares_batches) {
+        Read(served, member, feeds);
+        members.push_back(std::move(member));
       } else {
         answers[i] = {
-            {Status::kOk, RunJsonLines(served.model, work.request->body), kJsonLinesType}};
+            {Status::kOk, RunJsonLines(served.model, member.work.request->body), kJsonLinesType}};
       }
     } catch (const std::exception& error) {
-      answers[i] = {ErrorResponse(error)};
+      feeds.Truncate(begin);
+      // Memory that was lacking beside the others may be there for it alone.
+      Response response = ErrorResponse(error);
+      if (response.status != Status::kUnavailable || batch.size() == 1)
+        answers[i] = {std::move(response)};
     }
   }
   try {
-    if (!members.empty()) RunMembers(served, members);
+    if (!members.empty()) RunMembers(served, members, feeds);
   } catch (const Interrupted&) {
     return answers;
   } catch (const std::exception& error) {
-    if (members.size() == 1) members.front().answer = {ErrorResponse(error)};
+    if (batch.size() == 1) answers.front() = {ErrorResponse(error)};
   }
   return answers;
 }

@@ -1,18 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "platform/interrupt.h"
 #include "server/infer_request.h"
+#include "server/states.h"
 
 namespace lodrt::server {
-
-// A stream's states: a tensor at the position of each input that is one. A run makes new ones, and
-// never changes the old, so a chunk that fails has nothing to undo.
-using States = std::shared_ptr<const std::vector<LoDTensor>>;
 
 // One request, as a worker needs it.
 struct Work {

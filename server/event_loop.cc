@@ -172,8 +172,7 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     if (phase_ == Phase::kLingering) {
       last_input_ = Clock::now();
     } else {
-      input_ += bytes;
-      Parse();
+      Parse(bytes);
     }
     Read();
   }
@@ -183,11 +182,18 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     if (phase_ != Phase::kWriting) Close();
   }
 
-  void Parse() {
+  // Most requests come whole, and are parsed where they were received.
+  void Parse(std::string_view more) {
+    std::string_view rest = input_.empty() ? more : input_.append(more);
+    Consume(rest);
+    input_ = rest;
+  }
+
+  void Consume(std::string_view& input) {
     if (phase_ == Phase::kIdle) {
       // Some clients end a body with a line end that its length does not count.
-      input_.erase(0, input_.find_first_not_of("\r\n"));
-      if (input_.empty()) return;
+      input.remove_prefix(std::min(input.find_first_not_of("\r\n"), input.size()));
+      if (input.empty()) return;
       Enter(Phase::kReading);
       parser_.emplace();
       parser_->header_limit(kMaxHeadBytes);
@@ -196,26 +202,24 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     }
     if (phase_ != Phase::kReading) return;
     try {
-      if (ParseMore(*parser_)) Handle(parser_->get());
+      if (ParseMore(*parser_, input)) Handle(parser_->get());
     } catch (const Refusal& refusal) {
       Refuse(refusal);
     }
   }
 
   // Returns whether the request is whole.
-  bool ParseMore(http::request_parser<http::string_body>& parser) {
+  bool ParseMore(http::request_parser<http::string_body>& parser, std::string_view& input) {
     error_code error;
-    size_t used = 0;
-    while (!error && used < input_.size() && !parser.is_done()) {
+    while (!error && !input.empty() && !parser.is_done()) {
       const bool in_head = !parser.is_header_done();
-      const size_t size = parser.put(asio::buffer(input_) + used, error);
-      used += size;
+      const size_t size = parser.put(asio::buffer(input.data(), input.size()), error);
+      input.remove_prefix(size);
       if (in_head && (head_bytes_ += size) > kMaxHeadBytes) error = http::error::header_limit;
       if (in_head && !error && parser.is_header_done()) OnHead(parser.get(), parser.is_done());
     }
-    input_.erase(0, used);
     if (error == http::error::need_more)
-      error = input_.size() > kMaxHeadBytes ? http::error::header_limit : error_code();
+      error = input.size() > kMaxHeadBytes ? http::error::header_limit : error_code();
     if (error == http::error::body_limit) {
       throw Refusal(Status::kContentTooLarge,
                     "The body is larger than {} MiB. Send less at once, or raise --max_body_mb.",
@@ -328,7 +332,7 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     Hold(0);
     if (keeps_alive_) {
       Enter(Phase::kIdle);
-      Parse();
+      Parse({});
     } else {
       Enter(Phase::kLingering);
       input_.clear();

@@ -240,11 +240,6 @@ void ReadBinaryNumbers(const Input& input, Feed& feed) {
 [[noreturn]] void FailOnInput(const Input& input, const ServedModel& served) {
   std::string keys;
   for (const InputSpec& spec : served.model.inputs()) {
-    LODRT_REQUIRE(
-        spec.source != input.name,
-        "The input {} is a state, which the server keeps for a stream. Only the chunk with "
-        "sequence_start may give it.",
-        Quote(input.name));
     if (keys.find(Quote(spec.source)) == keys.npos)
       keys += (keys.empty() ? "" : ", ") + Quote(spec.source);
   }
@@ -307,14 +302,17 @@ InferRequest ParseInferRequest(const Request& request) {
   return parsed;
 }
 
-std::vector<LoDTensor> ReadInputs(const InferRequest& request, const ServedModel& served) {
-  const Model& model = served.model;
-  Feeds feeds(request.continues_stream() ? served.chunk_inputs : model.inputs(),
-              Feeds::Unit::kSample, model.optional_keys());
+void ReadInputs(const InferRequest& request, const ServedModel& served, Feeds& feeds) {
   const bool sets_stream_end = served.takes_stream_end && !request.sequence_id.empty();
   for (const Input& input : request.inputs) {
     Feed* const feed = feeds.Find(input.name);
     if (feed == nullptr) FailOnInput(input, served);
+    LODRT_REQUIRE(
+        !request.continues_stream() ||
+            std::ranges::count(served.model.state_keys(), input.name) == 0,
+        "The input {} is a state, which the server keeps for a stream. Only the chunk with "
+        "sequence_start may give it.",
+        Quote(input.name));
     LODRT_REQUIRE(
         !sets_stream_end || input.name != kStreamEndKey,
         "In a stream, the parameter sequence_end sets the input \"{}\". Leave the input out.",
@@ -328,9 +326,6 @@ std::vector<LoDTensor> ReadInputs(const InferRequest& request, const ServedModel
     }
   }
   if (sets_stream_end) feeds.Find(kStreamEndKey)->Bool(request.sequence_end);
-  feeds.EndSample();
-  model.LogWarnings(feeds);
-  return feeds.Finish();
 }
 
 }  // namespace lodrt::server

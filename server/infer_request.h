@@ -44,9 +44,9 @@ std::string_view JsonPart(const Request& request);
 // The checks that need no model. `request` must outlive the result.
 InferRequest ParseInferRequest(const Request& request);
 
-// One sample, as a tensor for each of the model's inputs or, if the request continues a stream,
-// each of its chunk_inputs. The values meet the same rules as any other feed.
-std::vector<LoDTensor> ReadInputs(const InferRequest& request, const ServedModel& served);
+// Gives `feeds` the request's values for one sample, which it does not end. They meet the same
+// rules as any other feed.
+void ReadInputs(const InferRequest& request, const ServedModel& served, Feeds& feeds);
 
 // The protocol's name for it, such as "FP32".
 std::string_view DatatypeName(DType dtype);

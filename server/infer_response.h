@@ -17,7 +17,7 @@ struct ChosenOutput {
 // unknown, or that is no dense tensor.
 std::vector<ChosenOutput> ChooseOutputs(const InferRequest& request, const ServedModel& served);
 
-// `values` has one sample of each of the model's outputs.
+// `values` has one sample at the index of each chosen output.
 Response FormatInferResponse(const InferRequest& request, const ServedModel& served,
                              std::span<const ChosenOutput> chosen, std::span<const Value> values);
 

@@ -8,13 +8,6 @@ ServedModel::ServedModel(std::string name, int64_t version, const std::string& p
                          const std::string& device)
     : name(std::move(name)), version(std::to_string(version)), model(path, device) {
   const std::vector<OutputSpec>& outputs = model.outputs();
-  for (const InputSpec& input : model.inputs()) {
-    std::optional<size_t>& next = next_values.emplace_back();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].is_state && outputs[i].name == input.source) next = i;
-    }
-    if (!next) chunk_inputs.push_back(input);
-  }
   takes_stream_end = model.optional_keys().size() > model.state_keys().size();
   shares_batches = model.batch_dependence().empty() &&
                    std::ranges::all_of(outputs, &VarType::is_tensor, &OutputSpec::type);

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "api/model.h"
 
@@ -18,12 +16,6 @@ struct ServedModel {
   const std::string name;
   const std::string version;
   const Model model;
-
-  // For each input that is a state, the output that is its next value.
-  std::vector<std::optional<size_t>> next_values;
-
-  // The other inputs, in order.
-  std::vector<InputSpec> chunk_inputs;
 
   // Whether it has the input kStreamEndKey, as one that was saved as a stream does.
   bool takes_stream_end = false;

@@ -104,6 +104,13 @@ void Feeds::EndSample() {
   }
 }
 
+void Feeds::Truncate(int64_t samples) {
+  samples_ = samples;
+  for (Feed& feed : feeds_) {
+    for (InputColumn& column : feed.columns_) column.Truncate(samples);
+  }
+}
+
 std::vector<LoDTensor> Feeds::Finish() {
   std::vector<LoDTensor> tensors(inputs_.size());
   const auto has_value = [](const Feed& feed) { return feed.columns_.front().has_value(); };

@@ -77,7 +77,7 @@ class Feed {
 };
 
 // Turns the values of all feed keys into one tensor for each input. After it has thrown, it is of
-// no further use.
+// no further use, unless it is truncated.
 //   Feeds feeds(inputs);
 //   for (Feed& feed : feeds.all()) if (has(feed.key())) Walk(get(feed.key()), feed);
 //   Run(feeds.Finish());
@@ -98,6 +98,12 @@ class Feeds {
 
   // With Unit::kSample: throws if a key got two values since the last call, or a required one none.
   void EndSample();
+
+  // With Unit::kSample: how many samples have ended.
+  int64_t samples() const { return samples_; }
+
+  // With Unit::kSample: drops all but the first `samples`, and with them whatever has thrown.
+  void Truncate(int64_t samples);
 
   // In the order of the inputs. Throws a key error if a required key got no value, or if no key
   // did, and a value error if two have different numbers of samples.

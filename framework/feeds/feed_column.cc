@@ -90,6 +90,16 @@ void InputColumn::AppendZeros(int64_t samples) {
   open_.front() += samples;
 }
 
+void InputColumn::Truncate(int64_t samples) {
+  open_ = {samples};
+  int64_t entries = samples;
+  for (Offsets& level : offsets_) {
+    level.resize(entries + 1);
+    entries = level.back();
+  }
+  elements_.resize(LoDTensor::BytesFor(spec_->type.dtype, spec_->type.shape, entries));
+}
+
 void InputColumn::Bool(bool value) {
   const char* const found = value ? "the bool true" : "the bool false";
   if (lists_left() > 0) Reject(found, ErrorKind::kValue);

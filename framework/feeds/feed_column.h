@@ -31,6 +31,9 @@ class InputColumn {
   // Whole samples, each a row of zeros or an empty sequence. Only the batch's list may be open.
   void AppendZeros(int64_t samples);
 
+  // With `by_sample`: keeps just the first `samples`, which must be whole.
+  void Truncate(int64_t samples);
+
   // Throws, since the next part is `found` and not what the input takes there.
   [[noreturn]] void Reject(std::string_view found, ErrorKind kind) const;
 

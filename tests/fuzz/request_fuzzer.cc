@@ -27,14 +27,18 @@ void CheckJson(std::string_view text) {
 
 // An answer, as far as it needs no run of the model. That has targets of its own.
 void Read(const server::Request& request, const server::ServedModel& served) {
+  Feeds feeds(served.model.inputs(), Feeds::Unit::kSample, served.model.optional_keys());
   try {
     const server::InferRequest parsed = server::ParseInferRequest(request);
-    server::ReadInputs(parsed, served);
+    server::ReadInputs(parsed, served, feeds);
+    feeds.EndSample();
     server::ChooseOutputs(parsed, served);
     CheckJson(server::FormatInferResponse(parsed, served, {}, {}).body);
   } catch (const Error& error) {
     CheckJson(server::ErrorResponse(error).body);
+    feeds.Truncate(0);
   }
+  feeds.Finish();
 }
 
 }  // namespace

@@ -49,6 +49,19 @@ def nested():
     return {"fetch": {"same": x, "sums": lr.sequence_pool(x, "sum")}}
 
 
+def history():
+    """Its states have one and two LoD levels, and rows of an odd number of bytes."""
+    x, rows = (
+        lr.data("x", [3], dtype="bool", lod_level=1),
+        lr.data("rows", [3], dtype="bool", lod_level=1),
+    )
+    now, last = (lr.data(name, dtype="int32", lod_level=2) for name in ("now", "last"))
+    return {
+        "fetch": {"before": rows, "sums": lr.sequence_pool(last, "sum")},
+        "state": {rows: x, last: now},
+    }
+
+
 def ranked():
     return {"fetch": {"order": lr.lod_rank_table(lr.data("x", lod_level=1))}}
 
@@ -62,7 +75,9 @@ def wide():
 def models(tmp_path_factory):
     """The folder of the saved models."""
     folder = tmp_path_factory.mktemp("models")
-    builders = {build.__name__: build for build in (counter, ahead, echo, nested, ranked, wide)}
+    builders = {
+        build.__name__: build for build in (counter, ahead, echo, nested, history, ranked, wide)
+    }
     for name, build in (builders | {"doubler": lambda: counter(2)}).items():
         with lr.Program() as program:
             options = build()

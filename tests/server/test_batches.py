@@ -47,10 +47,10 @@ def test_the_batch_size_is_a_limit(serve):
 
 def test_a_bad_request_fails_alone_whether_it_is_read_or_run(server):
     requests = [count_request([i, 1]) for i in range(20)]
-    requests[3], requests[11] = count_request([[1]]), count_request([1], turns=-1)
+    requests[3], requests[11] = count_request([9, 9, None]), count_request([1], turns=-1)
     for i, client in enumerate(ask_at_once(server, requests)):
         if i in (3, 11):
-            client.reply().refuses(400, "x[0]" if i == 3 else "embedding")
+            client.reply().refuses(400, "x[2]" if i == 3 else "embedding")
         else:
             assert client.reply()["sums"] == [i, i + 1]
 

@@ -1,5 +1,8 @@
 """A stream moves on only by chunks that succeed, in order."""
 
+import numpy as np
+import pytest
+
 from tests.support.serving import ENDLESS, count_request, infer_request, tensor
 
 
@@ -57,3 +60,21 @@ def test_an_idle_stream_expires_but_not_a_busy_one(serve):
     server.wait_for("expired_streams_total", 1)
     server.ask(chunk([1])).refuses(404, "--stream_idle_seconds")
     assert server.metric("open_streams") == 1
+
+
+@pytest.mark.parametrize("length", [0, 1, 3])
+def test_states_of_any_depth_are_kept_apart_in_a_batch(serve, length):
+    server = serve("history")
+    clients = server.connect(3)
+    for step in range(2):
+        with server.paused():
+            for i, client in enumerate(clients, 1):
+                x = tensor("x", np.full((length * i, 3), i == 2), "BOOL")
+                now = tensor("now", np.full((i, length), i), "INT32")
+                client.send(
+                    infer_request("history", x, now, sequence_id=i, sequence_start=step == 0)
+                )
+        for i, client in enumerate(clients, 1):
+            reply = client.reply()
+            assert reply["before"] == [[i == 2] * 3] * length * i * step
+            assert reply["sums"] == [i * length] * i * step
