@@ -29,8 +29,7 @@ std::vector<Sample> SplitSamples(std::string_view text) {
   return samples;
 }
 
-std::string RunSamples(const Model& model, std::span<const Sample> samples, bool names_lines) {
-  Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.optional_keys());
+void ReadSamples(std::span<const Sample> samples, bool names_lines, Feeds& feeds) {
   for (const Sample& sample : samples) {
     try {
       ReadSample(sample.text, feeds);
@@ -39,11 +38,14 @@ std::string RunSamples(const Model& model, std::span<const Sample> samples, bool
       Fail(error.kind(), "line {}: {}", sample.line, error.what());
     }
   }
-  model.LogWarnings(feeds);
-  return FormatResults(model.outputs(), model.Run(feeds.Finish()), std::ssize(samples));
 }
 
 }  // namespace
+
+void ReadJsonLines(std::string_view text, Feeds& feeds) {
+  const std::vector<Sample> samples = SplitSamples(text);
+  ReadSamples(samples, samples.size() > 1, feeds);
+}
 
 std::string RunJsonLines(const Model& model, std::string_view text) {
   const std::vector<Sample> samples = SplitSamples(text);
@@ -51,7 +53,10 @@ std::string RunJsonLines(const Model& model, std::string_view text) {
   const size_t batch_size = model.batch_dependence().empty() ? samples.size() : 1;
   std::string results;
   for (size_t i = 0; i < samples.size(); i += batch_size) {
-    results += RunSamples(model, std::span(samples).subspan(i, batch_size), samples.size() > 1);
+    Feeds feeds(model.inputs(), Feeds::Unit::kSample, model.optional_keys());
+    ReadSamples(std::span(samples).subspan(i, batch_size), samples.size() > 1, feeds);
+    model.LogWarnings(feeds);
+    results += FormatResults(model.outputs(), model.Run(feeds.Finish()), feeds.samples());
   }
   return results;
 }
