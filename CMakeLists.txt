@@ -3,6 +3,7 @@ project(lodrt VERSION 0.1.0 LANGUAGES NONE)
 
 option(LODRT_BUILD_TESTS "Build the C++ tests" ON)
 option(LODRT_BUILD_PYTHON "Build the Python bindings" OFF)
+option(LODRT_BUILD_SERVER "Build lodrt-serve, which needs Boost's headers" ON)
 set(LODRT_SANITIZER "" CACHE STRING "Build with clang's sanitizers: address (with UBSan) or thread")
 
 include(dependencies.cmake)
@@ -70,7 +71,8 @@ if(LODRT_SANITIZER STREQUAL "address")
 endif()
 
 # Where the compiler happens to put the product's inner loop is otherwise worth 3% of its speed.
-set_source_files_properties(operators/products/packed_product.cc
+set_source_files_properties(operators/products/narrow_kernels_x86.cc
+  operators/products/packed_product.cc
   operators/products/packed_convolution.cc PROPERTIES COMPILE_OPTIONS -falign-loops=64)
 
 # The product keeps its vectors in arrays, which scalable vectors do not allow. The x86 targets
@@ -84,6 +86,9 @@ include(operators/cuda/cuda.cmake)
 include(distributed/distributed.cmake)
 include(api/package.cmake)
 add_subdirectory(runner)
+if(LODRT_BUILD_SERVER)
+  add_subdirectory(server)
+endif()
 if(LODRT_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

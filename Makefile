@@ -1,20 +1,22 @@
-# make build   .venv, with the lodrt package and lodrt-run
+# make build   .venv, with the lodrt package, lodrt-run and lodrt-serve
 # make demo    teach a model to pronounce English
 # make test    the C++ and Python tests, on the CPU and on an emulated GPU, and the docs' examples
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
+# make test-arm the kernels and the released files on 64-bit Arm, emulated
 # make bench   the speed beside PyTorch, ONNX Runtime and OpenVINO
 # make figures puts the last run of make bench into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
-# make sanitize the C++ tests under ASan and UBSan, and the threaded ones under TSan
-# make fuzz    the four fuzz targets, for FUZZ_SECONDS each
+# make sanitize the C++ tests under ASan and UBSan, and the threaded ones and the server's under TSan
+# make fuzz    the five fuzz targets, for FUZZ_SECONDS each
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS ?= model program fluid json_lines
+FUZZ_TARGETS ?= model program fluid json_lines request
 
 CMAKE_DIR := build/cmake
+ARM_DIR := build/arm
 FUZZ_DIR := build/sanitize-address
 EMULATION := $(CURDIR)/$(CMAKE_DIR)/tests/cuda_emulation
 # Another name once MPI is there, so that its library gets built.
@@ -30,7 +32,9 @@ DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --docte
 
 PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
 
-FOLDERS := proto platform memory framework operators engine distributed fluid api runner python
+LIBRARIES := $(filter-out protobuf-compiler,$(shell sed -n 's/^libraries://p' debian-packages.txt))
+
+FOLDERS := proto platform memory framework operators engine distributed fluid api runner server python
 # The folders are listed too, so that deleting a file counts as a change.
 SOURCES = CMakeLists.txt dependencies.cmake pyproject.toml \
   $(shell find $(FOLDERS) -name __pycache__ -prune -o -print)
@@ -41,8 +45,8 @@ LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
 .NOTPARALLEL:
-.PHONY: build mpi demo test test-torch bench figures wheel lint sanitize fuzz clean
-.PHONY: sanitize-address sanitize-thread configure-address configure-thread
+.PHONY: build mpi demo test test-torch test-arm bench figures wheel lint sanitize fuzz clean
+.PHONY: sanitize-address sanitize-thread sanitize-server configure-address configure-thread
 
 build:
 	@$(LOCKED) scripts/install_packages.sh $(PACKAGES)
@@ -57,7 +61,7 @@ demo: build
 	.venv/bin/python examples/pronounce.py
 
 test: mpi build
-	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac $(STAMPS)/silero
+	@$(UPDATE) $(STAMPS)/group-test $(STAMPS)/lac $(STAMPS)/silero build/nginx
 	-@$(LOCKED) .venv/bin/python scripts/fetch_pyannote.py
 	$(LOCKED) cmake --build $(CMAKE_DIR)
 	ctest --test-dir $(CMAKE_DIR) --output-on-failure --no-tests=error --progress
@@ -72,6 +76,14 @@ test-torch: build
 	$(LOCKED) .venv/bin/python scripts/make_torch_environment.py
 	build/torch/bin/python -m pytest --quiet tests/torch
 	build/torch/bin/python -m pytest $(DOCTESTS) --pyargs lodrt.torch docs/pytorch.md
+
+test-arm: build
+	@$(LOCKED) scripts/install_packages.sh g++-aarch64-linux-gnu qemu-user
+	@$(UPDATE) $(STAMPS)/group-test $(ARM_DIR)/root
+	cmake -S . -B $(ARM_DIR) -G Ninja --toolchain tests/arm/toolchain.cmake -DLODRT_CUDA=OFF \
+	  -DLODRT_MPI=OFF
+	cmake --build $(ARM_DIR)
+	.venv/bin/python -m pytest $(PARALLEL) tests/arm --arm-build=$(ARM_DIR)
 
 bench: build
 	@$(UPDATE) $(STAMPS)/group-demo
@@ -106,11 +118,16 @@ lint: mpi build
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
 	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 
-sanitize: sanitize-address sanitize-thread
+sanitize: sanitize-address sanitize-thread sanitize-server
 
 sanitize-address sanitize-thread: sanitize-%: configure-%
 	cmake --build build/$@ --target lodrt_tests
 	ctest --test-dir build/$@ --tests-regex lodrt_tests --output-on-failure --no-tests=error --progress
+
+sanitize-server: build configure-thread
+	@$(UPDATE) $(STAMPS)/group-test build/nginx
+	cmake --build build/sanitize-thread --target lodrt-serve
+	.venv/bin/python -m pytest $(PARALLEL) --server=build/sanitize-thread/server/lodrt-serve tests/server
 
 # The corpus is kept, so each run goes on from the last. The first finding ends the run.
 # With so many features, the entropic schedule would take a third of the time.
@@ -130,6 +147,15 @@ configure-address configure-thread: configure-%:
 
 clean:
 	rm -rf build .venv
+
+# The libraries for Arm are unpacked, not installed, so the system's own stay as they are.
+$(ARM_DIR)/root: debian-packages.txt
+	rm -rf $@ $@.new
+	scripts/unpack_packages.sh $@.new arm64 $(LIBRARIES) libgtest-dev libgmock-dev
+	mv $@.new $@ && touch $@
+
+build/nginx:
+	scripts/fetch_nginx.sh $@
 
 $(STAMPS)/venv:
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

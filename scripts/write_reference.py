@@ -13,10 +13,13 @@ PAGE = Path(__file__).parents[1] / "docs/reference.md"
 SECTIONS = {
     "Programs and variables": "program variable inputs parameters gradients",
     "Data": "tensor batches",
-    "Running, training and saving": "executor fit model checkpoints profiler memory flags errors",
+    "Running, training and saving": (
+        "executor fit model precision checkpoints profiler memory flags errors"
+    ),
     "Functions of elements": "elementwise activations constants_like",
     "Functions of rows": "rows reductions selection neural losses",
     "Functions of sequences": "sequences splicing padding levels segments attention",
+    "Convolutions, pools and norms": "convolutions window_pools channel_norms",
     "Scoring sequences": "ctc crf edit_distance",
     "Loops and decoding": "dynamic_rnn control tensor_arrays decoding generation",
 }
@@ -32,7 +35,8 @@ INTRODUCTION = """# API reference
 
 Every public name of the `lodrt` package. The examples assume `import lodrt as lr` and
 `import numpy as np`, and `make test` runs them. This page comes from the docstrings: change those,
-and run `.venv/bin/python scripts/write_reference.py`. `lodrt.torch` is in [pytorch.md](pytorch.md).
+and run `.venv/bin/python scripts/write_reference.py`. `lodrt.torch` is in [pytorch.md](pytorch.md),
+and `lodrt.onnx` in [onnx.md](onnx.md).
 """
 
 

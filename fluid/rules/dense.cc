@@ -214,8 +214,8 @@ Tensor ReduceRows(Translator& t, const Tensor& x, const std::string& kind) {
   return t.Plain(Shaped(total, Joined({1}, x.type.shape)));
 }
 
-void ReduceAxes(Translator& t, const std::string& kind, Tensor x,
-                const std::vector<bool>& reduced) {
+Tensor ReduceAxes(Translator& t, const std::string& kind, Tensor x,
+                  const std::vector<bool>& reduced) {
   const int lead = x.lead();
   for (int axis = lead; axis < x.rank(); ++axis) {
     if (reduced[axis]) x = t.Like(x, ReduceWithinRow(t, t(x), kind, axis - lead));
@@ -226,21 +226,29 @@ void ReduceAxes(Translator& t, const std::string& kind, Tensor x,
   for (int axis = x.lead(); axis < x.rank(); ++axis) {
     if (!reduced[axis] || t.op().Flag("keep_dim")) row.push_back(x.dims()[axis]);
   }
-  t.Out("Out", t.Like(x, Shaped(t(x), row.empty() && !x.has_rows() ? Shape{1} : row)));
+  return t.Like(x, Shaped(t(x), row.empty() && !x.has_rows() ? Shape{1} : row));
 }
 
 void Reduce(Translator& t) {
-  Tensor x = t.In("X");
+  Tensor x = LazyIn(t, "X");
   std::vector<bool> reduced(x.rank(), t.op().type == "mean" || t.op().Flag("reduce_all"));
   const Shape axes = t.op().Ints("dim");
   for (const int64_t axis : axes.empty() ? Shape{0} : axes) {
     if (!t.op().Flag("reduce_all")) reduced[Axis(x, axis)] = true;
   }
+  // The steps of a time-major tensor are reduced within each sample.
+  const bool swaps = x.padded && reduced[0] && !reduced[1];
+  x = t.Force(swaps ? Swapped(t, x) : x);
+  if (swaps) std::vector<bool>::swap(reduced[0], reduced[1]);
+
   const std::string kind = t.op().type.substr(t.op().type.find('_') + 1);
-  if (kind != "all" && kind != "any") return ReduceAxes(t, kind, x, reduced);
-  ReduceAxes(t, kind == "all" ? "min" : "max", t.Like(x, Cast(t(x), DType::kInt32)), reduced);
-  const Tensor out = t.Get(t.op().Output("Out"));
-  t.Out("Out", t.Like(out, Cast(t(out), DType::kBool)));
+  if (kind == "all" || kind == "any") {
+    x = ReduceAxes(t, kind == "all" ? "min" : "max", t.Like(x, Cast(t(x), DType::kInt32)), reduced);
+    x = t.Like(x, Cast(t(x), DType::kBool));
+  } else {
+    x = ReduceAxes(t, kind, x, reduced);
+  }
+  t.Out("Out", swaps && t.op().Flag("keep_dim") ? Swapped(t, x) : x);
 }
 
 void LayerNorm(Translator& t) {
@@ -255,17 +263,36 @@ void LayerNorm(Translator& t) {
   t.Out("Y", t.Like(x, Shaped(y, x.type.shape)));
 }
 
+// The mean of each channel of x, over the batch and the other axes, in the shape `channels`.
+Expr ChannelMeans(Translator& t, Expr x, int64_t axis, const Shape& channels) {
+  for (int64_t other = 0; other < std::ssize(x.type().shape); ++other) {
+    if (other != axis) x = x.Mean(other);
+  }
+  return Shaped(x.type().has_rows() ? t(ReduceRows(t, t.Plain(x), "mean")) : x, channels);
+}
+
 void BatchNorm(Translator& t) {
-  LODRT_REQUIRE(t.for_model() || t.op().Flag("is_test") || t.op().Flag("use_global_stats"),
-                "it is supported with stored statistics only.");
+  const OpDesc& op = t.op();
   Tensor x = t.In("X");
-  const int64_t axis = RowAxis(t, x, t.op().String("data_layout") == "NHWC" ? -1 : 1);
+  const int64_t axis = RowAxis(t, x, op.String("data_layout") == "NHWC" ? -1 : 1);
   Shape channels(x.type.shape.size() - axis, 1);
   channels[0] = x.type.shape[axis];
-  const Expr variance =
-      Weight(t, "Variance", channels) + t(x).Constant(t.op().Float("epsilon", 1e-5));
+  Expr mean = Weight(t, "Mean", channels);
+  Expr variance = Weight(t, "Variance", channels);
+  if (!t.for_model() && !op.Flag("is_test") && !op.Flag("use_global_stats")) {
+    const double momentum = op.Float("momentum", 0.9);
+    const auto follow = [&](const char* slot, const Expr& stored, const Expr& now) {
+      const Expr moved = stored * now.Constant(momentum) + now * now.Constant(1 - momentum);
+      t.Out(slot, t.Plain(Shaped(moved, {channels[0]})));
+      return now;
+    };
+    mean = follow("MeanOut", mean, ChannelMeans(t, t(x), axis, channels));
+    const Expr centred = t(x) - mean;
+    variance = follow("VarianceOut", variance, ChannelMeans(t, centred * centred, axis, channels));
+  }
+  variance = variance + t(x).Constant(op.Float("epsilon", 1e-5));
   const Expr scale = Weight(t, "Scale", channels) * variance.Apply("rsqrt");
-  t.Out("Y", t.Like(x, (t(x) - Weight(t, "Mean", channels)) * scale + Weight(t, "Bias", channels)));
+  t.Out("Y", t.Like(x, (t(x) - mean) * scale + Weight(t, "Bias", channels)));
 }
 
 void L2Normalize(Translator& t) {

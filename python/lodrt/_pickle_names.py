@@ -64,6 +64,7 @@ _MODULES = {
     "_memory": "_runtime.memory",
     "_model": "_runtime.model",
     "_placement": "_runtime.placement",
+    "_precision": "_runtime.precision",
     "_profiler": "_runtime.profiler",
     "_ranks": "_runtime.ranks",
     "_averages": "_training.averages",

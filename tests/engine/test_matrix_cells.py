@@ -112,7 +112,10 @@ class Cell:
         for state in states:
             for _ in range(self.random.randint(0, 3)):
                 state = self.random.choice(moves)(state)
-            updates.append(state * 0.5 + self.outer())
+            fresh = self.outer() if self.random.random() < 0.7 else self.along(some_axis)
+            updates.append(
+                state * 0.5 + fresh if self.random.random() < 0.7 else -state * 0.5 - fresh
+            )
         outputs = [self.contract(self.random.choice([*updates, *updates, *states]))[0]]
         return outputs + [self.random.choice(updates + states)] * (
             self.random.random() < 0.15
@@ -185,10 +188,22 @@ def delta_rule(k, v):
     return lr.nn.RNN(cell)((k, v), np.zeros((64, 64)))[0]
 
 
-def test_training_keeps_no_state_for_each_step(rng, flags):
+def gated_matrix(k, v):
+    """It has no outer product."""
+
+    def cell(step, s):
+        k, v = step
+        s = lr.tanh(s * lr.sigmoid(k)[:, None] + v)
+        return s @ k, s
+
+    return lr.nn.RNN(cell)((k, v), np.zeros((64, 64)))[0]
+
+
+@pytest.mark.parametrize("layer", [delta_rule, gated_matrix])
+def test_training_keeps_no_state_for_each_step(layer, rng, flags):
     """Those of these 20,000 steps would take 328 MB."""
     k, v = (draw_rows(rng, [[20_000]], (64,), "float32") for _ in "kv")
-    model = Model("cpu", lambda k, v: delta_rule(k / 8, v), k, v)
+    model = Model("cpu", lambda k, v: layer(k / 8, v), k, v)
     with model.program:
         gradients = lr.gradients(model.outputs[0] * model.outputs[0], model.variables)
     lr.empty_cache()

@@ -178,10 +178,11 @@ def test_a_quantized_file_points_to_the_float_one():
         "y = Expand(x, huge)",
         "y = Tile(x, huge)",
         "y = Pad(x, pads)",
+        "r = Range(zero, many, one) l = SplitToSequence(r, two) y = SequenceAt(l, one)",
         "y = Range(zero, far, one)",
         "r = Range(zero, some, one) c = Unsqueeze(r, last) y = Add(r, c)",
         'r = Range(zero, some, one) f = Cast<to=1>(r) y = Einsum<equation="i,j->ij">(f, f)',
-        "u = Unsqueeze(x, last) y = ConvTranspose<strides=[1], output_shape=[900000000]>(u, w)",
+        "u = Unsqueeze(x, last) y = ConvTranspose<output_shape=[900000000]>(u, w)",
         "y = Loop<body = f (int64 i, bool c) => (bool d, float[] s)"
         ' { d = Identity(c) s = Neg(x) }>(far, "")',
     ],
@@ -191,6 +192,8 @@ def test_a_huge_tensor_is_refused_before_it_is_built(nodes):
     model = model_of(
         f"(float[1, 1] x) => (float[] y) {{ {nodes} }}",
         huge=[10**6, 10**6],
+        many=10**6,
+        two=2,
         pads=[0, 0, 0, 10**12],
         **numbers,
     )
@@ -232,7 +235,16 @@ def test_the_command_makes_a_file_for_the_runner(tmp_path, runner):
     refused = subprocess.run([runner, source], capture_output=True, text=True, input="")
     assert "python -m lodrt.onnx" in refused.stderr
 
-    flags = "--state total=next --fixed mode=0 --shape x=batch,3 --overlap x=1".split()
+    flags = [
+        "--state",
+        "total=next",
+        "--fixed",
+        "mode=0",
+        "--shape",
+        "x=batch,3",
+        "--overlap",
+        "x=1",
+    ]
     subprocess.run([sys.executable, "-m", "lodrt.onnx", source, target, *flags], check=True)
     line = subprocess.check_output([runner, target], input='{"x": [[1, 2], [3, 4]]}', text=True)
     assert json.loads(line) == {"y": [[3], [9]], "total": [12], "x.overlap": [4]}

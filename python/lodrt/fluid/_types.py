@@ -6,8 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lodrt._data.arrays import as_dtype
+from lodrt._errors import WrongTypeError
+from lodrt.fluid._errors import WrongKindError, widening
 
 DType: TypeAlias = Any  # A VarType, or whatever NumPy takes for a dtype.
+
+GRADIENT_SUFFIX = "@GRAD"
 
 
 class VarType(enum.IntEnum):
@@ -60,7 +64,8 @@ def dtype_name(dtype: DType) -> str:
     """NumPy's name for it."""
     if isinstance(dtype, VarType):
         dtype = _NAMES.get(dtype, dtype.name)
-    return as_dtype(dtype, "dtype")
+    with widening(WrongTypeError, WrongKindError):
+        return as_dtype(dtype, "dtype")
 
 
 def element_type(dtype: DType) -> VarType:
@@ -69,3 +74,8 @@ def element_type(dtype: DType) -> VarType:
 
 def is_float(dtype: DType) -> bool:
     return np.dtype(dtype_name(dtype)).kind == "f"
+
+
+def grad_var_name(var_name: str) -> str:
+    """The name under which a run fetches the gradient of that variable."""
+    return var_name + GRADIENT_SUFFIX

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from lodrt._arguments import as_int
 from lodrt._errors import InvalidValueError
+from lodrt.fluid._errors import WrongKindError
+from lodrt.fluid._types import is_float
 from lodrt.fluid._variable import Variable
 from lodrt.fluid.initializer import Constant
 from lodrt.fluid.layers._layer import Layer, apply
@@ -70,6 +72,8 @@ def softmax(
     input: Variable, use_cudnn: bool = False, name: str | None = None, axis: int = -1
 ) -> Variable:
     """Probabilities along `axis`."""
+    if isinstance(input, Variable) and not is_float(input.dtype):
+        raise WrongKindError(f"softmax: the input is {input!r}. Cast it to a float dtype.")
     return apply("softmax", input, name, axis=as_int(axis, "softmax: axis"))
 
 
@@ -134,6 +138,19 @@ def softmax_with_cross_entropy(
     inputs = {"Logits": logits, "Label": label}
     probabilities, loss = Layer(type).ops(type, inputs, ["Softmax", "Loss"], **attrs)
     return (loss, probabilities) if return_softmax else loss
+
+
+def sigmoid_cross_entropy_with_logits(
+    x: Variable,
+    label: Variable,
+    ignore_index: int = -100,
+    name: str | None = None,
+    normalize: bool = False,
+) -> Variable:
+    """The binary loss of each logit. `normalize` divides it by the number that are not ignored."""
+    layer = Layer("sigmoid_cross_entropy_with_logits", name)
+    attrs = {"ignore_index": int(ignore_index), "normalize": bool(normalize)}
+    return layer.op(layer.key, {"X": x, "Label": label}, None, **attrs)
 
 
 def square_error_cost(input: Variable, label: Variable) -> Variable:

@@ -1,11 +1,13 @@
-"""Seeded random models, exported to ONNX by both of PyTorch's exporters."""
+"""lodrt.onnx on what PyTorch exports, and under code that was written for ONNX Runtime."""
 
 import random
+import sys
 import warnings
 
 import numpy as np
 import pytest
 import torch
+from tests.support.speech import audio, silero_file
 from torch import nn
 from torch.nn import functional
 
@@ -146,3 +148,14 @@ def test_a_random_model_agrees(seed, dynamo, tmp_path):
     (results,) = lodrt.onnx.load(path).run({"x": samples}).values()
     for got, want in zip(results, wanted, strict=True):
         np.testing.assert_allclose(got, want, atol=1e-4)
+
+
+def test_the_wrapper_of_silero_vad_runs_unchanged(monkeypatch):
+    path, speech = silero_file("silero_vad.onnx"), torch.from_numpy(audio("speech.wav")[:160000])
+    from silero_vad.utils_vad import OnnxWrapper, get_speech_timestamps
+
+    want = get_speech_timestamps(speech, OnnxWrapper(path, force_onnx_cpu=True))
+    monkeypatch.setitem(sys.modules, "onnxruntime", lodrt.onnx)
+    wrapper = OnnxWrapper(path, force_onnx_cpu=True)
+    assert isinstance(wrapper.session, lodrt.onnx.InferenceSession)
+    assert get_speech_timestamps(speech, wrapper) == want != []
