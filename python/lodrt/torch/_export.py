@@ -7,26 +7,34 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import parametrize
 
 from lodrt import nn
 from lodrt._arguments import as_instance, as_name, wrong_type
 from lodrt._data.arrays import Array
 from lodrt._errors import InvalidValueError
 from lodrt._graph.context import current_program
-from lodrt._graph.parameters import ParamAttr, pretrained
+from lodrt._graph.ownership import Owner
+from lodrt._graph.parameters import ParamAttr, parameter_spec, pretrained
 from lodrt._graph.program import Program
+from lodrt._graph.trees import leaves
+from lodrt._graph.variable import Variable
 from lodrt.nn._layers import Layer
+from lodrt.torch._cell import TracedModule
 from lodrt.torch._hooks import FORWARD, evaluating, refresh_weights, refuse_hooks
 from lodrt.torch._module import RNN, Module
 from lodrt.torch._recurrent import GRU, LSTM
 from lodrt.torch._trace import dtype_name
+from lodrt.torch._tracing.guards import Guards
 
 
 def to_lodrt(module: torch.nn.Module, *, name: str | None = None) -> Any:
     """A lodrt layer that starts at a copy of a module's weights, for `lr.save` or more training.
 
-    It takes an LSTM or a GRU, PyTorch's or ours, a `torch.nn.Embedding` or `torch.nn.Linear`, and
-    gives the `lr.nn` layer of that name. A `Module` gives its function, and keeps its names.
+    An LSTM or a GRU, PyTorch's or ours, a `torch.nn.Embedding` or a `torch.nn.Linear` gives the
+    `lr.nn` layer of that name. A `Module` or an `RNN` gives its function. Any other module, such as
+    a cell or a `Sequential`, is traced in `eval()`, and takes each row as one sample of its batch.
+    `name` is put before the names of the weights.
 
     >>> import lodrt.torch
     >>> head = torch.nn.Linear(2, 1)
@@ -50,6 +58,8 @@ def _runs_as(module: torch.nn.Module, *kinds: type[torch.nn.Module]) -> bool:
 
 
 def _convert(module: torch.nn.Module, name: str | None) -> Any:
+    if _runs_as(module, RNN) and module._loop is not None:
+        return _traced(module.cell, name, module._loop.run)
     if _runs_as(module, Module, RNN):
         return _with_weights(module, "" if name is None else as_name(name, "to_lodrt: name") + ".")
     layer: Layer
@@ -68,10 +78,44 @@ def _convert(module: torch.nn.Module, name: str | None) -> Any:
         bias = {} if module.bias is None else {"bias": _copy(module.bias)}
         layer = nn.Linear(module.out_features, bias=bool(bias), name=name)
         layer._starts = {"weight": _copy(module.weight).T, **bias}
+    elif isinstance(module, torch.nn.RNNBase | Module):
+        expected = "an LSTM, a GRU or a lodrt.torch.Module with that class's own forward"
+        raise wrong_type(module, "to_lodrt: a module that runs along time", expected)
     else:
-        expected = "an LSTM, a GRU, an Embedding, a Linear or a lodrt.torch.Module"
-        raise wrong_type(module, "to_lodrt: module", expected)
+        return _traced(module, name, TracedModule.__call__)
     return layer
+
+
+def _traced(module: torch.nn.Module, name: str | None, run: Callable[..., Any]) -> Any:
+    """Only a call tells the shapes to trace with, so the module must not change until then."""
+    owner = Owner.create(type(module).__name__, name)
+    with parametrize.cached():
+        guards = Guards(module)
+        copies = [tensor.detach().clone() for tensor in guards.tensors()]
+
+    def function(*values: Any, **named: Any) -> Any:
+        program = current_program("to_lodrt")
+        if not leaves(values):
+            raise InvalidValueError("to_lodrt: give the layer at least one Variable, by place.")
+
+        def declare(key: str, tensor: Tensor) -> Variable:
+            place = traced.weights[key]
+            start = _copy(copies[place] if isinstance(place, int) else place)
+            attr = ParamAttr(start, trainable=tensor.requires_grad)
+            with pretrained(program, {key: attr}):
+                spec = parameter_spec(key, start.shape, start.dtype.name, attr, start)
+            return owner.declare(program, spec)
+
+        traced = TracedModule(guards, declare, "to_lodrt", f"{owner.name_in(program)}.", False)
+        with evaluating(module), parametrize.cached():
+            if changed := guards.change():
+                raise InvalidValueError(
+                    f"to_lodrt: {changed} has changed since the module was converted. Call "
+                    "to_lodrt again."
+                )
+            return run(traced, *values, **named)
+
+    return function
 
 
 def _refuse(option: str, value: object) -> None:

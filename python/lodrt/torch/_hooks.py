@@ -1,7 +1,8 @@
 """The hooks of modules whose `forward` we stand in for, so that PyTorch never calls them."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import torch
 from torch.nn.modules import module as all_modules
@@ -25,11 +26,28 @@ def refresh_weights(module: torch.nn.Module) -> None:
             hook(module, ())
 
 
+@contextlib.contextmanager
+def without_weight_hooks(module: torch.nn.Module) -> Iterator[None]:
+    """Within it, a call keeps the weights that `refresh_weights` left. It has no other hooks."""
+    hooks = {part: part._forward_pre_hooks for part in module.modules()}
+    try:
+        for part in hooks:
+            part._forward_pre_hooks = {}
+        yield
+    finally:
+        for part, own in hooks.items():
+            part._forward_pre_hooks = own
+
+
+def global_hooks(kinds: Iterable[str]) -> list[dict[int, Any]]:
+    """Those of each kind that all modules have."""
+    return [getattr(all_modules, f"_global{kind}") for kind in kinds]
+
+
 def refuse_hooks(module: torch.nn.Module, kinds: tuple[str, ...], what: str) -> None:
     """Raises if it has a hook of these kinds that does more than `refresh_weights`."""
     for kind in kinds:
-        hooks = (*getattr(module, kind).values(), *getattr(all_modules, f"_global{kind}").values())
-        for hook in hooks:
+        for hook in (*getattr(module, kind).values(), *global_hooks([kind])[0].values()):
             if not isinstance(hook, _WEIGHT_HOOKS):
                 raise InvalidValueError(
                     f"{what} has the {kind[1:-1].replace('_', ' ')} "

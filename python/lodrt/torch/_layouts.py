@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,11 @@ class Argument:
     @property
     def samples(self) -> int:
         return self.rows.shape[0] if self.layout is None else self.layout.samples
+
+    @property
+    def kind(self) -> Hashable:
+        """All that a trace knows of it."""
+        return self.rows.dtype, self.rows.shape[1:], self.layout is None
 
     def wrap(self, rows: Tensor) -> Any:
         """A result that has this argument's layout."""

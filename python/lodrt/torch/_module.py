@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -17,11 +17,13 @@ from lodrt._graph.trees import outline, with_leaves
 from lodrt._graph.variable import Variable, program_for
 from lodrt._runtime.executor import Executor
 from lodrt.nn._recurrent import Cell, StateSize
+from lodrt.torch._cell import CellLoop
 from lodrt.torch._hooks import refresh_weights
 from lodrt.torch._layouts import Argument, Padded, as_argument
 from lodrt.torch._trace import Trace, Traces, untraced
 
 _Place = tuple[int, ...]  # Among the arguments, and then within each tuple.
+_Prepared = tuple[Trace, list[Argument], list[Tensor], bool]  # With weights, and whether it trains.
 
 
 class _Group(torch.nn.Module):
@@ -76,20 +78,21 @@ class Module(torch.nn.Module):
 
     @untraced
     def forward(self, *values: Any) -> Any:
-        trace, arguments = self._trace(values)
-        return trace(arguments, self._weights(trace), self.training)
+        trace, arguments, weights, training = self._prepare(values)
+        return trace(arguments, weights, training)
 
     def explain(self, *values: Any) -> str:
         """The plan of a call with these arguments, in words, as `Executor.explain` gives it."""
-        trace, arguments = self._trace(values)
-        tensors = [*(argument.rows for argument in arguments), *self._weights(trace)]
-        return trace.explain(tensors, self.training)
+        trace, arguments, weights, training = self._prepare(values)
+        return trace.explain([*(argument.rows for argument in arguments), *weights], training)
 
-    def _weights(self, trace: Trace) -> list[Tensor]:
+    def _prepare(self, values: tuple[Any, ...]) -> _Prepared:
+        trace, arguments = self._trace(values)
         for group in self.modules():
             if isinstance(group, _Group):
                 refresh_weights(group)
-        return [operator.attrgetter(name)(self) for name in trace.weight_names]
+        weights = [operator.attrgetter(name)(self) for name in trace.weight_names]
+        return trace, arguments, weights, self.training
 
     def _named_weights(self) -> list[tuple[str, Tensor]]:
         return [(name, operator.attrgetter(name)(self)) for name in self._weight_names or []]
@@ -102,10 +105,7 @@ class Module(torch.nn.Module):
         found: dict[_Place, Argument] = {}
         tree = _convert(values, (), found, self._kind)
         arguments = list(found.values())
-        key = (
-            outline(tree),
-            *((a.rows.dtype, a.rows.shape[1:], a.layout is None) for a in arguments),
-        )
+        key = (outline(tree), *(argument.kind for argument in arguments))
         if key not in self._traces:
             self._traces[key] = self._new_trace(tree, arguments, list(found))
         return self._traces[key], arguments
@@ -122,12 +122,7 @@ class Module(torch.nn.Module):
             program_for(inputs[0])._layer_names.update(taken)
             return self._apply_function(*with_leaves(tree, inputs))
 
-        trace = Trace(
-            build,
-            arguments,
-            [names[first] + "".join(f"[{i}]" for i in rest) for first, *rest in places],
-            self._kind,
-        )
+        trace = Trace(build, arguments, _leaf_names(names, places), self._kind)
         if known is not None and (new := set(trace.weight_names) - set(known)):
             raise InvalidValueError(
                 f'{self._kind}: these arguments need the weight "{min(new)}", which the examples '
@@ -153,31 +148,49 @@ class Module(torch.nn.Module):
 
 
 class RNN(Module):
-    """`lr.nn.RNN` as a module: `outputs, final = rnn(x, state=None)`.
+    """Runs a cell along sequences: `outputs, final = rnn(x, state=None)`.
 
-    The rows of `x` have `input_size` elements. Each part of a state has a row for each sequence.
-    For a cell with other inputs, pass `lr.nn.RNN(cell)` and examples to `Module`.
+    The cell is a `torch.nn.Module` with `forward(x, state) -> (output, state)`, or one of PyTorch's
+    own cells. It becomes the submodule `cell`, and is traced at the first call, and again when
+    something that it reads has changed. `x`, the output and the state may be tuples.
+
+    Each part of a state has a row for each sequence. If it is left out, it starts at zeros of
+    `state_size`: a width, a `torch.Size` for a matrix, or a tuple of those. That defaults to the
+    cell's own `state_size` attribute. `device` and `dtype` move the cell.
 
     >>> import lodrt.torch
+    >>> x = torch.nn.utils.rnn.pack_sequence([torch.ones(3, 4), torch.ones(2, 4)])
+    >>> outputs, final = lodrt.torch.RNN(torch.nn.GRUCell(4, 8), 4)(x)
+    >>> outputs.data.shape, final.shape
+    (torch.Size([5, 8]), torch.Size([2, 8]))
+
+    The cell may also be a function of lodrt variables, as for `lr.nn.RNN`. That needs `input_size`,
+    the width of the rows of `x`. If it has other inputs, pass `lr.nn.RNN(cell)` to `Module`.
+
     >>> def cell(x, h):
     ...     h = lr.tanh(lr.nn.Linear(8)(lr.concat([x, h])))
     ...     return h, h
-    >>> rnn = lodrt.torch.RNN(cell, 4, state_size=8)
-    >>> outputs, final = rnn(torch.nn.utils.rnn.pack_sequence([torch.ones(3, 4), torch.ones(2, 4)]))
-    >>> outputs.data.shape, final.shape
-    (torch.Size([5, 8]), torch.Size([2, 8]))
+    >>> list(lodrt.torch.RNN(cell, 4, state_size=8).state_dict())
+    ['linear_0.weight', 'linear_0.bias']
     """
+
+    _loop: CellLoop | None = None  # For a cell that is a module.
 
     def __init__(
         self,
-        cell: Cell,
-        input_size: int,
+        cell: torch.nn.Module | Cell,
+        input_size: int | None = None,
         *,
         state_size: StateSize | None = None,
         reverse: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
+        if isinstance(cell, torch.nn.Module):
+            torch.nn.Module.__init__(self)
+            self._loop = CellLoop(cell, input_size, state_size, reverse)
+            self.cell = cell.to(device=device, dtype=dtype)
+            return
         shape = (0, 0, as_int(input_size, "RNN: input_size", 1))
         example = Padded(torch.empty(shape, device=device, dtype=dtype), [], batch_first=True)
         super().__init__(nn.RNN(cell, state_size=state_size, reverse=reverse), example)
@@ -191,6 +204,16 @@ class RNN(Module):
             )
         return super().forward(x, state)
 
+    def _prepare(self, values: tuple[Any, ...]) -> _Prepared:
+        if self._loop is None:
+            return super()._prepare(values)
+        found: dict[_Place, Argument] = {}
+        tree, arguments = _convert(values, (), found, "RNN"), list(found.values())
+        names = _leaf_names(("x", "state"), found)
+        trace, weights = self._loop.prepare(self.cell, tree, arguments, names)
+        # The trace has each submodule's own mode in it, so any dropout that it has applies.
+        return trace, arguments, weights, trace.draws
+
 
 def _convert(value: Any, place: _Place, found: dict[_Place, Argument], owner: str) -> Any:
     """As `map_leaves`, but a PackedSequence is a leaf, although it is a tuple."""
@@ -200,6 +223,10 @@ def _convert(value: Any, place: _Place, found: dict[_Place, Argument], owner: st
     if value is not None:
         found[place] = as_argument(value, f"{owner}: argument {place[0]}")
     return found.get(place)
+
+
+def _leaf_names(names: Sequence[str], places: Iterable[_Place]) -> list[str]:
+    return [names[first] + "".join(f"[{i}]" for i in rest) for first, *rest in places]
 
 
 def _argument_names(function: Callable[..., Variable], count: int) -> list[str]:

@@ -29,7 +29,7 @@ _DTYPES = {
 _RANDOM_STATE = "lodrt.random"
 
 
-class Traces(dict[Hashable, "Trace"]):
+class Traces(dict[Hashable, Any]):
     """A module's cache, which a copy or a pickle of the module leaves behind."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -64,7 +64,7 @@ class Trace:
         self.weight_names = [spec.name for spec in self.weights]
         self._numbers = [x._number for x in inputs] + [s.number for s in self.weights + random]
         self._names = [*names, *self.weight_names]
-        self._draws = bool(random)
+        self.draws = bool(random)
         self._seeded = tuple(i for i, y in enumerate(leaves(self._results)) if y.dtype.kind == "f")
         self._functions: dict[Hashable, _core.Function] = {}
 
@@ -81,7 +81,7 @@ class Trace:
         wanted = _wanted(tensors)
         plan = functools.partial(self._plan, wanted, training, device.type)
         function = plan()
-        if self._draws:
+        if self.draws:
             tensors.append(_seed(function.reads(len(tensors))).to(device))
 
         layouts = [argument.layout for argument in arguments]
