@@ -23,7 +23,7 @@ from harness.rows import BUILD_DIR, Row
 from harness.workload import describe_lengths
 from jobs import job_rows
 from lac import lac_rows
-from layers import layer_rows, precision_rows, wrapper_rows
+from layers import layer_rows, module_rows, precision_rows, wrapper_rows
 from models import model_rows
 from speech import speech_rows
 
@@ -32,6 +32,7 @@ ROWS: dict[str, list[Row]] = {
         *layer_rows.CPU_ROWS,
         *precision_rows.ROWS,
         *wrapper_rows.ROWS,
+        *module_rows.ROWS,
         *job_rows.ROWS,
         *model_rows.ROWS,
         *convolution_rows.ROWS,
@@ -161,7 +162,7 @@ def main() -> None:
     find_lodrt()
     arguments = parse_arguments()
     BUILD_DIR.mkdir(exist_ok=True)
-    needs_peers = not arguments.profile or any(row in wrapper_rows.ROWS for row in arguments.rows)
+    needs_peers = not arguments.profile or any(r.name.startswith("torch-") for r in arguments.rows)
     if needs_peers and not restarted():
         restart_in(install_peers(BUILD_DIR) if arguments.device == "cpu" else Path(sys.executable))
 

@@ -2,7 +2,9 @@
 
 from typing import Literal, Protocol
 
-Model = Literal["bilstm", "bigru", "normlstm"]
+Model = Literal["bilstm", "bigru", "normlstm", "delta"]
+
+HEADS = 4  # Of the delta rule, whose state is a square matrix for each.
 
 
 class LayerSpec(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 import lodrt as lr
 from harness.rows import Arrays
 from harness.workload import LEARNING_RATE, NORM_EPSILON, Batch
-from layers.layer_spec import LayerSpec
+from layers.layer_spec import HEADS, LayerSpec
 
 State = tuple[lr.Variable, lr.Variable]
 
@@ -33,19 +33,34 @@ def norm_lstm_cell(width: int) -> Callable[[lr.Variable, State], tuple[lr.Variab
     return cell
 
 
+def delta_cell(x: lr.Variable, s: lr.Variable) -> State:
+    vectors = lr.nn.Linear(3 * x.shape[0], bias=False, name="input")(x)
+    q, k, v = (lr.reshape(part, [HEADS, -1]) for part in lr.split(vectors, 3))
+    keep, write = lr.split(lr.sigmoid(lr.nn.Linear(2 * HEADS, bias=False, name="gates")(x)), 2)
+    k = lr.rms_norm(k, epsilon=NORM_EPSILON) * k.shape[-1] ** -0.5
+    s = keep[:, None, None] * s
+    change = write[:, None] * (v - (s @ k[..., None])[..., 0])
+    s = s + change[:, :, None] * k[:, None, :]
+    return lr.reshape(s @ q[..., None], -1), s
+
+
 def _outputs(row: LayerSpec, x: lr.Variable) -> lr.Variable:
     if row.model == "bilstm":
         return lr.nn.LSTM(row.width, bidirectional=True, name="rnn")(x)[0]
     if row.model == "bigru":
         return lr.nn.GRU(row.width, bidirectional=True, name="rnn")(x)[0]
-    rnn = lr.nn.RNN(norm_lstm_cell(row.width), state_size=(row.width, row.width))
-    outputs: lr.Variable = rnn(x)[0]
+    outputs: lr.Variable
+    if row.model == "delta":
+        size = row.width // HEADS
+        outputs, _ = lr.nn.RNN(delta_cell)(x, np.zeros((HEADS, size, size)))
+    else:
+        outputs, _ = lr.nn.RNN(norm_lstm_cell(row.width), state_size=(row.width, row.width))(x)
     return outputs
 
 
 def _weights_from_torch(row: LayerSpec, weights: Arrays) -> Arrays:
     """PyTorch transposes its matrices, and keeps two biases even where only their sum counts."""
-    if row.model == "normlstm":
+    if row.model in ("normlstm", "delta"):
         return {name: weight.T for name, weight in weights.items()}
     state = {}
     for ours, theirs in DIRECTIONS.items():
@@ -60,7 +75,7 @@ def _weights_from_torch(row: LayerSpec, weights: Arrays) -> Arrays:
 
 
 def _gradients_for_torch(row: LayerSpec, gradients: Arrays) -> Arrays:
-    if row.model == "normlstm":
+    if row.model in ("normlstm", "delta"):
         return {name: gradient.T for name, gradient in gradients.items()}
     renamed = {}
     for ours, theirs in DIRECTIONS.items():

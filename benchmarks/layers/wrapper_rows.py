@@ -13,9 +13,9 @@ class WrapperRow(LayerRow):
         return f"torch-{super().name}"
 
     def lodrt(self, threads: int) -> Contender:
-        from layers.wrapper_contender import WrapperContender
+        from layers.wrapper_contender import wrapper_trainer
 
-        return WrapperContender(self, self.weights(), threads)
+        return wrapper_trainer(self, self.weights(), threads)
 
     def peers(self, threads: int) -> list[Contender]:
         native = super().lodrt(threads)

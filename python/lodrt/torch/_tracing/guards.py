@@ -74,7 +74,7 @@ class Guards:
 
     def change(self) -> str | None:
         """The name of something that has changed. A tensor may change all but its type."""
-        if not all(map(operator.is_, map(operator.call, self._reads), self._expected)):
+        if not all(map(operator.is_, [read() for read in self._reads], self._expected)):
             for guard in self._values:
                 if not _is_same(guard.read(), guard.expected):
                     return guard.name

@@ -1,4 +1,4 @@
-"""Rules for products, norms, embeddings and dropout."""
+"""Rules for products, convolutions, norms, embeddings and dropout."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +33,17 @@ def _glu(x: Tensor, dim: int = -1) -> Tensor:
 
 
 rules({"mm bmm mv dot": dense.matmul})
+
+
+@rule("convolution")
+def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Tensor:
+    *settings, transposed, extras, groups = rest
+    # One number may stand for all axes.
+    strides, margins, dilations, extras = (
+        each * ((x.ndim - 2) // len(each)) for each in (*settings, extras)
+    )
+    padding = [(margin, margin - extra) for margin, extra in zip(margins, extras, strict=True)]
+    return dense.conv(x, weight, bias, strides, dilations, padding, groups, transposed)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
