@@ -322,7 +322,8 @@ def loop(cell, sequences, start, reverse=False):
 def call(rnn, sequences, start=None, form=forms.batch_first):
     """As `loop`, through lodrt."""
     outputs, final = rnn(form(sequences), start)
-    return [*(torch.cat(forms.unpack(y)) for y in leaves(outputs)), *leaves(final)]
+    outputs = outputs if type(outputs) in (tuple, list) else [outputs]
+    return [*(torch.cat(forms.unpack(y)) for y in outputs), *leaves(final)]
 
 
 def assert_follows(rnn, extra=()):

@@ -159,7 +159,7 @@ FUNCTIONS = {
         *torch.var_mean(square(x), 1),
         (x + torch.arange(INPUT) / 64).sort(descending=True).values,
         torch.zeros_like(x).scatter(1, (x + torch.linspace(0, 0.1, INPUT)).topk(2)[1], x[:, :2]),
-        x.scatter_add(1, (x[:, :3] > 0).long(), x),
+        x.scatter_add(1, (x[:, :3] > 0).long(), x[:, 3:]),
         functional.cosine_similarity(x + 5, x.flip(1) + 4),
     ],
     "moves": lambda x: [

@@ -238,6 +238,13 @@ def _logsumexp(x: Tensor, dim: Axes, keepdim: bool = False) -> Tensor:
     return y if keepdim else dense.squeeze(y, _axes(x, dim))
 
 
+@rule("_safe_softmax", promotes=True)
+def _safe_softmax(x: Tensor, dim: int, dtype: object = None) -> Tensor:
+    """Attention gives zeros where everything is masked."""
+    is_masked = apply("equal", _reduce("max", x, dim, True), -math.inf)
+    return where(is_masked, 0, dense.softmax(where(is_masked, 0, x), [dim]))
+
+
 def _variance(
     x: Tensor, dim: Axes = None, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:

@@ -123,7 +123,7 @@ class Guards:
     def _watch(self, name: str, read: Callable[..., Any], *arguments: Any) -> None:
         read = functools.partial(read, *arguments)
         value = read()
-        if isinstance(value, Tensor):
+        if isinstance(value, Tensor) and not torch.nn.parameter.is_lazy(value):
             self._tensors.append(_Guard(name, read, (value.shape, value.dtype)))
             return
         self._values.append(_Guard(name or "the module", read, value))

@@ -43,7 +43,8 @@ def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> 
         each * ((x.ndim - 2) // len(each)) for each in (*settings, extras)
     )
     padding = [(margin, margin - extra) for margin, extra in zip(margins, extras, strict=True)]
-    return dense.conv(x, weight, bias, strides, dilations, padding, groups, transposed)
+    y = dense.conv(x, weight, None, strides, dilations, padding, groups, transposed)
+    return _affine(y, None, *_by_channel(y, bias))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -84,12 +85,15 @@ def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *rest: An
 @rule("native_batch_norm", "cudnn_batch_norm")
 def _batch_norm(x: Tensor, *rest: Any) -> list[Tensor]:
     *vectors, training, _, eps = rest
+    weight, bias, mean, variance = _by_channel(x, *vectors)
+    # An instance norm folds the batch into the channels.
+    if training and x.batch_axis == 1 and mean is None:
+        return [_affine(dense.normalize(x, [0, *range(2, x.ndim)], eps), weight, bias)] * 4
     if training:
         raise RefusalError(
             "takes a mean over the batch, so that samples would mix. Use LayerNorm or GroupNorm, "
             "or put a batch norm that has running statistics in eval()"
         )
-    weight, bias, mean, variance = _by_channel(x, *vectors)
     return [_affine((x - mean) * dense.apply("rsqrt", variance + eps), weight, bias)] * 4
 
 

@@ -11,13 +11,15 @@ import linecache
 import os
 import random
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, fx
-from torch.nn import functional
+from torch._subclasses import FakeTensor
+from torch.nn import attention, functional
 from torch.overrides import TorchFunctionMode
 
 from lodrt._errors import Error, InvalidValueError
@@ -111,7 +113,11 @@ def record(
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
         torch.backends.opt_einsum.flags(enabled=False),  # Its order would depend on the batch.
+        attention.sdpa_kernel(attention.SDPBackend.MATH),
+        warnings.catch_warnings(),
     ):
+        # PyTorch causes this one itself, and hides it only where warnings are no errors.
+        warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
         for size in BATCH_SIZES:
             examples = [torch.empty((), dtype=d, device=device).expand(size, *s) for s, d in types]
             runs.append(_Run(owner, runs[0].lines if runs else None))
@@ -191,7 +197,8 @@ class _Run(TorchFunctionMode):
             )
         if reason := _REFUSALS.get(getattr(func, "__name__", "")):
             self.line.refuse(self._owner, reason)
-        result = _SUBSTITUTES.get(func, func)(*args, **kwargs or {})
+        options = {key: _without_values(value) for key, value in (kwargs or {}).items()}
+        result = _SUBSTITUTES.get(func, func)(*map(_without_values, args), **options)
         self._stamp()
         return result
 
@@ -200,6 +207,12 @@ class _Run(TorchFunctionMode):
             if "line" in node.meta:
                 break
             node.meta["line"] = self.line
+
+
+def _without_values(value: Any) -> Any:
+    """Given only real tensors, PyTorch would really do `self.count += 1`, even while it traces."""
+    is_real = isinstance(value, Tensor) and not isinstance(value, FakeTensor)
+    return torch.ops.aten.alias(value) if is_real else value
 
 
 def _user_line() -> tuple[Line, bool]:
