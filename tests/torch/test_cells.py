@@ -191,12 +191,12 @@ def test_operators_have_pytorchs_values_and_gradients(family):
 def test_layers_have_pytorchs_values_and_gradients():
     def function(x, norm, prelu, bilinear, conv, instance):
         y = prelu(norm(x))
-        return bilinear(x, y), instance(conv(square(y)))
+        return bilinear(x, y), conv(square(y)), instance(square(x))
 
     norm = nn.BatchNorm1d(INPUT)
     norm(torch.randn(9, INPUT) * 3 + 1)
     conv = nn.ConvTranspose1d(2, 4, 3, stride=2, padding=1, output_padding=1)
-    layers = [nn.PReLU(INPUT), nn.Bilinear(INPUT, INPUT, 2), conv, nn.InstanceNorm1d(4)]
+    layers = [nn.PReLU(INPUT), nn.Bilinear(INPUT, INPUT, 2), conv, nn.InstanceNorm1d(2, 0.1, affine=True)]
     cells.assert_follows(RNN(Step(function, norm.eval(), *layers)))
 
 

@@ -125,12 +125,13 @@ class Tensor:
         first = self.cells.item(0)
 
         def stride(axis: int) -> float:
-            if self.cells.shape[axis] == 1:
-                return math.inf
             second = self.cells.item(*(int(a == axis) for a in range(self.ndim)))
             return abs(second - first) or math.inf
 
-        return sorted(range(self.ndim), key=lambda axis: -stride(axis))
+        # An axis of size 1 keeps its place, or an outer product would come out transposed.
+        wide = [axis for axis in range(self.ndim) if self.cells.shape[axis] != 1]
+        moved = iter(sorted(wide, key=lambda axis: -stride(axis)))
+        return [next(moved) if axis in wide else axis for axis in range(self.ndim)]
 
     def rows(
         self, order: Sequence[int] | None = None, shape: Sequence[int] | None = None
