@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.rows import Arrays, Contender, Row
 from harness.workload import Batch, Floats, Ints, describe_lengths, sentence_lengths
-from layers.layer_spec import HEADS, Model
+from layers.layer_spec import Model
 
 Mode = Literal["infer", "train"]
 
@@ -88,11 +88,6 @@ class LayerRow(Row):
             bound = self.width**-0.5
             return rng.uniform(-bound, bound, shape).astype(np.float32)
 
-        if self.model == "delta":
-            return {
-                "input.weight": draw(3 * self.width, self.width),
-                "gates.weight": draw(2 * HEADS, self.width),
-            }
         if self.model == "normlstm":
             return {
                 "input.weight": draw(wide, self.width),
@@ -146,8 +141,7 @@ CPU_ROWS = [
 GPU_ROWS = [
     LayerRow(mode, model, width, batch_size, batches, target, floor, device="cuda")
     for mode in get_args(Mode)
-    for model in get_args(Model)
-    if model != "delta"
+    for model in ("bilstm", "bigru", "normlstm")
     for floor, target in [(3, 10) if model == "normlstm" else (1, 1.5)]
     for width in (64, 128, 256, 1024)
     for batch_size, batches in [(1, 32), (32, 8), (256, 2)]

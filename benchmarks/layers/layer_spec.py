@@ -2,7 +2,7 @@
 
 from typing import Literal, Protocol
 
-Model = Literal["bilstm", "bigru", "normlstm", "delta"]
+Model = Literal["bilstm", "bigru", "normlstm", "grud", "delta"]
 
 HEADS = 4  # Of the delta rule, whose state is a square matrix for each.
 

@@ -33,6 +33,20 @@ def norm_lstm_cell(width: int) -> Callable[[lr.Variable, State], tuple[lr.Variab
     return cell
 
 
+def grud_cell(row: lr.Variable, state: State) -> tuple[lr.Variable, State]:
+    (x, age), (h, last), (width,) = lr.split(row, 2), state, row.shape
+    is_new, age = age <= 0, lr.relu(age)
+    last = lr.where(is_new, x, last)
+    x = last * lr.exp(-lr.relu(age * lr.parameter("fading", np.zeros(x.shape, np.float32))))
+    h = h * lr.exp(-lr.relu(lr.nn.Linear(width, bias=False, name="decay")(age)))
+    from_x = lr.nn.Linear(3 * width, name="input")(lr.concat([x, lr.cast(is_new, "float32")]))
+    reset_x, keep_x, new_x = lr.split(from_x, 3)
+    reset_h, keep_h, new_h = lr.split(lr.nn.Linear(3 * width, bias=False, name="hidden")(h), 3)
+    new = lr.tanh(new_x + lr.sigmoid(reset_x + reset_h) * new_h)
+    h = new + lr.sigmoid(keep_x + keep_h) * (h - new)
+    return h, (h, last)
+
+
 def delta_cell(x: lr.Variable, s: lr.Variable) -> State:
     vectors = lr.nn.Linear(3 * x.shape[0], bias=False, name="input")(x)
     q, k, v = (lr.reshape(part, [HEADS, -1]) for part in lr.split(vectors, 3))
@@ -53,6 +67,8 @@ def _outputs(row: LayerSpec, x: lr.Variable) -> lr.Variable:
     if row.model == "delta":
         size = row.width // HEADS
         outputs, _ = lr.nn.RNN(delta_cell)(x, np.zeros((HEADS, size, size)))
+    elif row.model == "grud":
+        outputs, _ = lr.nn.RNN(grud_cell, state_size=(row.width, row.width // 2))(x)
     else:
         outputs, _ = lr.nn.RNN(norm_lstm_cell(row.width), state_size=(row.width, row.width))(x)
     return outputs
@@ -60,7 +76,7 @@ def _outputs(row: LayerSpec, x: lr.Variable) -> lr.Variable:
 
 def _weights_from_torch(row: LayerSpec, weights: Arrays) -> Arrays:
     """PyTorch transposes its matrices, and keeps two biases even where only their sum counts."""
-    if row.model in ("normlstm", "delta"):
+    if row.model not in ("bilstm", "bigru"):
         return {name: weight.T for name, weight in weights.items()}
     state = {}
     for ours, theirs in DIRECTIONS.items():
@@ -75,7 +91,7 @@ def _weights_from_torch(row: LayerSpec, weights: Arrays) -> Arrays:
 
 
 def _gradients_for_torch(row: LayerSpec, gradients: Arrays) -> Arrays:
-    if row.model in ("normlstm", "delta"):
+    if row.model not in ("bilstm", "bigru"):
         return {name: gradient.T for name, gradient in gradients.items()}
     renamed = {}
     for ours, theirs in DIRECTIONS.items():

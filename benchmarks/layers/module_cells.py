@@ -33,6 +33,30 @@ class NormLSTM(nn.Module):
         return h, (h, c)
 
 
+class GRUD(nn.Module):
+    """Half of a row has measurements. The other has each one's age, or at most 0 if it is new."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.fading = nn.Parameter(torch.empty(width // 2))
+        self.decay = nn.Linear(width // 2, width, bias=False)
+        self.input = nn.Linear(width, 3 * width)
+        self.hidden = nn.Linear(width, 3 * width, bias=False)
+        self.state_size = (torch.Size([width]), torch.Size([width // 2]))
+
+    def forward(self, row: Tensor, state: Pair) -> tuple[Tensor, Pair]:
+        (x, age), (h, last) = row.chunk(2, 1), state
+        is_new, age = age <= 0, age.relu()
+        last = torch.where(is_new, x, last)
+        x = last * torch.exp(-(age * self.fading).relu())
+        h = h * torch.exp(-self.decay(age).relu())
+        reset_x, keep_x, new_x = self.input(torch.cat([x, is_new.float()], 1)).chunk(3, 1)
+        reset_h, keep_h, new_h = self.hidden(h).chunk(3, 1)
+        new = torch.tanh(new_x + torch.sigmoid(reset_x + reset_h) * new_h)
+        h = new + torch.sigmoid(keep_x + keep_h) * (h - new)
+        return h, (h, last)
+
+
 class DeltaRule(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -70,7 +94,7 @@ class Loop(nn.Module):
 
 def _cell(row: LayerSpec, weights: Arrays, threads: int) -> nn.Module:
     torch.set_num_threads(threads)
-    cell = DeltaRule(row.width) if row.model == "delta" else NormLSTM(row.width)
+    cell = {"normlstm": NormLSTM, "grud": GRUD, "delta": DeltaRule}[row.model](row.width)
     cell.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
     return cell
 

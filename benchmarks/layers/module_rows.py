@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.rows import Contender
+import numpy as np
+
+from harness.rows import Arrays, Contender
 from layers.layer_rows import LayerRow
+from layers.layer_spec import HEADS
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,20 @@ class ModuleRow(LayerRow):
 
     @property
     def flops_per_token(self) -> int | None:
-        return None if self.model == "delta" else super().flops_per_token
+        return super().flops_per_token if self.model == "normlstm" else None
+
+    def weights(self) -> Arrays:
+        if self.model == "normlstm":
+            return super().weights()
+        width, rng = self.width, np.random.default_rng(2)
+        shapes: dict[str, tuple[int, ...]] = {"input.weight": (3 * width, width)}
+        if self.model == "delta":
+            shapes["gates.weight"] = (2 * HEADS, width)
+        else:
+            shapes |= {"input.bias": (3 * width,), "hidden.weight": (3 * width, width)}
+            shapes |= {"fading": (width // 2,), "decay.weight": (width, width // 2)}
+        bound = width**-0.5
+        return {name: rng.uniform(-bound, bound, s).astype("f") for name, s in shapes.items()}
 
     def lodrt(self, threads: int) -> Contender:
         from layers.module_cells import traced_trainer
@@ -35,6 +51,8 @@ class ModuleRow(LayerRow):
 
 
 ROWS = [
+    ModuleRow("train", "grud", 128, 32, batch_count=8, floor=None, target=5),
+    ModuleRow("train", "grud", 128, 32, batch_count=16, floor=None, target=0.8, peer="native"),
     ModuleRow("train", "normlstm", 128, 32, batch_count=10, floor=None, target=5),
     ModuleRow("train", "normlstm", 128, 32, batch_count=16, floor=None, target=0.8, peer="native"),
     ModuleRow("train", "delta", 128, 32, batch_count=5, floor=None, target=5),

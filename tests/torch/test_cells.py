@@ -251,10 +251,21 @@ def test_a_first_call_under_inference_mode_or_autocast_serves_training_too():
     cells.assert_follows(rnn)
 
 
-def test_a_traced_lstm_has_the_step_of_a_lodrt_cell():
-    plan = RNN(nn.LSTMCell(INPUT, WIDTH)).explain(forms.packed([torch.randn(2, INPUT)]))
-    print(plan)
-    assert "row program" in plan
+def test_a_traced_lstm_has_one_product_and_one_row_program_in_its_step(device):
+    if device != "cpu":
+        pytest.skip("A GPU has another plan.")
+    with torch.no_grad():
+        plan = RNN(nn.LSTMCell(INPUT, WIDTH)).explain(forms.packed([torch.randn(2, INPUT)]))
+    step = plan.partition("At each step:\n")[2].splitlines()
+    assert [line.split()[0] for line in step] == ["product", "row"]
+
+
+def test_an_outer_product_is_not_transposed():
+    with lr.Program() as program:
+        x = lr.data("x", [2, 3])
+        to_lodrt(Step(lambda x: torch.einsum("bhv,bhk->bhvk", x, x)))(x, x)
+    assert "mul" in str(program)
+    assert "transpose" not in str(program)
 
 
 def test_a_trained_cell_and_a_sequential_reach_the_runner(runner, tmp_path):

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils import parametrize
 
 from lodrt import _core, nn
-from lodrt._arguments import as_bool, as_int
+from lodrt._arguments import as_bool, as_int, wrong_type
 from lodrt._caller import warn
 from lodrt._errors import InvalidValueError
 from lodrt._graph.trees import leaves, outline, with_leaves
@@ -94,7 +94,7 @@ class CellLoop:
         """A trace that holds for the cell as it is now, and the weights to call it with."""
         for part in cell.modules():
             refresh_weights(part)
-        key = (outline(tree), *(argument.kind for argument in arguments))
+        key = (outline(tree), repr(self._sizes(cell)), *(argument.kind for argument in arguments))
         known: list[_Compiled] = self._traces.setdefault(key, [])
         with parametrize.cached():
             compiled = next((each for each in known if _holds(each.cell.guards, cell)), None)
@@ -113,6 +113,8 @@ class CellLoop:
     def run(self, cell: TracedModule, x: Any, state: Any = None) -> tuple[Any, Any]:
         """Emits the loop."""
         module, inputs = cell.guards.module, leaves(x)
+        if not inputs:
+            raise wrong_type(x, "RNN: x", "sequences, or a tuple of them")
         is_vector = isinstance(x, Variable) and x.dtype.kind == "f" and len(x.shape) == 1
         if is_vector and self._input_size not in (None, *x.shape):
             raise InvalidValueError(

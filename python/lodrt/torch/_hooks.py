@@ -29,7 +29,7 @@ def refresh_weights(module: torch.nn.Module) -> None:
 @contextlib.contextmanager
 def without_weight_hooks(module: torch.nn.Module) -> Iterator[None]:
     """Within it, a call keeps the weights that `refresh_weights` left. It has no other hooks."""
-    hooks = {part: part._forward_pre_hooks for part in module.modules()}
+    hooks = {part: part._forward_pre_hooks for part in module.modules() if part._forward_pre_hooks}
     try:
         for part in hooks:
             part._forward_pre_hooks = {}
