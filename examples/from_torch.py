@@ -1,4 +1,4 @@
-"""Moves a PyTorch tagger to lodrt one layer at a time, and then serves it with no PyTorch.
+"""Trains a PyTorch cell on lodrt's engine, and then serves its tagger with no PyTorch.
 
 The task is to tell each bracket of a text how deep it is nested.
 """
@@ -52,11 +52,33 @@ class Tagger(torch.nn.Module):
         return self.head(states.data)
 
 
-def norm_cell(x, h):
+class NormCell(torch.nn.Module):
     """A cell that PyTorch has no kernel for: one gate, and a layer norm."""
-    gate, new = lr.split(lr.nn.LayerNorm()(lr.nn.Linear(2 * WIDTH)(lr.concat([x, h]))), 2)
-    h = h + lr.sigmoid(gate) * (lr.tanh(new) - h)
-    return h, h
+
+    def __init__(self):
+        super().__init__()
+        self.gates = torch.nn.Linear(2 * WIDTH, 2 * WIDTH)
+        self.norm = torch.nn.LayerNorm(2 * WIDTH)
+
+    def forward(self, x, h):
+        gate, new = self.norm(self.gates(torch.cat([x, h], 1))).chunk(2, 1)
+        h = h + gate.sigmoid() * (new.tanh() - h)
+        return h, h
+
+
+class Loop(torch.nn.Module):
+    """The loop that lodrt.torch.RNN takes the place of."""
+
+    def __init__(self, cell):
+        super().__init__()
+        self.cell = cell
+
+    def forward(self, x):
+        h, outputs = torch.zeros(BATCH, WIDTH), []
+        for rows in x.data.split(x.batch_sizes.tolist()):
+            output, h = self.cell(rows, h[: len(rows)])
+            outputs.append(output)
+        return x._replace(data=torch.cat(outputs)), None
 
 
 def train(title, make_rnn, batches):
@@ -85,11 +107,12 @@ def save(model, path):
 def main():
     random.seed(0)
     batches = [make_batch() for _ in range(STEPS)]
+    train("A Python loop", lambda: Loop(NormCell()), batches)
+    model = train(
+        "lodrt.torch.RNN", lambda: lodrt.torch.RNN(NormCell(), WIDTH, state_size=WIDTH), batches
+    )
     train("torch.nn.LSTM", lambda: torch.nn.LSTM(WIDTH, WIDTH), batches)
     train("lodrt.torch.LSTM", lambda: lodrt.torch.LSTM(WIDTH, WIDTH), batches)
-    model = train(
-        "our own cell", lambda: lodrt.torch.RNN(norm_cell, WIDTH, state_size=WIDTH), batches
-    )
 
     texts, ids, depths = make_batch()
     with torch.no_grad():

@@ -12,6 +12,7 @@ from tests.torch import cells, forms
 from tests.torch.cells import INPUT, WIDTH, Elman, Step, assert_follows
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import lodrt as lr
 import lodrt.torch
@@ -173,6 +174,7 @@ REFUSED = [
     (lambda x: x.sigmoid().bernoulli(), "chances of its own"),
     (lambda x: x * functional.dropout(torch.ones(INPUT)), "one mask for the whole batch"),
     (lambda x: x.lgamma(), "calls aten.lgamma, which lodrt lacks"),
+    (lambda x: x.view(torch.int32), "calls aten.view.dtype in a way that lodrt lacks"),
     (lambda x: x.half().float(), "computes in float16"),
     (lambda x: x.detach().clamp_(0, 1), "in place where autograd does not see it"),
     (lambda x: x.requires_grad_().register_hook(print), "watches a gradient"),
@@ -190,6 +192,7 @@ def test_what_a_step_cannot_do_is_refused_with_its_line(function, reason):
     ("make", "message"),
     [
         (lambda: Step(Surrogate.apply), "autograd.Function.*surrogate gradient"),
+        (lambda: Step(lambda x: checkpoint(torch.sin, x, use_reentrant=False)), "whole RNN"),
         (lambda: Step(lambda x: x * random.random()), "Python's or NumPy's generator"),
         (lambda: Step(lambda x: x.T), r"shape \(6, batch\).*batch as its first axis"),
         (lambda: Step(lambda x: {"y": x}), "returns a dict"),
@@ -252,7 +255,9 @@ def test_an_export_has_the_forward_of_a_subclass():
         with pytest.raises(lr.Error, match="factor has changed since"):
             layer(y)
     module.factor = 2
-    forms.assert_same(torch.tensor(lr.Executor().run(program, {"x": x.tolist()}, [y])[0]), module(x))
+    forms.assert_same(
+        torch.tensor(lr.Executor().run(program, {"x": x.tolist()}, [y])[0]), module(x)
+    )
 
 
 def test_an_export_refuses_what_a_saved_model_would_lose():
@@ -261,4 +266,4 @@ def test_an_export_refuses_what_a_saved_model_would_lose():
         with pytest.raises(lr.Error, match="even in eval"):
             to_lodrt(Step(functional.dropout))(x, x)
         with pytest.raises(lr.Error, match="along time.*ONNX"):
-            to_lodrt(nn.Sequential(nn.Tanh(), nn.LSTM(INPUT, 2)))(x)
+            to_lodrt(nn.Sequential(nn.Tanh(), nn.LSTM(INPUT, 2)))

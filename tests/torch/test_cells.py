@@ -12,6 +12,7 @@ from tests.torch.cells import INPUT, WIDTH, Step, call, loop, states
 from tests.torch.forms import assert_same, with_gradients
 from torch import nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 import lodrt as lr
 import lodrt.torch
@@ -127,7 +128,7 @@ FUNCTIONS = {
         *(f(x) for f in (torch.erf, torch.sinh, torch.cosh, torch.exp2, torch.square, torch.sign)),
         *(f(x * 2.5) for f in (torch.floor, torch.ceil, torch.round, torch.trunc)),
         *(f(x.abs() + 1) for f in (torch.log2, torch.log10, torch.reciprocal, torch.rsqrt)),
-        torch.tan(x / 4),
+        torch.tan(x / 4) + torch.logit(x / 3 + 0.4, 0.1) + functional.hardshrink(x),
         torch.expm1(x * 1e-7) * 1e7,
         torch.log1p(x.abs() * 1e-7) * 1e7,
         torch.log1p(x.abs()),
@@ -149,7 +150,8 @@ FUNCTIONS = {
     "dtypes": lambda x: [
         (x > 0) * 2.5 + (x.long() > 0.5) + x.double().sum(1, keepdim=True).float(),
         ((x >= 0) & ~(x == 1) | x.isnan()).sum(1),
-        (x > 0).any(1) ^ (x != 0).all(1),
+        (x > 0) * (x < 1) + (x < -1),
+        x.any(1) ^ (x != 0).all(1),
         torch.div(x.long(), 2, rounding_mode="trunc") + x.long() // 2 + x.long() / 2,
         torch.where(x <= 0, 1, x) + torch.where(x < 0, 1.0, 2.0),
         functional.one_hot(x.argmin(1), INPUT),
@@ -157,6 +159,7 @@ FUNCTIONS = {
     "reductions": lambda x: [
         square(x).mean((1, 2)) + x.prod(1) + x.logsumexp(-1) + x.var(1, unbiased=False),
         *torch.var_mean(square(x), 1),
+        x.cumprod(1),
         (x + torch.arange(INPUT) / 64).sort(descending=True).values,
         torch.zeros_like(x).scatter(1, (x + torch.linspace(0, 0.1, INPUT)).topk(2)[1], x[:, :2]),
         x.scatter_add(1, (x[:, :3] > 0).long(), x[:, 3:]),
@@ -196,7 +199,12 @@ def test_layers_have_pytorchs_values_and_gradients():
     norm = nn.BatchNorm1d(INPUT)
     norm(torch.randn(9, INPUT) * 3 + 1)
     conv = nn.ConvTranspose1d(2, 4, 3, stride=2, padding=1, output_padding=1)
-    layers = [nn.PReLU(INPUT), nn.Bilinear(INPUT, INPUT, 2), conv, nn.InstanceNorm1d(2, 0.1, affine=True)]
+    layers = [
+        nn.PReLU(INPUT),
+        nn.Bilinear(INPUT, INPUT, 2),
+        conv,
+        nn.InstanceNorm1d(2, 0.1, affine=True),
+    ]
     cells.assert_follows(RNN(Step(function, norm.eval(), *layers)))
 
 
@@ -251,13 +259,19 @@ def test_a_first_call_under_inference_mode_or_autocast_serves_training_too():
     cells.assert_follows(rnn)
 
 
+def test_a_first_call_may_be_checkpointed():
+    rnn, x = RNN(cells.Elman()), torch.randn(3, INPUT, requires_grad=True)
+    got = checkpoint(lambda rows: call(rnn, [rows]), x, use_reentrant=False)
+    assert_same(with_gradients(got, [x]), with_gradients(call(rnn, [x]), [x]))
+
+
 def test_a_traced_lstm_has_one_product_and_one_row_program_in_its_step(device):
     if device != "cpu":
         pytest.skip("A GPU has another plan.")
     with torch.no_grad():
         plan = RNN(nn.LSTMCell(INPUT, WIDTH)).explain(forms.packed([torch.randn(2, INPUT)]))
     step = plan.partition("At each step:\n")[2].splitlines()
-    assert [line.split()[0] for line in step] == ["product", "row"]
+    assert [line.split()[0] for line in step] == ["product", "row", "pause"]
 
 
 def test_an_outer_product_is_not_transposed():

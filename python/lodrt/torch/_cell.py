@@ -149,7 +149,9 @@ class CellLoop:
         if self._state_size is not None:
             return self._state_size
         if isinstance(cell, torch.nn.RNNCellBase) and not hasattr(cell, "state_size"):
-            return (cell.hidden_size,) * 2 if isinstance(cell, torch.nn.LSTMCell) else cell.hidden_size
+            return (
+                (cell.hidden_size,) * 2 if isinstance(cell, torch.nn.LSTMCell) else cell.hidden_size
+            )
         return getattr(cell, "state_size", None)
 
     def _zeros(self, cell: torch.nn.Module, inputs: list[Variable]) -> Any:
@@ -159,7 +161,9 @@ class CellLoop:
                 "RNN(cell, state_size=...), or pass the first state as rnn(x, state)."
             )
         floats = [x.dtype.name for x in inputs if x.dtype.kind == "f"]
-        floats += [dtype_name(p, "RNN: a weight") for p in cell.parameters() if p.is_floating_point()]
+        floats += [
+            dtype_name(p, "RNN: a weight") for p in cell.parameters() if p.is_floating_point()
+        ]
         zero = constant(program_for(inputs[0]), np.zeros(()), [*floats, "float32"][0], "RNN")
         return _map_shapes(lambda shape: broadcast_to(zero, shape), sizes)
 

@@ -88,6 +88,12 @@ def _convert(module: torch.nn.Module, name: str | None) -> Any:
 
 def _traced(module: torch.nn.Module, name: str | None, run: Callable[..., Any]) -> Any:
     """Only a call tells the shapes to trace with, so the module must not change until then."""
+    for path, part in module.named_modules():
+        if isinstance(part, torch.nn.RNNBase | Module):
+            raise InvalidValueError(
+                f"to_lodrt: the submodule {path} of {type(module).__name__} runs along time. "
+                "Convert each layer by itself, or export the model to ONNX and use lodrt.onnx."
+            )
     owner = Owner.create(type(module).__name__, name)
     with parametrize.cached():
         guards = Guards(module)

@@ -14,7 +14,7 @@ import numpy as np
 from lodrt import _dense as dense
 from lodrt._dense import Tensor, apply, where
 from lodrt._dense.tensor import Operand
-from lodrt.torch._tracing.rules import RefusalError, rule, rules
+from lodrt.torch._tracing.rules import RefusalError, axis_size, rule, rules
 
 Axes = int | Sequence[int] | None
 
@@ -112,6 +112,11 @@ def _round(x: Tensor, decimals: int = 0) -> Tensor:
     return _scaled(low + dense.cast(is_up, x.dtype), 10**-decimals)
 
 
+def _logit(x: Tensor, eps: float | None = None) -> Tensor:
+    x = x if eps is None else _clamp(x, eps, 1 - eps)
+    return apply("log", x / (1 - x))
+
+
 def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
     return _logsumexp(dense.stack([dense.expand_as(a, b), dense.expand_as(b, a)], -1), -1)
 
@@ -145,6 +150,8 @@ rules(
         "log2": lambda x: apply("log", x) / math.log(2),
         "log10": lambda x: apply("log", x) / math.log(10),
         "logaddexp": _logaddexp,
+        "logit": _logit,
+        "hardshrink": lambda x, lambd=0.5: where(apply("less_equal", apply("abs", x), lambd), 0, x),
         "erf": lambda x: apply("normal_cdf", x * math.sqrt(2)) * 2 - 1,
         "tan": lambda x: apply("sin", x) / apply("cos", x),
         "sinh": lambda x: (_expm1(x) - _expm1(-x)) * 0.5,
@@ -263,6 +270,16 @@ def _norm(x: Tensor, ord: float = 2, dim: Axes = None, keepdim: bool = False) ->
     return _reduce(kinds[ord], apply("abs", x), dim, keepdim)
 
 
+@rule("cumprod", promotes=True)
+def _cumprod(x: Tensor, dim: int) -> Tensor:
+    """Each round doubles the number of factors that an element has."""
+    reach = 1
+    while reach < axis_size(x, dim):
+        ends = dense.narrow(x, dim, reach, None) * dense.narrow(x, dim, 0, -reach)
+        x, reach = dense.concat([dense.narrow(x, dim, 0, reach), ends], dim), 2 * reach
+    return x
+
+
 def _position(smallest: bool, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     if dim is None:
         return dense.squeeze(dense.argmax(dense.reshape(x, [-1]), 0, smallest), [0])
@@ -274,7 +291,9 @@ def _best(kind: str, x: Tensor, dim: int | None = None, keepdim: bool = False) -
     """With an axis it has positions too, and all of the gradient goes to the first of equals."""
     if dim is None:
         return _reduce(kind, x)
-    return [y if keepdim else dense.squeeze(y, [dim]) for y in dense.top_k(x, 1, dim, kind == "min")]
+    return [
+        y if keepdim else dense.squeeze(y, [dim]) for y in dense.top_k(x, 1, dim, kind == "min")
+    ]
 
 
 rules(

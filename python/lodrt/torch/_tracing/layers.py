@@ -114,7 +114,9 @@ def _embedding(
         y = dense.from_rows(rows, [*ids.axes, table.axes[1]])
     if padding_idx < 0:
         return y
-    return dense.where(dense.unsqueeze(dense.apply("equal", ids, padding_idx), [-1]), detached(y), y)
+    return dense.where(
+        dense.unsqueeze(dense.apply("equal", ids, padding_idx), [-1]), detached(y), y
+    )
 
 
 @rule("bernoulli", draws=True)

@@ -8,15 +8,7 @@ import numpy as np
 from lodrt import _dense as dense
 from lodrt._dense import Dim, Tensor
 from lodrt._dense.tensor import Operand
-from lodrt.torch._tracing.rules import RefusalError, rule, rules
-
-
-def _size(x: Tensor, dim: int) -> int:
-    """The size of an axis that is about to be taken apart."""
-    size = x.shape[dim]
-    if not isinstance(size, int):
-        raise dense.UnsupportedError("works along the batch axis, so that samples would mix")
-    return size
+from lodrt.torch._tracing.rules import RefusalError, axis_size, rule, rules
 
 
 def _tensor(value: Operand) -> Tensor:
@@ -43,7 +35,9 @@ def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
 
 
 def _split(x: Tensor, size: int, dim: int = 0) -> list[Tensor]:
-    return [dense.narrow(x, dim, start, start + size) for start in range(0, _size(x, dim), size)]
+    return [
+        dense.narrow(x, dim, start, start + size) for start in range(0, axis_size(x, dim), size)
+    ]
 
 
 def _along(x: Tensor, dim: int, positions: Any) -> Tensor:
@@ -60,17 +54,17 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
     if not dims:
         return dense.reshape(_roll(dense.reshape(x, [-1]), shifts, [0]), x.shape)
     for shift, dim in zip(shifts, dims, strict=True):
-        x = _along(x, dim, np.roll(np.arange(_size(x, dim)), shift))
+        x = _along(x, dim, np.roll(np.arange(axis_size(x, dim)), shift))
     return x
 
 
 def _unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
-    starts = np.arange(0, _size(x, dim) - size + 1, step)
+    starts = np.arange(0, axis_size(x, dim) - size + 1, step)
     return dense.move_axis(_along(x, dim, starts[:, None] + np.arange(size)), dim % x.ndim + 1, -1)
 
 
 def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
-    rows, columns = _size(x, dim1), _size(x, dim2)
+    rows, columns = axis_size(x, dim1), axis_size(x, dim2)
     last = [dim1 % x.ndim, dim2 % x.ndim]
     x = dense.transpose(x, [*(axis for axis in range(x.ndim) if axis not in last), *last])
     positions = np.arange(rows * columns).reshape(rows, columns).diagonal(offset)
@@ -79,13 +73,13 @@ def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tenso
 
 def _diag_embed(x: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     # Position 0 is a zero that is put before the elements.
-    y = _along(_pad(x, [1, 0]), -1, np.diag(np.arange(_size(x, -1)) + 1, offset))
+    y = _along(_pad(x, [1, 0]), -1, np.diag(np.arange(axis_size(x, -1)) + 1, offset))
     order = np.moveaxis(np.empty(range(y.ndim)), (-2, -1), (dim1, dim2)).shape
     return dense.transpose(y, order)
 
 
 def _below(x: Tensor, diagonal: int) -> Tensor:
-    return dense.constant(np.tri(_size(x, -2), _size(x, -1), diagonal, bool))
+    return dense.constant(np.tri(axis_size(x, -2), axis_size(x, -1), diagonal, bool))
 
 
 def _pad(x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
@@ -99,7 +93,7 @@ def _repeat(x: Tensor, repeats: Sequence[Dim]) -> Tensor:
 
 
 def _gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
-    _size(x, dim)
+    axis_size(x, dim)
     for axis, size in enumerate(index.shape):
         x = x if axis == dim % x.ndim else dense.narrow(x, axis, 0, size)
     return dense.take_along_axis(x, index, dim)
@@ -134,12 +128,12 @@ def _index_put(
 def _scatter(x: Tensor, dim: int, index: Tensor, src: Operand, adds: bool = False) -> Tensor:
     """One pass over x for each position that is written, as suits the few of a top-k."""
     dim %= x.ndim
-    positions = dense.arange(0, _size(x, dim))
+    positions = dense.arange(0, axis_size(x, dim))
     places = dense.unsqueeze(positions, range(1, x.ndim - dim))
     index = dense.take(positions, index, 0)  # This refuses those that are out of range.
     if any(index.shape[axis] != x.shape[axis] for axis in range(x.ndim) if axis != dim):
         raise RefusalError("scatters to a part of a tensor. Give the index its other sizes")
-    for i in range(_size(index, dim)):
+    for i in range(axis_size(index, dim)):
         hit = dense.apply("equal", places, dense.narrow(index, dim, i, i + 1))
         value = dense.narrow(src, dim, i, i + 1) if isinstance(src, Tensor) else src
         x = dense.where(hit, x + value if adds else value, x)
@@ -178,9 +172,9 @@ rules(
         "split_with_sizes unsafe_split_with_sizes": lambda x, sizes, dim=0: dense.split(
             x, dim, sizes
         ),
-        "unbind": lambda x, dim=0: [dense.select(x, dim, i) for i in range(_size(x, dim))],
+        "unbind": lambda x, dim=0: [dense.select(x, dim, i) for i in range(axis_size(x, dim))],
         "unfold": _unfold,
-        "diagonal": _diagonal,
+        "diagonal diagonal_copy": _diagonal,
         "diag_embed": _diag_embed,
         "tril": lambda x, diagonal=0: dense.where(_below(x, diagonal), x, 0),
         "triu": lambda x, diagonal=0: dense.where(_below(x, diagonal - 1), 0, x),

@@ -42,17 +42,14 @@ READS_A_VALUE = (
     "reads a tensor's value in Python, as a branch on it does, but forward runs only while it is "
     "traced. Keep the value a tensor, and choose with torch.where"
 )
-ALONG_TIME = (
-    "runs a layer along time. In a cell, use torch.nn.LSTMCell or GRUCell. Convert a whole model "
-    "one layer at a time, or export it to ONNX and use lodrt.onnx"
-)
+_ALONG_TIME = "runs a layer along time. Within a cell, use torch.nn.LSTMCell or GRUCell"
 _READERS = "item tolist numpy data_ptr equal allclose is_nonzero"
 _CONVERSIONS = "__array__ __bool__ __contains__ __float__ __index__ __int__"
 
 # By the name of PyTorch's function. The graph would show none of these for what they are.
 _REFUSALS = {
     **dict.fromkeys(f"{_READERS} {_CONVERSIONS}".split(), READS_A_VALUE),
-    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), ALONG_TIME),
+    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), _ALONG_TIME),
     **dict.fromkeys(
         ("register_hook", "retain_grad"),
         "watches a gradient, which lodrt cannot do at each step. Watch that of a parameter, an "
@@ -64,11 +61,10 @@ _REFUSALS = {
 
 @dataclasses.dataclass(frozen=True)
 class Line:
-    """The user's line from which an operator came, and whether gradients were on there."""
+    """The user's line from which an operator came."""
 
     file: str
     number: int
-    has_gradient: bool
 
     @property
     def location(self) -> str:
@@ -82,7 +78,9 @@ class Line:
 
 @dataclasses.dataclass(frozen=True)
 class Recording:
-    """A graph for each of `BATCH_SIZES`, with the same operators. Each has its `meta["line"]`.
+    """A graph for each of `BATCH_SIZES`, with the same operators.
+
+    The `meta` of a node has its "line", and "has_gradient", which is false under `no_grad`.
 
     Attributes:
         results: What `forward` returned for the small batch.
@@ -113,6 +111,8 @@ def record(
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
         torch.backends.opt_einsum.flags(enabled=False),  # Its order would depend on the batch.
+        # Or activation checkpointing around the call would count what the trace saves.
+        torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: None),
         attention.sdpa_kernel(attention.SDPBackend.MATH),
         warnings.catch_warnings(),
     ):
@@ -137,6 +137,7 @@ class _Run(TorchFunctionMode):
         self._owner, self._earlier = owner, earlier
         self.lines: list[Line] = []
         self.line = _user_line()[0]
+        self._custom: Line | None = None  # The first line within an autograd Function.
 
     def trace(self, guards: Guards, arguments: Any, examples: list[Tensor]) -> None:
         # These take seconds to import, which those who trace nothing need not wait.
@@ -169,6 +170,14 @@ class _Run(TorchFunctionMode):
                 f"shapes {shapes}: {str(error).strip()}\nIt must take a batch of any size. Check "
                 "the sizes, and pass what has a row for each sample in the input or the state."
             ) from error
+        finally:
+            if self._custom:
+                self._custom.refuse(
+                    self._owner,
+                    "runs a torch.autograd.Function, whose backward lodrt cannot call. For a "
+                    "surrogate gradient, write hard.detach() + (soft - soft.detach()). To "
+                    "checkpoint, do so around the whole RNN",
+                )
         if changed:
             raise InvalidValueError(
                 f"{self._owner}: forward changes {changed[0]}, but runs only while it is traced. "
@@ -183,19 +192,16 @@ class _Run(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self._stamp()
         self.line, is_custom = _user_line()
+        self._stamp()  # A TorchScript function's operators come with no call that we see.
         self.lines.append(self.line)
         # At once, as a Python loop over the large batch would take long.
         if self._earlier is not None and self.line not in self._earlier[len(self.lines) - 1 :][:1]:
             self.line.refuse(self._owner, ON_BATCH_SIZE)
+        # Parts of a Function run where an exception aborts PyTorch, so its refusal has to wait.
         if is_custom:
-            self.line.refuse(
-                self._owner,
-                "is in a torch.autograd.Function, whose backward lodrt cannot call. For a "
-                "surrogate gradient, write hard.detach() + (soft - soft.detach())",
-            )
-        if reason := _REFUSALS.get(getattr(func, "__name__", "")):
+            self._custom = self._custom or self.line
+        elif reason := _REFUSALS.get(getattr(func, "__name__", "")):
             self.line.refuse(self._owner, reason)
         options = {key: _without_values(value) for key, value in (kwargs or {}).items()}
         result = _SUBSTITUTES.get(func, func)(*map(_without_values, args), **options)
@@ -206,7 +212,7 @@ class _Run(TorchFunctionMode):
         for node in reversed(self._nodes):
             if "line" in node.meta:
                 break
-            node.meta["line"] = self.line
+            node.meta["line"], node.meta["has_gradient"] = self.line, torch.is_grad_enabled()
 
 
 def _without_values(value: Any) -> Any:
@@ -224,7 +230,7 @@ def _user_line() -> tuple[Line, bool]:
     user = next((f for f in frames if not f.f_code.co_filename.startswith(_LIBRARIES)), frames[-1])
     codes = [f.f_code for f in frames]
     inside = codes[: codes.index(record.__code__)]
-    line = Line(user.f_code.co_filename, user.f_lineno, torch.is_grad_enabled())
+    line = Line(user.f_code.co_filename, user.f_lineno)
     return line, torch.autograd.Function.apply.__code__ in inside
 
 

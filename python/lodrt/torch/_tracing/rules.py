@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from lodrt import _dense as dense
 from lodrt._errors import InvalidValueError
 from lodrt.torch._tracing.recording import READS_A_VALUE
 
@@ -62,8 +63,8 @@ def find_rule(operator: Any) -> Rule:
     tags = getattr(operator, "tags", ())
     if torch.Tag.nondeterministic_seeded in tags:
         raise RefusalError(
-            f"draws random numbers with {name}, but a step can draw only dropout's masks. Draw "
-            "them before the call, and pass them as a part of the input"
+            f"draws random numbers with {name}, but a step can draw only masks. Use dropout or "
+            "bernoulli_(p), or draw before the call and pass the numbers as a part of the input"
         )
     if torch.Tag.data_dependent_output in tags:
         raise RefusalError(READS_A_VALUE)
@@ -73,6 +74,14 @@ def find_rule(operator: Any) -> Rule:
         f"calls {namespace}.{name}, which lodrt lacks. Write it with simpler operators. If it "
         "reads only weights, compute it in a parametrization, which runs in PyTorch"
     )
+
+
+def axis_size(x: dense.Tensor, dim: int) -> int:
+    """The size of an axis that is about to be taken apart."""
+    size = x.shape[dim]
+    if not isinstance(size, int):
+        raise dense.UnsupportedError("works along the batch axis, so that samples would mix")
+    return size
 
 
 def numpy_dtype(dtype: torch.dtype) -> str:

@@ -16,7 +16,7 @@ from lodrt import _dense as dense
 from lodrt._data.arrays import Array
 from lodrt._dense.scope import spread
 from lodrt._dense.tensor import known, rearranged
-from lodrt._errors import InvalidValueError
+from lodrt._errors import Error, InvalidValueError
 from lodrt._graph.context import located
 from lodrt._graph.trees import map_leaves, with_leaves
 from lodrt._graph.variable import Variable
@@ -119,6 +119,8 @@ class _Walk:
                     f"{error}. Work on each sample by itself, along the axes after the first, or "
                     "move this out of the module",
                 )
+            except (Error, TypeError) as error:
+                line.refuse(self._owner, f"calls {node.target} in a way that lodrt lacks: {error}")
         # Last, as a batch norm in training counts its batches, but has a better reason to give.
         for line in self._weight_writes:
             line.refuse(
@@ -154,6 +156,10 @@ class _Walk:
     def _held(self, node: fx.Node, twin: fx.Node) -> _Alias:
         tensor = operator.attrgetter(node.target)(self._recording.small)
         other = operator.attrgetter(twin.target)(self._recording.large)
+        if not isinstance(tensor, Tensor):
+            raise RefusalError(
+                "uses a quantized layer. Use the float one, and lr.save's precision="
+            )
         numpy_dtype(tensor.dtype)
         # This is how the graph marks a literal, as in torch.tensor([1, 2]).
         if any(user.target is torch.ops.aten.lift_fresh_copy.default for user in node.users):
@@ -181,7 +187,7 @@ class _Walk:
         raise RefusalError(ON_BATCH_SIZE)
 
     def _call(self, node: fx.Node, args: list[Any], options: dict[str, Any]) -> Any:
-        aten, has_gradient = node.target, node.meta["line"].has_gradient
+        aten, has_gradient = node.target, node.meta["has_gradient"]
         rule = find_rule(aten)
         if rule.draws and not self._may_draw:
             raise RefusalError(
@@ -203,7 +209,12 @@ class _Walk:
         def read(value: Any) -> Any:
             if not isinstance(value, _Alias):
                 return value
-            return dense.cast(value.read(), dtype) if rule.promotes else value.read()
+            if not rule.promotes:
+                return value.read()
+            # PyTorch adds and multiplies bools, which lodrt does only with numbers.
+            return dense.cast(
+                dense.cast(value.read(), dtype), "int32" if dtype == "bool" else dtype
+            )
 
         options = {key: map_leaves(read, value) for key, value in options.items()}
         result = rule.function(*map_leaves(read, args), **options)
@@ -211,13 +222,14 @@ class _Walk:
             return map_leaves(lambda y: _Alias(_Storage(y, has_gradient)), result)
         result = dense.cast(result, dtype)
         if aten._schema.is_mutable:
-            return self._write(out or target, result, node.meta["line"])
+            return self._write(out or target, result, node)
         return _Alias(_Storage(result, has_gradient))
 
-    def _write(self, target: Any, value: dense.Tensor, line: Line) -> Any:
-        storage, keeps_gradient = target.storage, line.has_gradient and not target.is_detached
+    def _write(self, target: Any, value: dense.Tensor, node: fx.Node) -> Any:
+        storage = target.storage
+        keeps_gradient = node.meta["has_gradient"] and not target.is_detached
         if storage.is_weight:
-            self._weight_writes.append(line)
+            self._weight_writes.append(node.meta["line"])
         elif storage.has_gradient and not keeps_gradient:
             raise RefusalError(
                 "changes a tensor in place where autograd does not see it. Use the form of this "
