@@ -242,6 +242,9 @@ class StreamRewriter final : public Rewriter {
     auto [entries, start, stop] =
         stream_->Buffer({first, inputs.begin() + dependence.windowed_inputs}, dependence.reach);
     std::ranges::copy(entries, first);
+    // Its bounds come after its fill, which so cannot be left out.
+    if (op.Is("sequence_window") && inputs.size() == 1)
+      inputs.push_back(ZerosAround(inputs[0], dependence.reach, builder));
     if (dependence.skipping == Skipping::kByBounds) inputs.insert(inputs.end(), {start, stop});
     if (by_first_input && !takes_chunk) {
       inputs[0] = stream_->Slice(inputs[0], start, kNoVar);
@@ -255,6 +258,15 @@ class StreamRewriter final : public Rewriter {
     }
     Bind(op.outputs, outputs);
     return dependence.reach;
+  }
+
+  // For each sample, a row of zeros for each place that a window can reach outside `entries`.
+  Var ZerosAround(Var entries, const Reach& reach, Builder& builder) const {
+    VarType type = builder.Type(entries);
+    type.shape.insert(type.shape.begin(), reach.last - reach.first);
+    const Var zeros =
+        builder.Emit("broadcast_to", {builder.Constant(type.dtype, 0)}, {{"shape", type.shape}});
+    return builder.Emit("broadcast_rows", {zeros, stream_->samples()});
   }
 
   // In two steps, through the widest rows that divide both those of the input and of the result.

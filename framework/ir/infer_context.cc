@@ -17,7 +17,8 @@ const OpDef::Input& Slot(const Op& op, size_t i) {
 void CheckInputCount(const Op& op) {
   const auto& slots = op.def->inputs;
   const unsigned last = slots.empty() ? 0 : slots.back().accepts;
-  const size_t least = slots.size() - ((last & kOptional) != 0 ? 1 : 0);
+  const size_t least = std::ranges::count_if(
+      slots, [](const OpDef::Input& slot) { return (slot.accepts & kOptional) == 0; });
   const bool repeats = (last & kRepeated) != 0;
   LODRT_REQUIRE(op.inputs.size() >= least && (repeats || op.inputs.size() <= slots.size()),
                 "it has {} inputs, but takes {}{}.", op.inputs.size(), repeats ? "at least " : "",

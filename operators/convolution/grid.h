@@ -64,7 +64,10 @@ struct Axis {
     const int64_t least = DivideUp(place - (inputs - 1) * stride, dilation);
     const int64_t most = DivideDown(place, dilation);
     const int64_t last = most < size ? most : size - 1;
-    for (int64_t tap = least > 0 ? least : 0; tap <= last; ++tap) {
+    int64_t tap = least > 0 ? least : 0;
+    // With no dilation, the remainder says which tap is the first to meet an input.
+    if (dilation == 1 && tap <= last) tap += (place - tap) % stride;
+    for (; tap <= last; ++tap) {
       const int64_t reached = place - tap * dilation;
       if (reached % stride == 0) return {tap, (last - tap) / tap_step + 1, reached / stride};
     }

@@ -52,6 +52,19 @@ std::vector<Axis> ReadAxes(const Attrs& attrs) {
   return axes;
 }
 
+// Where the end of the result is cropped, a row is sure only once more have come.
+Reach ReachOf(const Axis& axis) {
+  if (!axis.transposed) {
+    const int64_t crop = std::max<int64_t>(0, -axis.after);
+    return {
+        .stride = axis.stride, .first = -axis.before, .last = axis.span() - 1 - axis.before + crop};
+  }
+  const int64_t crop = std::max<int64_t>(0, axis.after + axis.stride - axis.span());
+  return {.upsampling = axis.stride,
+          .first = axis.before - axis.span() + 1,
+          .last = axis.before + crop};
+}
+
 }  // namespace
 
 Sliding::Sliding(const Attrs& attrs, const Shape& row) {
@@ -99,22 +112,14 @@ VarType Sliding::Result(const VarType& x, int64_t channels) const {
 }
 
 TimeDependence Sliding::AlongTime(const Program& program, const Op& op) {
+  const bool has_bounds = program.Type(op.inputs.back()).dtype == DType::kInt64;
+  if (has_bounds) return TimeDependence::Kind::kWhole;
   const Axis axis = ReadAxes(op.attrs).front();
   if (axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0)
     return TimeDependence::Kind::kNone;
-  // Where the end of the result is cropped, a row is sure only once more have come.
-  if (!axis.transposed) {
-    const int64_t crop = std::max<int64_t>(0, -axis.after);
-    return AlongRows(program, op,
-                     {.stride = axis.stride,
-                      .first = -axis.before,
-                      .last = axis.span() - 1 - axis.before + crop});
-  }
-  const int64_t crop = std::max<int64_t>(0, axis.after + axis.stride - axis.span());
-  return AlongRows(program, op,
-                   {.upsampling = axis.stride,
-                    .first = axis.before - axis.span() + 1,
-                    .last = axis.before + crop});
+  TimeDependence dependence = AlongRows(program, op, ReachOf(axis));
+  dependence.skipping = TimeDependence::Skipping::kByBounds;
+  return dependence;
 }
 
 kernels::Grid Reversed(kernels::Grid grid) {
@@ -176,6 +181,20 @@ DefineOp DefineSliding(const std::string& type, bool along_sequences) {
 Sliding InferSliding(InferContext& ctx) {
   if (ctx.op().attrs.contains("level")) ctx.Level();
   return {ctx.op().attrs, ctx.In(0).shape};
+}
+
+void CheckBounds(const InferContext& ctx, size_t first) {
+  if (ctx.num_inputs() == first) return;
+  const VarType bound{DType::kInt64, {}, 0};
+  LODRT_REQUIRE(ctx.num_inputs() == first + 2 && ctx.In(0).depth == 1 && ctx.In(first) == bound &&
+                    ctx.In(first + 1) == bound,
+                "its bounds must be a start and a stop for each sample, which is one sequence.");
+}
+
+void RefuseGradientWithBounds(const Op& op, size_t first) {
+  LODRT_REQUIRE(op.inputs.size() < first + 2,
+                "a model that was saved as a stream has no gradient. Train the program that it was "
+                "saved from.");
 }
 
 }  // namespace lodrt

@@ -34,7 +34,7 @@ class Sliding {
 
   VarType Result(const VarType& x, int64_t channels) const;
 
-  // For an operator along sequences that has these attributes.
+  // For an operator along sequences that has these attributes, and takes bounds.
   static TimeDependence AlongTime(const Program& program, const Op& op);
 
  private:
@@ -79,5 +79,10 @@ DefineOp DefineSliding(const std::string& type, bool along_sequences);
 
 // Resolves the operator's `level`, if it has one, and checks the other attributes against input 0.
 Sliding InferSliding(InferContext& ctx);
+
+// The inputs from `first` on, if there are any, are bounds: a start and a stop for each sequence.
+// The result then has only those rows, which is how a stream skips the ones that it has given.
+void CheckBounds(const InferContext& ctx, size_t first);
+void RefuseGradientWithBounds(const Op& op, size_t first);
 
 }  // namespace lodrt

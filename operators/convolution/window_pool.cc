@@ -1,6 +1,6 @@
 // window_pool:          for each channel, the maximum or the mean of each window within a row, with
 //                       the attributes of sliding.h.
-// sequence_window_pool: the same along sequences.
+// sequence_window_pool: the same along sequences. It may take bounds, as sliding.h describes.
 //                         [[1 5 2 3 9] [4]] by the max of 2, with stride 2 -> [[5 3] []]
 // `kind` is max, mean, or mean_with_padding, for which padding counts as zeros. With `ceil_mode`,
 // a last window may reach past the padding, if it starts before that.
@@ -86,7 +86,7 @@ RowKernel MakeGradientWithinRows(const KernelSpec& spec) {
 
 Kernel MakeAlongSequences(const KernelSpec& spec) {
   return [pool = Pool(spec)](const KernelArgs& args) {
-    const SequenceGrid grid(args, pool, args.In(0));
+    const SequenceGrid grid(args, pool, args.In(0), std::span(args.op.inputs).subspan(1));
     pool.Run(args.context, grid.grid(), grid.rows(),
              View::Of(args.Allocate(grid.rows(), grid.lod())), View::Of(args.In(0)));
   };
@@ -105,6 +105,7 @@ Kernel MakeGradientAlongSequences(const KernelSpec& spec) {
 }
 
 void Gradient(const GradContext& g) {
+  RefuseGradientWithBounds(g.op(), 1);
   g.Add(0, [&] { return In(g).Apply(g.op().type() + "_grad", {Out(g), Grad(g)}, g.op().attrs); });
 }
 
@@ -117,7 +118,10 @@ DefineOp Define(const char* type, bool along_sequences) {
 
 DefineOp DefinePool(const char* type, bool along_sequences) {
   return Define(type, along_sequences)
-      .Infer([](InferContext& ctx) { ctx.Output(InferPooled(ctx)); })
+      .Infer([](InferContext& ctx) {
+        ctx.Output(InferPooled(ctx));
+        CheckBounds(ctx, 1);
+      })
       .Gradient(Gradient);
 }
 
@@ -128,7 +132,9 @@ DefineOp DefineGradient(const char* type, bool along_sequences) {
 const std::array kPools = {
     DefinePool("window_pool", false).RowWise().RowKernel(MakeWithinRows),
     DefineGradient("window_pool_grad", false).RowWise().RowKernel(MakeGradientWithinRows),
-    DefinePool("sequence_window_pool", true).PlannedKernel(MakeAlongSequences),
+    DefinePool("sequence_window_pool", true)
+        .Input("bound", kIntegers | kOptional | kRepeated)
+        .PlannedKernel(MakeAlongSequences),
     DefineGradient("sequence_window_pool_grad", true).PlannedKernel(MakeGradientAlongSequences),
 };
 

@@ -92,12 +92,20 @@ struct WindowPoolGradient {
         const T* const largest = pooled + window * channels + first;
         int wins[Lanes::kTile];
         for (int i = 0; i < count; ++i) wins[i] = 1;
-        grid.ForTaps(place, [&](int64_t /*tap*/, int64_t source) {
+        // Keeps the channels in which `source` is a maximum, or is none. Returns whether any stay.
+        const auto keep = [&](int64_t source, int wanted) {
           const T* const x = in + source * channels + first;
-          const int wanted = source == position ? 1 : 0;
-          for (int i = 0; i < count; ++i)
+          int any = 0;
+          for (int i = 0; i < count; ++i) {
             wins[i] &= int{(int{x[i] == largest[i]} | int{scalar_math::IsNan(x[i])}) == wanted};
-          return source != position;
+            any |= wins[i];
+          }
+          return any != 0;
+        };
+        // Most positions are no maximum, and need not search their window for an earlier one.
+        if (!keep(position, 1)) return;
+        grid.ForTaps(place, [&](int64_t /*tap*/, int64_t source) {
+          return source != position && keep(source, 0);
         });
         for (int i = 0; i < count; ++i) {
           const T term = share[first + i];

@@ -102,6 +102,35 @@ def test_a_long_sum_has_the_bits_of_the_whole(stream, rng):
     assert replies(model, np.split(signal, [255, 256, 65_536, 99_999]))[-1] == model.whole(signal)
 
 
+LONG = 2**19
+LONG_WINDOWS = {
+    "convolution": lambda x: conv(x, LONG, padding="causal"),
+    "pool": lambda x: (
+        LONG
+        * lr.sequence_window_pool(x, "mean", LONG, stride=1, padding="causal", count_padding=True)
+    ),
+    "window": lambda x: lr.sum(lr.sequence_window(x, LONG, 1 - LONG), axis=0),
+}
+
+
+@pytest.mark.parametrize("name", LONG_WINDOWS)
+def test_a_long_window_computes_only_the_rows_of_the_chunk(stream, name):
+    """Those of its whole past would be 2^38 elements."""
+    model = stream(LONG_WINDOWS[name])
+    states = model.run({"x": [[]]})
+    del states["y"]
+    (past,) = (key for key in states if key.endswith("past"))
+    states[past] = [np.ones((LONG - 1, *states[past].values.shape[1:]), "float32")]
+    assert model.run({"x": [[2, 3]]} | states)["y"].tolist() == [[LONG + 1, LONG + 3]]
+
+
+def test_a_sequence_that_is_made_of_a_final_value_comes_whole_with_each_chunk(stream):
+    model = stream(
+        lambda x: lr.sequence_unpad(lr.sequence_pool(x, "max"), lr.sequence_lengths(x)), [3]
+    )
+    assert replies(model, [[[1, 5, 2]], [[4, 0, 0]]]) == [[1], [4, 5]]
+
+
 def test_entries_that_are_sequences_stream_whole(stream):
     def spelled(words):
         letters, _ = lr.nn.GRU(2, bidirectional=True)(lr.sequence_reverse(words))

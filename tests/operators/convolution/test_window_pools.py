@@ -95,6 +95,18 @@ def test_the_first_of_equal_maxima_takes_the_gradient_and_nan_is_the_largest(dev
     assert gradient.tolist() == [[0, 1, 1, 0, 0], [0, 1, 0]]
 
 
+def test_the_gradient_of_a_long_window_finds_the_first_maximum_of_each_channel(device, rng):
+    size = 2**16 if device == "cpu" else 2**8
+    x = rng.integers(1000, size=(2, size, 19)).astype("float32")
+
+    def slope(x):
+        return lr.gradients(lr.sum(lr.sequence_window_pool(x, "max", size)), [x])[0]
+
+    want = np.arange(size)[:, None] == x.argmax(1, keepdims=True)
+    got = run(device, slope, grouped(x.reshape(-1, 19), [[2 * size]]))
+    np.testing.assert_array_equal(got.values, want.reshape(-1, 19))
+
+
 def normed(x, level, groups):
     results = [x.values[:0]]
     for rows in filter(len, sequences(x, level)):
