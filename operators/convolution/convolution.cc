@@ -1,7 +1,6 @@
 // conv:               a convolution within each row, with the attributes of sliding.h. The weights
 //                     have the window's axes, then the inputs of one group, and then all outputs.
-// sequence_conv:      the same along sequences. With a start and a stop for each sequence, it gives
-//                     only those rows of the result, which is how a stream skips what it has given.
+// sequence_conv:      the same along sequences. It may take bounds, as sliding.h describes.
 //                       [[a b c] [d]] by (u v), causal -> [[av au+bv bu+cv] [dv]]
 // sequence_conv_like: with the rows and the LoD of `like`. A stride gives several lengths the same
 //                     result, so a gradient needs this to find its way back.
@@ -47,13 +46,8 @@ VarType InferResult(InferContext& ctx) {
 }
 
 void InferAlongSequences(InferContext& ctx) {
-  const VarType result = InferResult(ctx);
-  if (ctx.num_inputs() == kRowInputs) return ctx.Output(result);
-  const VarType bound{DType::kInt64, {}, 0};
-  LODRT_REQUIRE(ctx.num_inputs() == kRowInputs + 2 && ctx.In(0).depth == 1 &&
-                    ctx.In(kRowInputs) == bound && ctx.In(kRowInputs + 1) == bound,
-                "its bounds must be a start and a stop for each sample, which is one sequence.");
-  ctx.Output(result);
+  ctx.Output(InferResult(ctx));
+  CheckBounds(ctx, kRowInputs);
 }
 
 void InferLike(InferContext& ctx) {
@@ -125,22 +119,17 @@ Attrs Backwards(const Op& op, const Convolution& conv) {
 
 void Gradient(const GradContext& g) {
   const Op& op = g.op();
-  LODRT_REQUIRE(op.inputs.size() < kRowInputs + 2,
-                "a model that was saved as a stream has no gradient. Train the program that it was "
-                "saved from.");
+  RefuseGradientWithBounds(op, kRowInputs);
   const Convolution conv(op.attrs, g.InputType(0).shape, g.OutputType(0).shape);
   const bool along = conv.is_along_sequences();
-  g.Add(0, [&] {
-    Vars inputs = {Swapped(In(g, 1), conv), Grad(g).Constant(0, {conv.channels.all_inputs()})};
-    if (along) inputs.push_back(g.RowsOf(0));
-    return Grad(g).Apply(along ? "sequence_conv_like" : "conv", inputs, Backwards(op, conv));
-  });
+  g.Add(0, [&] { return GradientOnInput(g, conv, g.Input(1), g.Grad()); });
   g.Add(1, [&] {
     return In(g).Apply(along ? "sequence_conv_weights_grad" : "conv_weights_grad", {Grad(g)},
                        op.attrs);
   });
-  // Rows are summed first, which leaves little to sum within the row.
-  g.Add(2, [&] { return g.OutputType(0).has_rows() ? Grad(g).Apply("sum_rows") : Grad(g); });
+  // Summing the rows first leaves little to sum within the row. But a step cannot read such a sum.
+  const bool rows_first = g.builder().is_root() && g.OutputType(0).has_rows();
+  g.Add(2, [&] { return rows_first ? Grad(g).Apply("sum_rows") : Grad(g); });
 }
 
 DefineOp Define(const char* type, bool along_sequences) {
@@ -167,13 +156,7 @@ const auto kLike = Define("sequence_conv_like", true)
                        .Infer(InferLike)
                        .PlannedKernel(MakeAlongSequences);
 
-const bool kAlongTime =
-    DefineTimeDependence("sequence_conv", [](const Program& program, const Op& op) {
-      if (op.inputs.size() > kRowInputs) return TimeDependence{TimeDependence::Kind::kWhole};
-      TimeDependence dependence = Sliding::AlongTime(program, op);
-      dependence.skipping = TimeDependence::Skipping::kByBounds;
-      return dependence;
-    });
+const bool kAlongTime = DefineTimeDependence("sequence_conv", Sliding::AlongTime);
 
 }  // namespace
 
@@ -204,6 +187,15 @@ bool HasConvolutions(const Program& program) {
 SequenceGrid GridOf(const KernelArgs& args, const Sliding& sliding, std::span<const Var> rows) {
   if (rows.size() == 1) return {args, sliding, args.In(0), args.frame.Tensor(rows[0])};
   return {args, sliding, args.In(0), rows};
+}
+
+Var GradientOnInput(const GradContext& g, const Convolution& conv, Var weights, Var gradient) {
+  const Expr given(g.builder(), gradient);
+  const bool along = conv.is_along_sequences();
+  Vars inputs = {Swapped({g.builder(), weights}, conv),
+                 given.Constant(0, {conv.channels.all_inputs()})};
+  if (along) inputs.push_back(g.RowsOf(0));
+  return given.Apply(along ? "sequence_conv_like" : "conv", inputs, Backwards(g.op(), conv));
 }
 
 DefineOp DefineConvolution(const std::string& type, bool along_sequences) {

@@ -22,6 +22,10 @@ bool HasConvolutions(const Program& program);
 // The grid of such an operator along sequences. `rows` are those last inputs.
 SequenceGrid GridOf(const KernelArgs& args, const Sliding& sliding, std::span<const Var> rows);
 
+// The gradient on input 0 of g's operator, which is the x of `conv`, if that has these weights and
+// this gradient on its result.
+Var GradientOnInput(const GradContext& g, const Convolution& conv, Var weights, Var gradient);
+
 // Starts an operator with the attributes of a convolution.
 DefineOp DefineConvolution(const std::string& type, bool along_sequences);
 

@@ -5,6 +5,7 @@
 
 #include "operators/convolution/convolution_kernels.h"
 #include "operators/convolution/tap_walk.h"
+#include "operators/expr.h"
 #include "operators/primitives/launch.h"
 #include "operators/primitives/running_total.h"
 #include "operators/products/product_shape.h"
@@ -161,11 +162,24 @@ Kernel MakeAlongSequences(const KernelSpec& spec) {
   };
 }
 
+// The result is linear in both inputs, and its gradient stands where the convolution had weights.
+void Gradient(const GradContext& g) {
+  const Convolution conv(g.op().attrs, g.InputType(0).shape, g.InputType(1).shape);
+  const bool along = conv.is_along_sequences();
+  g.Add(0, [&] { return GradientOnInput(g, conv, g.Grad(), g.Input(1)); });
+  g.Add(1, [&] {
+    Vars inputs = {Grad(g), Grad(g).Constant(0, {conv.channels.all_outputs()})};
+    if (along) inputs.push_back(g.RowsOf(1));
+    return In(g).Apply(along ? "sequence_conv_like" : "conv", inputs, g.op().attrs);
+  });
+}
+
 DefineOp Define(const char* type, bool along_sequences) {
   return DefineConvolution(type, along_sequences)
       .Input("x", kFloats)
       .Input("gradient", kSameDType)
       .Infer(Infer)
+      .Gradient(Gradient)
       .RowCost([](const KernelSpec& spec) {
         return Convolution(spec.op.attrs, spec.In(0).shape, spec.In(1).shape).row_cost();
       });

@@ -275,6 +275,42 @@ def test_gradients_through_loops(device, rng):
     check_gradients(device, along_each_word, draw_rows(rng, LODS["nested"], (2,)), weights[0])
 
 
+def test_a_bias_in_a_step_has_a_gradient(device, rng):
+    """As in a ConvLSTM, each step then adds up its positions as well as its sequences."""
+
+    def within_rows(x, weight, bias):
+        def cell(x, h):
+            h = lr.tanh(x + lr.conv(h, weight[0], bias, padding=1))
+            return h, h
+
+        return lr.nn.RNN(cell)(x, np.ones((4, 2)))[0]
+
+    def along_each_word(x, weight, bias):
+        rnn = lr.DynamicRNN()
+        with rnn.block():
+            word = lr.sequence_conv(rnn.step_input(x), weight, bias, padding="same")
+            rnn.output(lr.sequence_pool(word, "sum"))
+        return rnn()
+
+    weights = Case((2, 3), 2, 2).weights(rng, "float64")
+    check_gradients(device, within_rows, draw_rows(rng, [[3, 0, 1]], (4, 2)), *weights)
+    check_gradients(device, along_each_word, draw_rows(rng, LODS["nested"], (4, 2)), *weights)
+
+
+@pytest.mark.parametrize("name", ["causal", "strided", "transposed_dilated"])
+@pytest.mark.parametrize("along", [lr.conv, lr.sequence_conv])
+def test_gradients_have_gradients(device, rng, along, name):
+    case = CASES[name]
+
+    def slopes(x, weight, bias):
+        y = along(x, weight, bias, **case.options())
+        on_x, on_weight = lr.gradients(lr.sin(y), [x, weight])
+        return on_x * lr.sum(lr.sin(on_weight))
+
+    x = draw_rows(rng, [[1, 0, 5]], (6, 2) if along is lr.conv else (2,))
+    check_gradients(device, slopes, x, *case.weights(rng, "float64"))
+
+
 def test_what_needs_no_memory_leaves_the_steps_with_its_activation(rng):
     weights = [Weight(draw(rng, (3, 2, 2), "float32")) for _ in range(2)]
     x = draw_rows(rng, [[3]], (4, 2), "float32")
