@@ -134,7 +134,7 @@ if __name__ == "__main__":
     if min(args.epochs, args.width) < 1:
         parser.error("--epochs and --width must be at least 1")
     try:
-        content = args.text.read_text(encoding="utf-8")
+        content = args.text.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         parser.error(f"cannot read {args.text} as UTF-8 text. {error}")
     if len(content) < 2 * LENGTH:
