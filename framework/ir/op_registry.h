@@ -37,7 +37,7 @@ enum Accepts : unsigned {
   kOrRankTable = 1U << 6U,
   kUpdateOnly = 1U << 7U,
   kUpdatedState = 1U << 8U,
-  kOptional = 1U << 9U,   // Last input only.
+  kOptional = 1U << 9U,   // So must all later inputs be.
   kRepeated = 1U << 10U,  // Last input only: one or more.
   kArrayOnly = 1U << 11U,
   kRankTableOnly = 1U << 12U,

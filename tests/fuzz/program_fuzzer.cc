@@ -58,10 +58,11 @@ Vars AddOperator(Builder& builder, Random& random) {
   Vars outputs;
   for (int i = 0; i < kTriesForAnOperator && outputs.empty() && !def.internal; ++i) {
     Vars inputs(def.inputs.size());
-    if (!inputs.empty() && random.OneIn(2)) {
-      if ((def.inputs.back().accepts & kOptional) != 0) inputs.pop_back();
-      if ((def.inputs.back().accepts & kRepeated) != 0) inputs.emplace_back();
-    }
+    const auto last_is = [&](unsigned bit) {
+      return !inputs.empty() && (def.inputs[inputs.size() - 1].accepts & bit) != 0;
+    };
+    while (last_is(kOptional) && random.OneIn(2)) inputs.pop_back();
+    if (last_is(kRepeated) && random.OneIn(2)) inputs.emplace_back();
     for (size_t j = 0; j < inputs.size(); ++j)
       inputs[j] = j > 0 && random.OneIn(4) ? inputs[0] : random.Among(vars);
     Attrs attrs;
