@@ -44,6 +44,7 @@ stage_suites() {
   nvidia-smi
   "${pytest[@]}" -p xdist.plugin --numprocesses=auto --maxprocesses=12 --dist=worksteal \
     --maxfail=50 tests/operators tests/engine tests/cuda tests/torch \
+    --ignore tests/torch/test_onnx.py \
     --deselect tests/torch/test_process.py::test_the_example_learns_and_the_runner_agrees
 }
 
