@@ -1,4 +1,4 @@
-"""Cells in the styles in which people write them, and the Python loop that defines their results."""
+"""Cells in the styles that people write, and the Python loop that defines their results."""
 
 import math
 

@@ -23,7 +23,8 @@ def _named(function: str) -> Callable[..., Tensor]:
     return functools.partial(apply, function)
 
 
-def _scaled(x: Any, factor: float) -> Any:
+def _scaled(x: Tensor, factor: float) -> Tensor:
+    """It also takes a number."""
     return x if factor == 1 else x * factor
 
 

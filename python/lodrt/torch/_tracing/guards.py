@@ -174,7 +174,7 @@ class Guards:
     def _enter_attributes(self, name: str, value: Any) -> None:
         is_module = isinstance(value, torch.nn.Module)
         attributes = getattr(value, "__dict__", {})
-        takes_all = self._names & _INDIRECT or (is_module and _is_library(type(value).__module__))
+        takes_all = self._names & _INDIRECT or (is_module and _has_library_forward(value))
         for key, held in attributes.items():
             if is_module and key in _MODULE_INTERNALS:
                 continue
@@ -195,9 +195,6 @@ class Guards:
             if not _is_library(base.__module__):
                 for key in sorted(vars(base).keys() & self._names - {"__dict__", "__init__"}):
                     self._watch(_join(name, key), vars(base).get, key, _MISSING)
-            elif base.__module__.startswith("torch.nn.modules.") and "forward" in vars(base):
-                # A subclass of one of PyTorch's layers has the settings of that layer too.
-                self._names |= {"training", "weight", "bias", *getattr(base, "__constants__", ())}
 
     def _enter_function(self, function: types.FunctionType) -> None:
         if hasattr(function, "__wrapped__"):
@@ -207,10 +204,10 @@ class Guards:
             return
         names = set(_names_in(code))
         self._names |= names
-        # An installed package's own variables are its caches, and no settings of the user's.
+        # An installed package's global containers are its caches, which a trace may fill.
         is_installed = "-packages" in code.co_filename
         for key in sorted(names & known.keys()):
-            if not is_installed or isinstance(known[key], types.FunctionType):
+            if not (is_installed and isinstance(known[key], dict | list | set)):
                 self._watch(key, known.get, key, _MISSING)
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._watch(key, _contents, cell)
@@ -229,6 +226,12 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 def _is_library(module_name: str) -> bool:
     return module_name.partition(".")[0] in _LIBRARIES
+
+
+def _has_library_forward(module: torch.nn.Module) -> bool:
+    """We do not search PyTorch's code, so its layers count as reading all their attributes."""
+    bases = (base for base in type(module).__mro__ if base is not torch.nn.Module)
+    return any(_is_library(base.__module__) and "forward" in vars(base) for base in bases)
 
 
 def _join(name: str, key: object) -> str:

@@ -133,7 +133,7 @@ def _bernoulli(x: Tensor, p: float | Tensor | None = None, generator: object = N
             "draws one mask for the whole batch. To drop weights, do it in a parametrization, "
             "which runs once for each call"
         )
-    ones, chance = dense.expand_as(dense.constant(1, "float32"), x), chances.cells.item(0)
+    ones, chance = dense.expand_as(dense.constant(1, "float32"), x), float(chances.cells.item(0))
     if chance in (0, 1):
         return ones * chance
     return dense.from_rows(neural.dropout(ones.full_rows(), 1 - chance), x.axes) > 0

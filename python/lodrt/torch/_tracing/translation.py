@@ -163,9 +163,10 @@ class _Walk:
         numpy_dtype(tensor.dtype)
         # This is how the graph marks a literal, as in torch.tensor([1, 2]).
         if any(user.target is torch.ops.aten.lift_fresh_copy.default for user in node.users):
-            if not np.array_equal(*(x.numpy(force=True) for x in (tensor, other)), equal_nan=True):
+            values = tensor.numpy(force=True).copy()
+            if not np.array_equal(values, other.numpy(force=True), equal_nan=True):
                 raise RefusalError(ON_BATCH_SIZE)
-            return _Alias(_Storage(dense.constant(tensor.numpy(force=True).copy())))
+            return _Alias(_Storage(dense.constant(values)))
         if tensor is not other or tensor.layout is not torch.strided:
             raise RefusalError(
                 "uses a sparse tensor, or one that was made outside PyTorch. Keep a dense one in "
