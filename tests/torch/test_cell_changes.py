@@ -192,7 +192,6 @@ def test_what_a_step_cannot_do_is_refused_with_its_line(function, reason):
     ("make", "message"),
     [
         (lambda: Step(Surrogate.apply), "autograd.Function.*surrogate gradient"),
-        (lambda: Step(lambda x: checkpoint(torch.sin, x, use_reentrant=False)), "whole RNN"),
         (lambda: Step(lambda x: x * random.random()), "Python's or NumPy's generator"),
         (lambda: Step(lambda x: x.T), r"shape \(6, batch\).*batch as its first axis"),
         (lambda: Step(lambda x: {"y": x}), "returns a dict"),
@@ -206,6 +205,16 @@ def test_what_a_step_cannot_do_is_refused_with_its_line(function, reason):
 def test_other_refusals_name_the_cause(make, message):
     with pytest.raises(lr.Error, match=message):
         cells.run(make())
+
+
+def test_checkpointing_within_a_cell_is_right_or_refused():
+    """Whether it runs an autograd Function depends on the release of PyTorch."""
+    refusal = "whole RNN"
+    try:
+        assert_follows(RNN(Step(lambda x: checkpoint(torch.sin, x, use_reentrant=False))))
+    except lr.Error as error:
+        refusal = str(error)
+    assert "whole RNN" in refusal
 
 
 def test_sizes_and_results_that_do_not_fit_are_refused():
