@@ -184,16 +184,16 @@ def test_the_runner_refuses_an_output_that_is_not_one_for_each_sample(ops, cause
     assert cause in done.stderr
 
 
-def test_a_sketch_knows_shapes_and_survives_a_mistake():
-    sketch = _core.FluidTypeInference()
-    sketch.declare(var("ids", [-1, 1], "int64", 1))
-    sketch.declare(var("table", [5, 3], persistable=True))
-    sketch.append(op("lookup_table_v2", {"W": "table", "Ids": "ids"}, "x"))
+def test_type_inference_knows_shapes_and_survives_a_mistake():
+    inference = _core.FluidTypeInference()
+    inference.declare(var("ids", [-1, 1], "int64", 1))
+    inference.declare(var("table", [5, 3], persistable=True))
+    inference.append(op("lookup_table_v2", {"W": "table", "Ids": "ids"}, "x"))
     with pytest.raises(lr.Error, match=r'mul \(for "y"\)'):
-        sketch.append(op("mul", {"X": "x", "Y": "table"}, "y"))
-    sketch.append(op("sequence_pool", "x", "y"))
-    assert sketch.describe("x") == ("float32", [-1, 1, 3], 1)
-    assert sketch.describe("y") == ("float32", [-1, 1, 3], 0)
+        inference.append(op("mul", {"X": "x", "Y": "table"}, "y"))
+    inference.append(op("sequence_pool", "x", "y"))
+    assert inference.describe("x") == ("float32", [-1, 1, 3], 1)
+    assert inference.describe("y") == ("float32", [-1, 1, 3], 0)
 
 
 def test_simple_operators_that_no_record_has(run):

@@ -18,7 +18,7 @@ from lodrt._errors import InvalidValueError
 from lodrt._graph.context import user_location
 from lodrt.fluid import unique_name
 from lodrt.fluid._coverage import Partial
-from lodrt.fluid._sketch import UNTRANSLATED, Sketch
+from lodrt.fluid._type_inference import UNTRANSLATED, TypeInference
 from lodrt.fluid._types import DType, VarType, element_type
 from lodrt.fluid._variable import Parameter, Variable
 
@@ -113,11 +113,11 @@ class Block(Partial):
         read, written = (self._variables(type, slots or {}) for slots in (inputs, outputs))
         op = Operator(type, _names(read), _names(written), dict(attrs or {}), user_location())
         if type not in UNTRANSLATED and "sub_block" not in op.attrs:
-            sketch = self.program._sketch()
-            sketch.add(op)
+            inference = self.program._type_inference()
+            inference.add(op)
             for slot in written.keys() - SCRATCH_SLOTS:
                 for variable in written[slot]:
-                    sketch.settle(variable)
+                    inference.infer(variable)
         self.ops.append(op)
         self.program._plans.clear()
         return op
@@ -172,7 +172,7 @@ class Program(Partial):
         self._initializers: dict[str, Initializer] = {}
         self._minimizations: list[Minimization] = []
         self._loss: str | None = None  # What its gradients are of.
-        self._types: Sketch | None = None
+        self._inference: TypeInference | None = None
         self._plans: dict[Request, Plan] = {}
 
     def global_block(self) -> Block:
@@ -249,10 +249,10 @@ class Program(Partial):
         finally:
             self._current = before
 
-    def _sketch(self) -> Sketch:
-        if self._types is None:
-            self._types = Sketch(self)
-        return self._types
+    def _type_inference(self) -> TypeInference:
+        if self._inference is None:
+            self._inference = TypeInference(self)
+        return self._inference
 
     def _computed_on_host(self) -> dict[str, Operator]:
         ops = (op for op in self.global_block().ops if op.type == "chunk_eval")

@@ -72,8 +72,8 @@ class StaticRNN(Partial):
             # The step takes over the name of its input, so it gets a copy and `x` stays whole.
             name = assign(x).name
         self._inputs[name] = x
-        self._layer.program._sketch().enter_step(name)
-        return self._settled(self._layer.program.current_block().create_var(name))
+        self._layer.program._type_inference().enter_step(name)
+        return self._with_type(self._layer.program.current_block().create_var(name))
 
     def memory(
         self,
@@ -97,9 +97,9 @@ class StaticRNN(Partial):
                 dims = (ref_batch_dim_idx, init_batch_dim_idx)
                 init = fill_constant_batch_size_like(like, shape, like.dtype, init_value, *dims)
         state = self._layer.temporary()
-        self._layer.program._sketch().copy(self._layer.check(init).name, state.name)
+        self._layer.program._type_inference().copy(self._layer.check(init).name, state.name)
         self._firsts[state.name] = init
-        return self._settled(state)
+        return self._with_type(state)
 
     def update_memory(self, mem: Variable, var: Variable) -> None:
         """Makes `var` the value of the memory `mem` in the next step."""
@@ -147,14 +147,14 @@ class StaticRNN(Partial):
                 "sub_block": body.idx,
             },
         )
-        self._layer.program._sketch().leave_steps(op)
-        self._outputs = [self._settled(output) for output in outputs]
+        self._layer.program._type_inference().leave_steps(op)
+        self._outputs = [self._with_type(output) for output in outputs]
 
     def _copy(self, x: Variable) -> Variable:
         return self._layer.op("rnn_memory_helper", {"X": x}, dtype=int(self._layer.check(x).dtype))
 
-    def _settled(self, variable: Variable) -> Variable:
-        self._layer.program._sketch().settle(variable)
+    def _with_type(self, variable: Variable) -> Variable:
+        self._layer.program._type_inference().infer(variable)
         return variable
 
     def _outside(self, method: str) -> contextlib.AbstractContextManager[object]:

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 UNTRANSLATED = ("feed", "fetch", "chunk_eval")
 
 
-class Sketch:
-    """A translation of one pass through each loop and branch, which is never run."""
+class TypeInference:
+    """Translates each operator as it is added, only to learn the types of its results.
+
+    It passes once through each loop and branch, and what it makes is never run.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._types = _core.FluidTypeInference()
+        self._native = _core.FluidTypeInference()
         self._known: set[str] = set()
         # A clone or a loaded program has operators already.
         self._add_block(program.global_block())
@@ -32,13 +35,13 @@ class Sketch:
         """Checks an operator that holds no block."""
         self._append(op._describe())
 
-    def settle(self, variable: Variable) -> None:
+    def infer(self, variable: Variable) -> None:
         """Gives a variable that has just been written its type, unless the scope decides that."""
         if variable._is_stored and variable.shape:
             return
         variable._is_computed = True
         if variable.type in (VarType.LOD_TENSOR, VarType.LOD_TENSOR_ARRAY):
-            dtype, dims, variable.lod_level = self._types.describe(variable.name)
+            dtype, dims, variable.lod_level = self._native.describe(variable.name)
             variable.dtype, variable.shape = element_type(dtype), tuple(dims)
 
     def copy(self, source: str, target: str) -> None:
@@ -75,7 +78,7 @@ class Sketch:
             if name not in self._known:
                 self._declare(name)
         with widening(WrongTypeError, WrongKindError):
-            self._types.append(op)
+            self._native.append(op)
         self._known.update(*outputs.values())
 
     def _declare(self, name: str) -> None:
@@ -86,7 +89,7 @@ class Sketch:
             raise NotCoveredError(not_covered("Computing with a result of chunk_eval"))
         if name.endswith(GRADIENT_SUFFIX) and self._program._loss is not None:
             raise NotCoveredError(not_covered(f'Computing with the gradient "{name}"'))
-        self._types.declare(variable._describe())
+        self._native.declare(variable._describe())
         self._known.add(name)
 
 
