@@ -75,7 +75,7 @@ def _kept(program: Program, request: Request) -> list[str]:
     ops = needed(block, targets, request.fed)[0] if request.prunes else block.ops
     names = left_in_scope(block, ops, request.fed)
     for step in request.steps:
-        if both := step.parameters.intersection(names):
+        if both := step.backward.targets.intersection(names):
             what = f'Writing to the parameter "{min(both)}" in the program that trains it'
             raise NotCoveredError(not_covered(what))
     return names

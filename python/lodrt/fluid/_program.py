@@ -23,6 +23,7 @@ from lodrt.fluid._types import DType, VarType, element_type
 from lodrt.fluid._variable import Parameter, Variable
 
 if TYPE_CHECKING:
+    from lodrt.fluid._gradients import Backward
     from lodrt.fluid._plan import Plan, Request
     from lodrt.fluid.initializer import Initializer
     from lodrt.fluid.optimizer import Minimization
@@ -171,7 +172,7 @@ class Program(Partial):
         # What running it does besides: it starts these variables, and takes these steps.
         self._initializers: dict[str, Initializer] = {}
         self._minimizations: list[Minimization] = []
-        self._loss: str | None = None  # What its gradients are of.
+        self._backward: Backward | None = None  # The pass that gives each "<name>@GRAD".
         self._inference: TypeInference | None = None
         self._plans: dict[Request, Plan] = {}
 
@@ -209,7 +210,7 @@ class Program(Partial):
         clone.random_seed = self.random_seed
         clone._initializers = dict(self._initializers)
         clone._minimizations = [] if for_test else list(self._minimizations)
-        clone._loss = None if for_test else self._loss
+        clone._backward = None if for_test else self._backward
         return clone
 
     def __str__(self) -> str:

@@ -10,6 +10,7 @@ from lodrt import _core
 from lodrt._errors import InvalidValueError, WrongTypeError
 from lodrt._graph.parameters import parameter_spec
 from lodrt.fluid._errors import WrongKindError
+from lodrt.fluid._gradients import Backward, stopped_names
 from lodrt.fluid._ports import Fed, Layout, to_fluid, to_lodrt
 from lodrt.fluid._program import Block, Operator, Program
 from lodrt.fluid._types import GRADIENT_SUFFIX, VarType, dtype_name, is_float
@@ -41,12 +42,14 @@ class Translation:
             if isinstance(variable, Parameter):
                 self._declare(variable, minimizations)
 
-        losses = [] if source._loss is None else [source._loss]
         bases = [name.removesuffix(GRADIENT_SUFFIX) for name in fetches]
-        wanted = [*bases, *(losses if bases != list(fetches) else [])]
+        for_fetches = _backward_for(source, fetches)
+        wanted = [*bases, *(backward.loss for backward in for_fetches)]
         wanted += [name for minimization in minimizations for name in minimization.needs]
         wanted = list(dict.fromkeys(wanted))
-        blocks = [_describe(block, layouts or {}, given) for block in source.blocks]
+        passes = [*for_fetches, *(minimization.backward for minimization in minimizations)]
+        stopped = stopped_names(source.global_block(), passes)
+        blocks = [_describe(block, layouts or {}, given, stopped) for block in source.blocks]
         native = self.program._native
         self._inputs, outputs = _core.translate_fluid(native, blocks, wanted, independent_feeds)
         ports = dict(zip(wanted, outputs, strict=True))
@@ -55,12 +58,10 @@ class Translation:
         self._outputs = [ports[base] for base in bases]
         self._fetch = []
         for name, base in zip(fetches, bases, strict=True):
-            if name != base and not losses:
-                raise InvalidValueError(
-                    f'"{name}" is a gradient, so call minimize or append_backward to fetch it.'
-                )
             value = values[base]
-            self._fetch.append(value if name == base else lr.gradients(values[losses[0]], value)[0])
+            if name != base:
+                (value,) = lr.gradients(values[for_fetches[0].loss], value)
+            self._fetch.append(value)
         for minimization in minimizations:
             self._fetch += minimization.updates(values)
         self._depths = {
@@ -94,7 +95,7 @@ class Translation:
     def _declare(self, parameter: Parameter, minimizations: Sequence[Minimization]) -> None:
         """Declares the parameter, if it is to be trained, with what the optimizer must know."""
         for minimization in minimizations:
-            if parameter.name in minimization.parameters:
+            if parameter.name in minimization.backward.targets:
                 own = parameter._attr
                 regularizer = own.regularizer or minimization.regularizer
                 attr = lr.ParamAttr(learning_rate=own.learning_rate, regularizer=regularizer)
@@ -104,8 +105,21 @@ class Translation:
                 return
 
 
+def _backward_for(source: Program, fetches: Sequence[str]) -> list[Backward]:
+    """The pass that gives the gradients among `fetches`, if there are any."""
+    gradients = [name for name in fetches if name.endswith(GRADIENT_SUFFIX)]
+    if not gradients:
+        return []
+    if source._backward is None:
+        raise InvalidValueError(
+            f'"{gradients[0]}" is a gradient, so call minimize or append_backward to fetch it.'
+        )
+    targets = frozenset(name.removesuffix(GRADIENT_SUFFIX) for name in gradients)
+    return [source._backward._replace(targets=targets)]
+
+
 def _describe(
-    block: Block, layouts: Mapping[str, Layout], given: Collection[str]
+    block: Block, layouts: Mapping[str, Layout], given: Collection[str], stopped: Collection[str]
 ) -> _core.FluidBlock:
     """The block, with an operator after each write to a variable that stops gradients."""
     variables = []
@@ -119,15 +133,15 @@ def _describe(
             continue
         ops.append(op)
         for name in op.output_arg_names:
-            if _stops_gradient(block.program._find(name)):
+            if _stops_gradient(block.program._find(name), stopped):
                 ops.append(Operator("stop_gradient", {"X": [name]}, {"Out": [name]}, {}))
     return block.parent_idx, variables, [op._describe() for op in ops if op.type != "chunk_eval"]
 
 
-def _stops_gradient(variable: Variable | None) -> bool:
+def _stops_gradient(variable: Variable | None, stopped: Collection[str]) -> bool:
     return (
         variable is not None
-        and variable.stop_gradient
+        and (variable.stop_gradient or variable.name in stopped)
         and variable.type == VarType.LOD_TENSOR
         and is_float(variable.dtype)
     )

@@ -87,7 +87,7 @@ class TypeInference:
             return
         if name in self._program._computed_on_host():
             raise NotCoveredError(not_covered("Computing with a result of chunk_eval"))
-        if name.endswith(GRADIENT_SUFFIX) and self._program._loss is not None:
+        if name.endswith(GRADIENT_SUFFIX) and self._program._backward is not None:
             raise NotCoveredError(not_covered(f'Computing with the gradient "{name}"'))
         self._native.declare(variable._describe())
         self._known.add(name)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from lodrt._arguments import as_instance
 from lodrt.fluid._coverage import NotCoveredError, not_covered, refuser
-from lodrt.fluid._data_flow import needed
+from lodrt.fluid._gradients import Backward
 from lodrt.fluid._types import VarType, grad_var_name, is_float
 from lodrt.fluid._variable import Parameter, Variable
 
@@ -22,7 +22,7 @@ def append_backward(
     """Declares "<name>@GRAD" for what `loss` depends on, and gives each parameter with its own.
 
     A gradient is computed only in a run that fetches it. An input has one if its `stop_gradient`
-    is False.
+    is False. This loss's gradient passes through no variable in `no_grad_set`.
 
     >>> with fluid.program_guard(fluid.Program()):
     ...     x = fluid.layers.data("x", [2], stop_gradient=False)
@@ -35,15 +35,10 @@ def append_backward(
         raise NotCoveredError(not_covered("append_backward with callbacks"))
     block = program.global_block()
     chosen = {block.var(_name(item)).name for item in parameter_list or block.all_parameters()}
-    for name in map(_name, no_grad_set or ()):
-        chosen.discard(name)
-        variable = program._find(name)
-        if variable is not None and not isinstance(variable, Parameter):
-            variable.stop_gradient = True
-    program._loss = loss.name
+    backward = program._backward = Backward(loss.name, frozenset(map(_name, no_grad_set or ())))
     program._plans.clear()
 
-    _, reached = needed(block, [loss.name])
+    reached = backward.reached(block) - backward.no_grad_set
     pairs = []
     for variable in [each for each in block.vars.values() if each.name in reached]:
         if variable.stop_gradient or variable.type != VarType.LOD_TENSOR:

@@ -13,6 +13,7 @@ from lodrt._arguments import as_instance, wrong_type
 from lodrt._graph.variable import emit
 from lodrt.fluid import unique_name
 from lodrt.fluid._coverage import Partial, refuser
+from lodrt.fluid._gradients import Backward
 from lodrt.fluid._program import (
     Program,
     declare_persistable,
@@ -38,8 +39,7 @@ class Minimization:
 
     optimizer: Optimizer
     name: str
-    loss: str
-    parameters: frozenset[str]
+    backward: Backward  # Its targets are the parameters to update.
     counts_steps: bool
 
     @property
@@ -49,7 +49,7 @@ class Minimization:
     @property
     def needs(self) -> list[str]:
         rate = self.optimizer._learning_rate
-        names = [self.loss, *([rate.name] if isinstance(rate, Variable) else [])]
+        names = [self.backward.loss, *([rate.name] if isinstance(rate, Variable) else [])]
         return [*names, STEP_COUNTER] if self.counts_steps else names
 
     def updates(self, values: Mapping[str, lr.Variable]) -> list[lr.Variable]:
@@ -58,8 +58,8 @@ class Minimization:
         rule = self.optimizer._rule(
             (lambda _: lr.sum(values[rate.name])) if isinstance(rate, Variable) else rate, self.name
         )
-        loss = values[self.loss]
-        updates = [rule.minimize(loss, parameters=[*map(loss._program.var, self.parameters)])]
+        loss = values[self.backward.loss]
+        updates = [rule.minimize(loss, parameters=[*map(loss._program.var, self.backward.targets)])]
         if self.counts_steps:
             counter = loss._program.var(STEP_COUNTER)
             updates.append(emit("assign", counter, counter + 1))
@@ -98,11 +98,11 @@ class Optimizer(Partial, abc.ABC):
         program = as_instance(loss, Variable, "minimize: loss").block.program
         block = program.global_block()
         pairs = append_backward(loss, parameter_list or self._parameter_list, no_grad_set)
+        assert program._backward is not None
         step = Minimization(
             self,
             unique_name.generate(type(self).__name__.removesuffix("Optimizer").lower()),
-            loss.name,
-            frozenset(parameter.name for parameter, _ in pairs),
+            program._backward._replace(targets=frozenset(each.name for each, _ in pairs)),
             block.has_var(STEP_COUNTER) and not any(m.counts_steps for m in program._minimizations),
         )
         # Translating now finds mistakes at this line, and tells which state the rule keeps.
