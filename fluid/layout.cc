@@ -326,7 +326,13 @@ Tensor Reshape(Translator& t, Tensor x, Shape dims) {
   }
   const Shape row = Tail(dims);
   if (dims[0] == -1) CheckShape(row);
-  if (dims[0] == -1 && NumElements(row) != x.type.width()) return ChangeRows(t, x, row);
+  if (dims[0] == -1 && NumElements(row) != x.type.width()) {
+    Tensor out = ChangeRows(t, x, row);
+    int64_t elements = 0;
+    if (HasKnownDims(x) && !__builtin_mul_overflow(x.rows, x.type.width(), &elements))
+      out.rows = elements / NumElements(row);
+    return out;
+  }
   return x.padded ? t.Plain(Shaped(t(x), row)) : t.Like(x, Shaped(t(x), row));
 }
 

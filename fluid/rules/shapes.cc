@@ -212,13 +212,17 @@ Tensor Chained(Translator& t, const std::vector<Tensor>& parts) {
   const auto is_like_first = [&](const Tensor& x) { return x.levels == parts[0].levels; };
   const int levels = std::ranges::all_of(parts, is_like_first) ? parts[0].levels : 0;
   Vars sequences;
+  int64_t rows = 0;
   for (const Tensor& part : parts) {
     const Tensor x = parts[0].padded ? Padded(t, part) : Rows(t, part);
+    if (rows == kUnknown || x.rows == kUnknown || __builtin_add_overflow(rows, x.rows, &rows))
+      rows = kUnknown;
     sequences.push_back(OneSequence(Ungrouped(t(x), x.type.depth - levels - x.padded)));
   }
   const Expr all = t(t.builder().Emit("sequence_concat", sequences, {{"level", int64_t{0}}}));
   Tensor out = t.Plain(Ungrouped(all, 1), levels);
   out.padded = parts[0].padded;
+  out.rows = rows;
   return out;
 }
 
@@ -269,17 +273,29 @@ Expr Bound(Translator& t, int64_t value) {
   return Constant(t, DType::kInt64, {std::clamp(static_cast<double>(value), -0x1p62, 0x1p62)}, {1});
 }
 
+// The sizes of `count` parts of `total`. They are equal if none is given, and -1 takes the rest.
+Shape Sections(int64_t total, Shape sizes, size_t count) {
+  if (sizes.empty()) sizes.assign(count, total / static_cast<int64_t>(count));
+  for (const int64_t size : sizes) total -= std::clamp<int64_t>(size, 0, total);
+  std::ranges::replace(sizes, -1, total);
+  return sizes;
+}
+
 void SplitRows(Translator& t, const Tensor& x, const Shape& sizes, const Names& names) {
   const Expr count = RowCount(t(Entries(t, x)));
   Expr rest = count;
   for (const int64_t size : sizes) rest = size < 0 ? rest : rest - Bound(t, size);
   Expr start = Bound(t, 0);
+  const Shape known =
+      x.rows == kUnknown ? Shape(names.size(), kUnknown) : Sections(x.rows, sizes, names.size());
   for (size_t i = 0; i < names.size(); ++i) {
     const Expr stop =
         start + (sizes.empty()  ? count.Apply("floor_divide", {Bound(t, std::ssize(names))})
                  : sizes[i] < 0 ? rest
                                 : Bound(t, sizes[i]));
-    t.Set(names[i], SliceRows(t, x, start, stop));
+    Tensor part = SliceRows(t, x, start, stop);
+    part.rows = std::max(known[i], kUnknown);
+    t.Set(names[i], part);
     start = stop;
   }
 }
@@ -296,10 +312,7 @@ void Split(Translator& t) {
   int64_t axis = Axis(x, NumberFrom(t, "axis", "AxisTensor", 0));
   if (axis == 0 && x.has_rows()) return SplitRows(t, x, sizes, names);
   axis = RowAxis(t, x, axis);
-  int64_t rest = x.type.shape[axis];
-  if (sizes.empty()) sizes.assign(names.size(), rest / std::ssize(names));
-  for (const int64_t size : sizes) rest -= std::clamp<int64_t>(size, 0, rest);
-  std::ranges::replace(sizes, -1, rest);
+  sizes = Sections(x.type.shape[axis], sizes, names.size());
   const Vars parts = t.builder().EmitAll("split", {x.var}, {{"axis", axis}, {"sizes", sizes}});
   for (size_t i = 0; i < names.size(); ++i) t.Set(names[i], t.Like(x, parts[i]));
 }
@@ -405,7 +418,10 @@ void Gather(Translator& t) {
         "Out",
         t.Like(index, t(x).Apply("embedding",
                                  {Shaped(t(index), index.has_rows() ? Shape() : Shape{-1})})));
-  t.Out("Out", t.Plain(PickRows(t(Rows(t, x)), t(Rows(t, index)))));
+  index = Rows(t, index);
+  Tensor out = t.Plain(PickRows(t(Rows(t, x)), t(index)));
+  out.rows = index.rows;
+  t.Out("Out", out);
 }
 
 // How many numbers `range` gives, if its inputs are constants.
