@@ -7,6 +7,7 @@ from typing import Any
 
 from lodrt._arguments import as_dict, as_instance, wrong_type
 from lodrt._data.arrays import Array
+from lodrt._errors import Error
 from lodrt.fluid._coverage import Partial
 from lodrt.fluid._lod_tensor import LoDTensor
 from lodrt.fluid._one_number import convertible
@@ -70,9 +71,13 @@ class Executor(Partial):
             steps = program._minimizations
         if program._initializers:
             _start(program, scope)
-        inputs, layouts, stored = _sort_feeds(program, feed)
+        readable, errors = _read_feeds(program, feed)
+        inputs, layouts, stored = _sort_feeds(program, readable)
         request = Request(tuple(fetches), frozenset(inputs), tuple(steps), bool(use_prune), layouts)
         plan = plan_for(program, request)
+        for name, error in errors.items():
+            if plan.translation.reads(name):
+                raise error
         converted = plan.translation.convert(inputs)
         if are_independent(inputs, converted, dict(layouts)):
             plan = plan_for(program, request._replace(independent_feeds=True))
@@ -98,14 +103,30 @@ def _as_array(result: Any) -> Any:
     return _as_arrays(result) if isinstance(result, list) else result
 
 
-def _sort_feeds(
+def _read_feeds(
     program: Program, feed: Mapping[str, Any]
+) -> tuple[dict[str, Fed], dict[str, Error]]:
+    """The program's feeds, and the errors of inputs such as `None`, which count only if read."""
+    readable, errors = {}, {}
+    variables = program.global_block().vars
+    for name in sorted(feed.keys() & variables.keys()):
+        try:
+            readable[name] = Fed.of(name, feed[name])
+        except Error as error:
+            if variables[name].persistable:
+                raise
+            errors[name] = error
+    return readable, errors
+
+
+def _sort_feeds(
+    program: Program, feed: Mapping[str, Fed]
 ) -> tuple[dict[str, Fed], tuple[tuple[str, Layout], ...], dict[str, Array]]:
     """The inputs, the layouts of those that differ from their declarations, and scope entries."""
     inputs, layouts, stored = {}, [], {}
     variables = program.global_block().vars
-    for name in sorted(feed.keys() & variables.keys()):
-        variable, fed = variables[name], Fed.of(name, feed[name])
+    for name, fed in feed.items():
+        variable = variables[name]
         if variable._is_stored:
             stored[name] = to_stored(variable, fed)
             continue

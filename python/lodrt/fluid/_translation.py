@@ -72,6 +72,9 @@ class Translation:
             spec.name for spec in self.program._native.states() if source._find(spec.name)
         }
 
+    def reads(self, name: str) -> bool:
+        return name in self._inputs
+
     def convert(self, feed: Mapping[str, Fed]) -> dict[str, Fed]:
         """The feeds that the program reads, in its own shapes."""
         return {

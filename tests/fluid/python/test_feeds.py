@@ -69,6 +69,15 @@ def test_a_missing_lod_that_is_read_is_named():
         run({"x": ROWS}, pooled)
 
 
+@pytest.mark.parametrize("value", [None, ["a", "b"], [[1], [2, 3]]])
+def test_a_feed_that_is_no_array_is_refused_only_if_it_is_read(value):
+    x, label = layers.data("x", [2]), layers.data("label", [1])
+    feed = {"x": ROWS, "label": value}
+    np.testing.assert_array_equal(run(feed, -x)[0], -ROWS)
+    with pytest.raises(TypeError, match='"label" must be an array of numbers'):
+        run(feed, x * label)
+
+
 def test_only_fluid_data_holds_a_feed_to_its_dims():
     loose, strict = layers.data("loose", [5]), fluid.data("strict", [-1, 5])
     np.testing.assert_array_equal(run({"loose": ROWS}, -loose)[0], -ROWS)
