@@ -46,6 +46,10 @@ MISTAKES = {
     "switch: the condition": (KIND, lambda: layers.Switch().case(index())),
     "must be a LOD_RANK_TABLE": (KIND, lambda: layers.reorder_lod_tensor_by_rank(x(), x())),
     "must be a LOD_TENSOR_ARRAY": (KIND, lambda: layers.array_read(x(), index())),
+    "array_to_lod_tensor: .* is a LOD_TENSOR,": (
+        KIND,
+        lambda: layers.control_flow.array_to_lod_tensor(x(), x()),
+    ),
     "dtype is 'text'": (KIND, lambda: layers.cast(x(), "text")),
     "Cast one of them": (KIND, lambda: layers.concat([x(), x().astype("int32")], 1)),
     "Cast it to a float": (KIND, lambda: layers.softmax(index())),

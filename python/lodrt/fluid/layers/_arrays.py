@@ -62,7 +62,8 @@ def lod_tensor_to_array(x: Variable, table: Variable) -> Variable:
 
 def array_to_lod_tensor(x: Variable, table: Variable) -> Variable:
     """The inverse of `lod_tensor_to_array`."""
-    return Layer("array_to_lod_tensor").op("array_to_lod_tensor", {"X": x, "RankTable": table})
+    layer = Layer("array_to_lod_tensor")
+    return layer.op(layer.key, {"X": layer.check_kind(x, _ARRAY), "RankTable": table})
 
 
 def shrink_memory(x: Variable, i: Variable, table: Variable) -> Variable:

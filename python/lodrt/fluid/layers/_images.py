@@ -13,6 +13,7 @@ from lodrt.fluid.layers._layer import Layer, ints
 from lodrt.fluid.param_attr import Attr, ParamAttr
 
 PerAxis: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = PerAxis | Sequence[Sequence[int]] | str
 
 
 def conv2d(
@@ -20,7 +21,7 @@ def conv2d(
     num_filters: int,
     filter_size: PerAxis,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int | None = None,
     param_attr: Attr = None,
@@ -30,7 +31,10 @@ def conv2d(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Variable:
-    """A convolution of images. `padding` is one, two or four numbers, "SAME" or "VALID"."""
+    """A convolution of images.
+
+    `padding` is one, two or four numbers, a pair for each of the four dims, "SAME" or "VALID".
+    """
     axis = _channel_axis("conv2d", input, data_format, rank=4)
     channels = input.shape[axis]
     count = 1 if groups is None else as_int(groups, "conv2d: groups", 1)
@@ -50,7 +54,7 @@ def conv2d(
         dilations=_pair(dilation, "conv2d: dilation"),
         groups=count,
         data_format=data_format,
-        **_padding(padding, "conv2d: padding"),
+        **_padding(padding, axis, "conv2d: padding"),
     )
     return layer.activate(layer.add_bias(y, bias_attr, axis, axis + 1), act)
 
@@ -60,7 +64,7 @@ def pool2d(
     pool_size: PerAxis = -1,
     pool_type: str = "max",
     pool_stride: PerAxis = 1,
-    pool_padding: PerAxis | str = 0,
+    pool_padding: Padding = 0,
     global_pooling: bool = False,
     use_cudnn: bool = True,
     ceil_mode: bool = False,
@@ -69,7 +73,7 @@ def pool2d(
     data_format: str = "NCHW",
 ) -> Variable:
     """The "max" or the "avg" of each window. An `exclusive` average leaves the padding out."""
-    _channel_axis("pool2d", input, data_format, rank=4)
+    axis = _channel_axis("pool2d", input, data_format, rank=4)
     return Layer("pool2d", name).op(
         "pool2d",
         {"X": input},
@@ -80,7 +84,7 @@ def pool2d(
         ceil_mode=bool(ceil_mode),
         exclusive=bool(exclusive),
         data_format=data_format,
-        **_padding(pool_padding, "pool2d: pool_padding"),
+        **_padding(pool_padding, axis, "pool2d: pool_padding"),
     )
 
 
@@ -169,7 +173,15 @@ def _pair(value: PerAxis, what: str) -> list[int]:
     return numbers * 2 if len(numbers) == 1 else numbers
 
 
-def _padding(padding: PerAxis | str, what: str) -> dict[str, Any]:
+def _padding(padding: Any, channel_axis: int, what: str) -> dict[str, Any]:
+    if isinstance(padding, list | tuple) and any(isinstance(n, list | tuple) for n in padding):
+        pairs = dict(enumerate(ints(pair, what) for pair in padding))
+        unpadded = [pairs.pop(axis, None) for axis in (0, channel_axis)]
+        if unpadded != [[0, 0]] * 2 or [len(pair) for pair in pairs.values()] != [2, 2]:
+            raise InvalidValueError(
+                f"{what} is {padding}. Give four pairs, with [0, 0] for the batch and the channels."
+            )
+        padding = [end for pair in pairs.values() for end in pair]
     if not isinstance(padding, str):
         return {"padding_algorithm": "EXPLICIT", "paddings": _pair(padding, what)}
     if padding.upper() not in ("SAME", "VALID"):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from lodrt._arguments import as_int
+from lodrt._caller import warn
 from lodrt._errors import InvalidValueError
 from lodrt.fluid._errors import WrongKindError
 from lodrt.fluid._types import is_float
@@ -39,6 +40,11 @@ def fc(
     axis += len(inputs[0].shape) if axis < 0 else 0
     products = []
     for x, attr in zip(inputs, attrs * len(inputs), strict=False):
+        if len(x.shape) == axis == 1 and x.shape[0] > 1:
+            warn(
+                f"fc: {x!r} has no batch dim, so each of its numbers counts as one sample. If it "
+                "is a row of a batch, take it with x[i : i + 1], as x[i] drops that dim."
+            )
         width = -1 if -1 in x.shape[axis:] else math.prod(x.shape[axis:])
         weight = layer.parameter(attr, [width, size], x.dtype)
         products.append(layer.op("mul", {"X": x, "Y": weight}, x_num_col_dims=axis))
