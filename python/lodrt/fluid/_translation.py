@@ -93,6 +93,12 @@ class Translation:
             results = executor.run(self.program, feed, self._fetch, training=True)
         except WrongTypeError as error:  # The dtype of a feed.
             raise WrongKindError(str(error)) from None
+        except InvalidValueError as error:
+            # Feeds may differ in size, so a short one is noticed only by some operator far inside.
+            samples = {name: fed.samples for name, fed in converted.items()}
+            if len(set(samples.values())) > 1:
+                error.args = (f"{error} The numbers of samples in the feeds differ: {samples}.",)
+            raise
         return [to_fluid(*pair) for pair in zip(results, self._outputs, strict=False)]
 
     def _declare(self, parameter: Parameter, minimizations: Sequence[Minimization]) -> None:

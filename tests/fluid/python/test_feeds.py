@@ -102,7 +102,7 @@ def test_a_learning_rate_can_be_fed_beside_a_batch():
 
 def test_rows_that_do_not_pair_up_are_still_refused():
     total = layers.data("x", [2]) + layers.data("y", [2])
-    with pytest.raises(lr.Error, match="3 (samples|rows)") as caught:
+    with pytest.raises(lr.Error, match="samples in the feeds differ: {'x': 3, 'y': 2}") as caught:
         run({"x": ROWS, "y": ROWS[:2]}, total)
     assert isinstance(caught.value, ValueError)
 
