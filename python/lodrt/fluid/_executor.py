@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lodrt._arguments import as_dict, as_instance, wrong_type
 from lodrt._data.arrays import Array
@@ -18,8 +18,17 @@ from lodrt.fluid._program import Program, as_program
 from lodrt.fluid._scope import Scope, global_scope
 from lodrt.fluid._types import dtype_name
 from lodrt.fluid._variable import Variable
-from lodrt.fluid.compiler import CompiledProgram
 from lodrt.fluid.optimizer import Minimization
+
+if TYPE_CHECKING:
+    from lodrt.fluid._predictor import PaddlePredictor
+
+
+class ProgramWrapper(Partial):
+    """What `Executor.run` needs of a `CompiledProgram`, whose predictor itself has an executor."""
+
+    _program: Program
+    _predictor: PaddlePredictor | None = None
 
 
 class Executor(Partial):
@@ -32,7 +41,7 @@ class Executor(Partial):
 
     def run(
         self,
-        program: Program | CompiledProgram | None = None,
+        program: Program | ProgramWrapper | None = None,
         feed: Any = None,
         fetch_list: Sequence[Any] | Variable | str | None = None,
         feed_var_name: str = "feed",
@@ -59,7 +68,7 @@ class Executor(Partial):
         ...     Executor().run(feed=feed, fetch_list=[total])[0].tolist()
         [[3.0], [0.0]]
         """
-        if isinstance(program, CompiledProgram):
+        if isinstance(program, ProgramWrapper):
             if program._predictor is not None:
                 return program._predictor.run(feed)
             program = program._program

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from lodrt._arguments import as_instance
 from lodrt.fluid._coverage import Partial, refuser
+from lodrt.fluid._executor import ProgramWrapper
+from lodrt.fluid._predictor import AnalysisConfig, NativeConfig, create_paddle_predictor
 from lodrt.fluid._program import Program
-
-if TYPE_CHECKING:
-    from lodrt.fluid._predictor import AnalysisConfig, NativeConfig, PaddlePredictor
 
 __all__ = ["BuildStrategy", "CompiledProgram", "ExecutionStrategy"]
 __getattr__ = refuser(__name__)
@@ -23,14 +20,13 @@ class ExecutionStrategy(Partial):
     """Takes any setting, and none has an effect."""
 
 
-class CompiledProgram(Partial):
+class CompiledProgram(ProgramWrapper):
     """`Executor.run` takes it in place of its program."""
 
     def __init__(
         self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
     ) -> None:
         self._program = as_instance(program_or_graph, Program, "CompiledProgram: the program")
-        self._predictor: PaddlePredictor | None = None
 
     def with_data_parallel(
         self,
@@ -46,8 +42,6 @@ class CompiledProgram(Partial):
     # These two are private in Paddle, but its book teaches inference with them.
 
     def _with_inference_optimize(self, config: AnalysisConfig | NativeConfig) -> CompiledProgram:
-        from lodrt.fluid._predictor import create_paddle_predictor
-
         self._predictor = create_paddle_predictor(config)
         return self
 
