@@ -10,6 +10,10 @@ class NotCoveredError(Error, AttributeError):
     pass
 
 
+class ModuleNotCoveredError(Error, ModuleNotFoundError):
+    """Nothing raises it, but pickles of the first release may name it."""
+
+
 def not_covered(what: str) -> str:
     return f"{what} is not covered by lodrt.fluid. docs/fluid-python.md lists what is."
 
