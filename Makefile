@@ -4,7 +4,7 @@
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
 # make test-arm the kernels and the released files on 64-bit Arm, emulated
 # make bench   the speed beside PyTorch, ONNX Runtime and OpenVINO
-# make figures puts the last run of make bench into docs/performance.md
+# make figures puts the last run of make bench into docs/performance.md and README.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
 # make sanitize the C++ tests under ASan and UBSan, and the threaded ones and the server's under TSan

@@ -1,9 +1,10 @@
-"""Puts a run's tables and chart into docs/performance.md, and prints the tables."""
+"""Puts a run's tables and chart into docs/performance.md, and its chief rows into README.md."""
 
 import argparse
 import json
 import re
 import statistics
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,25 @@ PEERS = {
     "padded": "PyTorch padded",
     "native": "lodrt alone",
     **{f"chunks of {size}": "PyTorch chunkwise" for size in (16, 32, 64)},
+}
+# The rows that the README shows, and its words for them.
+HEADLINES = {
+    "infer-bilstm-128-b32": "A bidirectional LSTM",
+    "train-bilstm-128-b32": "A bidirectional LSTM, training",
+    "infer-normlstm-128-b32": "Your own LSTM with layer norms",
+    "train-normlstm-128-b32": "Your own LSTM with layer norms, training",
+    "train-tagger": "A whole tagger, training",
+    "infer-beam": "Beam search",
+    "infer-lac-b32": "LAC, from its Paddle files",
+    "onnx-silero-frame": "Silero VAD, a frame of one stream",
+    "onnx-silero-200-streams": "Silero VAD, a frame of 200 streams",
+    "onnx-silero-file": "Silero VAD, a whole recording",
+    "onnx-pyannote-10s": "pyannote's segmentation, 10 seconds",
+    "onnx-gtcrn-frame": "GTCRN, a frame of one stream",
+    "onnx-gtcrn-64-streams": "GTCRN, a frame of 64 streams",
+    "onnx-dtln-frame": "DTLN, a frame of one stream",
+    "onnx-dtln-64-streams": "DTLN, a frame of 64 streams",
+    "onnx-dfn3-encoder": "DeepFilterNet3's encoder, 100 frames",
 }
 
 
@@ -107,27 +127,42 @@ def figures(details: dict[str, Any]) -> str:
     return "\n\n".join(parts)
 
 
+def headlines(table: Table) -> str:
+    lines = [
+        [words, PEERS.get(entry["peer"], entry["peer"]), f"{entry['ratio']:.1f} times"]
+        for name, words in HEADLINES.items()
+        if (entry := table.get(name, {}).get(1))
+    ]
+    return markdown(["Work", "Fastest peer", "lodrt's speed over it"], lines)
+
+
+def with_figures(page: Path, tables: str) -> str:
+    text, found = FIGURES.subn(lambda _: f"\n{tables}\n\n", page.read_text(encoding="utf-8"))
+    if not found:
+        sys.exit(f"{page} lacks the comments <!-- make figures --> and <!-- end of figures -->.")
+    return text
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, default=BUILD_DIR / "bench.json", help="as in run.py")
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "performance.md")
+    parser.add_argument("--readme", type=Path, default=ROOT / "README.md")
     arguments = parser.parse_args()
-    path, page = details_path(arguments.json), arguments.page
+    path, page, readme = details_path(arguments.json), arguments.page, arguments.readme
     if not path.exists():
         parser.error(f"{path} does not exist. Run make bench first.")
     details = json.loads(path.read_text())
     if not details["rows"]:
         parser.error(f"{path} has no row of the first table to chart. Run all of make bench.")
-    tables = figures(details)
-    text, found = FIGURES.subn(lambda _: f"\n{tables}\n\n", page.read_text())
-    if not found:
-        parser.error(
-            f"{page} lacks the comments <!-- make figures --> and <!-- end of figures -->."
-        )
-    table = by_name(details["rows"])
+    table, tables = by_name(details["rows"]), figures(details)
+    texts = {page: with_figures(page, tables), readme: with_figures(readme, headlines(table))}
     draw(table, thread_counts(table), page.with_suffix(".svg"))
-    page.write_text(text)
-    print(f"{tables}\n\nWrote {page} and {page.with_suffix('.svg').name}.")
+    for target, text in texts.items():
+        target.write_text(text, encoding="utf-8")
+    print(f"{tables}\n\nWrote {page}, {page.with_suffix('.svg').name} and {readme}.")
+    if absent := [name for name in HEADLINES if 1 not in table.get(name, {})]:
+        print(f"{readme.name} now lacks {', '.join(absent)}, which did not run on one thread.")
 
 
 if __name__ == "__main__":
