@@ -26,9 +26,11 @@ int64_t HowManyFit(double room, double each, int64_t fewest, int64_t most) {
 }  // namespace
 
 // More sequences and rows share each reading of the weights. A loop with few weights for its state
-// is better off with few, which then stay in the cache for many steps.
+// is better off with few, which then stay in the cache for many steps. But a loop within a
+// step takes many small steps of its own, whose fixed costs only several sequences pay for.
 Device::LoopLimits LimitsFor(const Program& program, const Loop& loop, const Device& device) {
   constexpr double kChunkPerWeights = 16;
+  constexpr int64_t kFewestAroundLoop = 8;
   std::set<Var> state;
   for (const auto& memory : loop.memories) state.insert(memory.update);
   std::set<Var> chunk = state;
@@ -47,9 +49,11 @@ Device::LoopLimits LimitsFor(const Program& program, const Loop& loop, const Dev
   std::erase_if(chunk, [&](Var var) { return program.Type(var).depth != 0; });
 
   Device::LoopLimits limits = device.loop_limits();
-  limits.sequences =
-      HowManyFit(static_cast<double>(limits.state_bytes) + Bytes(program, step_weights),
-                 Bytes(program, state), 1, limits.sequences);
+  const bool nests =
+      std::ranges::any_of(loop.ops, [](const auto& op) { return op->loop != nullptr; });
+  limits.sequences = HowManyFit(
+      static_cast<double>(limits.state_bytes) + Bytes(program, step_weights), Bytes(program, state),
+      nests ? std::min(kFewestAroundLoop, limits.sequences) : 1, limits.sequences);
   limits.chunk_rows = HowManyFit(
       static_cast<double>(limits.chunk_bytes) + kChunkPerWeights * Bytes(program, weights),
       Bytes(program, chunk), limits.sequences, limits.chunk_rows);
