@@ -1,12 +1,12 @@
 """Functions that cut, join, pad and repeat tensors, along the row's axes and along time."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from lodrt._dense import sizes
+from lodrt._dense.elementwise import apply, where
 from lodrt._dense.scope import UnsupportedError, check_size, current_scope, spread
 from lodrt._dense.shapes import (
     along_time,
@@ -36,6 +36,7 @@ from lodrt._operators.sequence.padding import sequence_pad, sequence_unpad
 from lodrt._operators.sequence.sequences import sequence_pool, sequence_positions
 from lodrt._operators.sequence.splicing import (
     sequence_concat,
+    sequence_gather,
     sequence_reverse,
     sequence_shift,
     sequence_slice,
@@ -65,7 +66,15 @@ def narrow(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int 
         return x
     if isinstance(length, Size):
         return _narrow_time(along_time(x, axis), axis, start or 0, stop, step)
-    raise UnsupportedError(f"cuts axis {axis} of {x.shape} at places that are computed in the run")
+    if not current_scope().makes_sequences or x.time is not None:
+        raise UnsupportedError(f"cuts axis {axis} of {x.shape} at places that the run computes")
+    # The axis becomes time, as when a table of positions is cut to a signal's length.
+    order = [axis, *(a for a in x.natural_order() if a != axis)]
+    rows = as_sequences(x, order)
+    steps = sizes.length_of(rows, length)
+    steps.most = length
+    x = from_rows(rows, replaced(x.axes, axis, steps), order, x.dtype)
+    return _narrow_time(x, axis, start or 0, stop, step)
 
 
 def _narrow_time(x: Tensor, axis: int, start: Dim, stop: Dim | None, step: int) -> Tensor:
@@ -198,8 +207,11 @@ def zeros_along(x: Tensor, axis: int, shape: Sequence[int]) -> Tensor:
 def _as_axis_of(size: Dim) -> Axis:
     if isinstance(size, int) or size.like is not None:
         return as_factors(size)
-    if size.coefficient < 0 or any(s.like is None and not s.is_batch for s in size.symbols):
+    times = [symbol for symbol in size.symbols if not symbol.is_batch]
+    if size.coefficient < 0 or len(times) > 1:
         raise UnsupportedError(f"makes an axis whose length is {size}")
+    for time in times:
+        sizes.sequences_of(time)
     return as_factors((*size.symbols, size.coefficient))
 
 
@@ -217,8 +229,8 @@ def arange(start: Dim, stop: Dim, step: int = 1) -> Tensor:
     if isinstance(count, int):
         check_size([count])
         steps = constant(np.arange(count))
-    elif count.like is not None:
-        positions = sequence_positions(count.like)
+    elif not any(symbol.is_batch for symbol in count.symbols):
+        positions = sequence_positions(sizes.sequences_of(count))
         count.counters.add(positions)
         steps = from_rows(positions, [count])
     else:
@@ -276,19 +288,8 @@ def _pad_row(x: Tensor, axis: int, before: int, after: int, mode: str, fill: Ten
 
 
 def _pad_time(x: Tensor, axis: int, before: Dim, after: Dim, mode: str, fill: Tensor) -> Tensor:
-    length = x.shape[axis] + before + after
-    if isinstance(before, Size) or isinstance(after, Size):
-        # Pads by the most that there can be, and cuts off what is too much.
-        most = [sizes.bounds(end)[1] for end in (before, after)]
-        if math.inf in most:
-            raise UnsupportedError("pads time by a computed amount that has no bound")
-        longer = _pad_time(x, axis, max(int(most[0]), 0), max(int(most[1]), 0), mode, fill)
-        start = max(int(most[0]), 0) - before
-        begin, end = (sizes.as_variable(bound) for bound in (start, start + length))
-        begin = spread(begin, end)
-        return map_sequences(lambda rows: sequence_slice(rows, begin, end), longer, axis, length)
-    if mode not in ("constant", "reflect", "edge"):
-        raise UnsupportedError(f'pads time in the mode "{mode}"')
+    if isinstance(before, Size) or isinstance(after, Size) or mode == "wrap":
+        return _pad_by_look_up(x, axis, before, after, mode, fill)
     if mode == "constant" and max(before, after) > _MAX_SHIFT:
         return _pad_row(x, axis, before, after, mode, fill)
 
@@ -299,4 +300,41 @@ def _pad_time(x: Tensor, axis: int, before: Dim, after: Dim, mode: str, fill: Te
             rows = sequence_shift(rows, shift, fill.rows(), grow=True) if shift else rows
         return rows
 
-    return map_sequences(extend, x, axis, length)
+    return map_sequences(extend, x, axis, x.shape[axis] + before + after)
+
+
+def _pad_by_look_up(
+    x: Tensor, axis: int, before: Dim, after: Dim, mode: str, fill: Tensor
+) -> Tensor:
+    """Works out which step of x each step of the result copies. The amounts may be negative."""
+
+    def number(size: Dim) -> Tensor:
+        return known([], np.array(size, object), "int64")
+
+    length = x.shape[axis]
+    total = length + before + after
+    if isinstance(total, int):
+        steps = arange(0, total)
+    else:
+        steps = from_rows(sequence_positions(sizes.sequences_of(total)), [total])
+    first, last = sizes.maximum(-before, 0), sizes.maximum(-after, 0)
+    kept = number(sizes.maximum(length - first - last, 1))
+    steps = steps - number(sizes.maximum(before, 0))
+    if mode == "reflect":
+        period = apply("maximum", 2 * kept - 2, 1)
+        steps = apply("minimum", *(apply("remainder", y, period) for y in (steps, -steps)))
+    elif mode == "wrap":
+        steps = apply("remainder", steps, kept)
+    elif mode == "edge":
+        steps = apply("minimum", apply("maximum", steps, 0), kept - 1)
+    # The fill is one more step, after the last.
+    picks = where(
+        steps < 0, number(length), apply("minimum", steps + number(first), number(length))
+    )
+
+    def look_up(rows: Variable) -> Variable:
+        filled = sequence_shift(rows, -1, fill.rows(), grow=True)
+        taken = sequence_gather(filled, as_sequences(picks, [0]))
+        return sequence_pad(taken, total) if isinstance(total, int) else taken
+
+    return map_sequences(look_up, x, axis, total)

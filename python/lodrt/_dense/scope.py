@@ -33,10 +33,14 @@ class Scope:
     """The `with` in which tensors are used, inside that of their program.
 
     `samples` is any variable with an entry for each sample. With `weight_prefix`, large constants
-    become parameters whose names start with it, so that a saved file holds them as weights.
+    become parameters whose names start with it, so that a saved file holds them as weights. With
+    `makes_sequences`, any size that the run computes can be the length of a time axis.
     """
 
-    def __init__(self, samples: Variable, weight_prefix: str | None = None) -> None:
+    def __init__(
+        self, samples: Variable, weight_prefix: str | None = None, makes_sequences: bool = False
+    ) -> None:
+        self.makes_sequences = makes_sequences
         self._samples = samples
         self._weight_prefix = weight_prefix
         self._weights: dict[object, Variable] = {}
@@ -55,11 +59,12 @@ class Scope:
     @contextlib.contextmanager
     def within(self, samples: Variable) -> Iterator[None]:
         """For the step of a loop, where the sequences that still run are the samples."""
-        outer, self._samples = self._samples, samples
+        outer = self._samples, self.makes_sequences
+        self._samples, self.makes_sequences = samples, False
         try:
             yield
         finally:
-            self._samples = outer
+            self._samples, self.makes_sequences = outer
 
     def store(self, values: Array) -> Variable:
         """A variable with no rows that holds `values`."""

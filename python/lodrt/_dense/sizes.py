@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from lodrt._dense.scope import UnsupportedError, aligned, current_scope
+from lodrt._dense.scope import UnsupportedError, aligned, check_size, current_scope, spread
 from lodrt._graph.variable import Variable, emit
 from lodrt._operators.sequence.sequences import sequence_lengths
 
@@ -27,6 +27,7 @@ class Size:
         counters: Variables that number the steps of those sequences.
         coefficient, symbols: It is the product of these. Most sizes are their own symbol.
         base, offset: It is the sum of these.
+        quotients: `(self + rest) // divisor`, by (divisor, rest).
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Size:
         self.coefficient = 1
         self.symbols: tuple[Size, ...] = (self,)
         self.base, self.offset = self, 0
+        self.quotients: dict[tuple[int, int], Dim] = {}
         self._compute = compute
         self._serial = next(_serials)
         self._derived: dict[object, Size] = {}
@@ -114,6 +116,17 @@ def length_of(sequences: Variable, least: float = 1) -> Size:
     return size
 
 
+def sequences_of(length: Size) -> Variable:
+    """Sequences of that length, or empty ones where it is negative. They are made if need be."""
+    if length.like is None:
+        if not current_scope().makes_sequences:
+            raise UnsupportedError(f"makes an axis whose length is {length}")
+        check_size([int(max(length.least, 0))])
+        steps = as_variable(maximum(length, 0))
+        length.like = emit("sequence_range", spread(steps, current_scope().samples()))
+    return length.like
+
+
 def bounds(size: Dim) -> tuple[float, float]:
     return (size.least, size.most) if isinstance(size, Size) else (size, size)
 
@@ -145,12 +158,15 @@ def floor_divide(a: Dim, b: Dim) -> Dim:
         return a // b if b else 0
     if (exact := quotient(a, b)) is not None:
         return exact
-    least, most = -math.inf, math.inf
-    if isinstance(b, int) and b > 0:
+    if isinstance(a, int) or isinstance(b, Size) or b <= 0:
+        least = 0 if bounds(a)[0] >= 0 and bounds(b)[0] > 0 else -math.inf
+        return _derive("floor_divide", "//", a, b, least, math.inf)
+    # Exporters spell one length in several ways, as (time + 1) // 2 and (time - 1) // 2 + 1.
+    whole, rest = divmod(a.offset, b)
+    if (b, rest) not in a.base.quotients:
         least, most = (end if math.isinf(end) else end // b for end in bounds(a))
-    elif bounds(a)[0] >= 0 and bounds(b)[0] > 0:
-        least = 0
-    return _derive("floor_divide", "//", a, b, least, most)
+        a.base.quotients[b, rest] = _derive("floor_divide", "//", a, b, least, most) - whole
+    return a.base.quotients[b, rest] + whole
 
 
 def remainder(a: Dim, b: Dim) -> Dim:

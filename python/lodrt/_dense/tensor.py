@@ -37,6 +37,7 @@ class Tensor:
         unpadded: If it is another tensor with zeros around it, that tensor and the padding. A
             convolution then pads by itself.
         cropped: If it is a convolution along time, makes it again with fewer steps at each end.
+        mixed: If it is a convolution, makes it again with a pointwise one's matrix and bias folded in.
     """
 
     axes: tuple[Axis, ...]
@@ -45,6 +46,7 @@ class Tensor:
     sources: Sources = dataclasses.field(default_factory=dict)
     unpadded: tuple[Tensor, Padding] | None = None
     cropped: Callable[[int, int], Tensor | None] | None = None
+    mixed: Callable[[Tensor, Tensor | None], Tensor] | None = None
 
     __array_ufunc__ = None
 

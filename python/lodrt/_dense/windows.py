@@ -161,10 +161,14 @@ def _convolve(
     transposed: bool,
 ) -> Tensor:
     outputs, inputs = weight.cells.shape[:2]
-    # With several positions in a row it stays a convolution, which fuses with its activation.
-    if groups == 1 and x.cells.size == inputs and all(s.is_pointwise for s in slides.values()):
-        y = einsum("nc...,oc->no...", [x, squeeze(weight, list(slides))])
-        return y if bias is None else y + unsqueeze(bias, range(1, x.ndim - 1))
+    if groups == 1 and all(s.is_pointwise for s in slides.values()):
+        matrix = squeeze(weight, list(slides))
+        if x.mixed and matrix.is_constant:
+            return x.mixed(matrix, bias)
+        # With several positions in a row it stays a convolution, which fuses with its activation.
+        if x.cells.size == inputs:
+            y = einsum("nc...,oc->no...", [x, matrix])
+            return y if bias is None else y + unsqueeze(bias, range(1, x.ndim - 1))
     layout = _Layout(x, slides)
     along = layout.window
     window = Window(
@@ -181,8 +185,19 @@ def _convolve(
         "conv", layout.rows(), filters, biases, window, "zeros", groups, transposed, level
     )
     check_size(rows.shape)
+
+    def mixed(matrix: Tensor, shift: Tensor | None) -> Tensor:
+        by_group = reshape(weight, [groups, -1, *weight.shape[1:]])
+        both = einsum("ogm,gm...->og...", [reshape(matrix, [-1, *by_group.shape[:2]]), by_group])
+        both = reshape(both, [-1, groups * inputs, *weight.shape[2:]])
+        if bias is not None:
+            shift = matrix @ bias if shift is None else matrix @ bias + shift
+        return _convolve(x, both, shift, slides, 1, transposed)
+
+    # A separable convolution of few inputs is cheaper as one, if its window is less than its result.
+    widens = weight.is_constant and groups * math.prod(weight.cells.shape[1:]) < outputs
     if layout.time is None:
-        return layout.result(rows, None)
+        return dataclasses.replace(layout.result(rows, None), mixed=mixed if widens else None)
     time, slide = layout.time, slides[layout.time]
 
     def cropped(first: int, last: int) -> Tensor | None:
@@ -195,7 +210,7 @@ def _convolve(
         return _convolve(x, weight, bias, shorter, groups, transposed)
 
     result = layout.result(rows, slide.length(x.shape[time], transposed))
-    return dataclasses.replace(result, cropped=cropped)
+    return dataclasses.replace(result, cropped=cropped, mixed=mixed if widens else None)
 
 
 def pool(

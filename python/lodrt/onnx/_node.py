@@ -127,7 +127,7 @@ class Node:
 
     def note_need(self, key: int | str) -> None:
         position = self._position(key)
-        if position is not None:
+        if position is not None and self.inputs[position] is not None:
             self.needs |= self.frame.reads[self.proto.input[position]]
 
     def _position(self, key: int | str) -> int | None:

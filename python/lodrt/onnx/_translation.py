@@ -75,7 +75,9 @@ class Translation:
     def building(self, inputs: Mapping[str, Variable]) -> Iterator[dense.Scope]:
         with self.program:
             samples = next(iter(inputs.values())) if inputs else data(SAMPLES)
-            scope = dense.Scope(samples, weight_prefix="onnx.weight")
+            # Where all shapes are fixed, they stay so, as then nothing is lost to time's limits.
+            has_sequences = any(x.lod_level for x in inputs.values())
+            scope = dense.Scope(samples, "onnx.weight", makes_sequences=has_sequences)
             with scope, located(f"{self.file.name}:ports"):
                 try:
                     yield scope

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from lodrt import _dense as dense
 from lodrt._dense import Tensor, UnsupportedError
 from lodrt.onnx._node import Node, operator
@@ -98,6 +100,15 @@ def _positions(coordinates: Sequence[Tensor], x: Tensor, first: int) -> Tensor:
         # The look-up turns a negative coordinate round, and refuses one that is out of range.
         total = total * size + dense.take(dense.arange(0, size), coordinate, 0)
     return total
+
+
+@operator("NonZero")
+def _non_zero(node: Node) -> Tensor:
+    x = node[0]
+    # Before opset 11, exporters count steps by the positions of a vector of ones.
+    if x.ndim == 1 and x.is_constant and x.cells.all():
+        return dense.unsqueeze(dense.arange(0, x.shape[0]), [0])
+    return dense.constant(np.nonzero(np.atleast_1d(np.asarray(node.array(0)))), "int64")
 
 
 @operator("OneHot")

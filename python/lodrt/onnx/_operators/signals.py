@@ -6,14 +6,15 @@ import numpy as np
 
 from lodrt import _dense as dense
 from lodrt._data.arrays import Array
-from lodrt._dense import Tensor, UnsupportedError
-from lodrt.onnx._node import Node, operator
+from lodrt._dense import Dim, Size, Tensor, UnsupportedError, apply
+from lodrt.onnx._node import Node, as_tensor, operator
+from lodrt.onnx._operators.elementwise import clip
 
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+_ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
+    "round_prefer_floor": lambda x: -apply("floor", 0.5 - x),
+    "round_prefer_ceil": lambda x: apply("floor", x + 0.5),
+    "floor": lambda x: apply("floor", x),
+    "ceil": lambda x: -apply("floor", -x),
 }
 
 
@@ -27,71 +28,81 @@ def _resize(node: Node) -> Tensor:
         raise UnsupportedError("keeps an aspect ratio")
     transform = node.attribute("coordinate_transformation_mode", "asymmetric")
     rounding = node.attribute("nearest_mode")
-    scales, sizes = node.array("scales"), node.sizes("sizes")
+    scales, sizes = node.operand("scales"), node.sizes("sizes")
+    node.note_need("scales")
+
+    def places(size: Dim, count: Dim, scale: Tensor) -> Tensor:
+        exact = _places(transform, size, count, scale)
+        if mode == "linear":
+            return exact
+        if rounding:
+            return _ROUNDINGS[rounding](exact)
+        # Before opset 11, there was no choice of rounding.
+        return dense.where(scale > 1, *(_ROUNDINGS[name](exact) for name in ("floor", "ceil")))
+
     for i, axis in enumerate(node.attribute("axes") or range(x.ndim)):
         size = x.shape[axis]
         if sizes:
-            if sizes[i] == size:
-                continue
             count = sizes[i]
-            scale = (
-                count / size if isinstance(count, int) and isinstance(size, int) else count // size
-            )
+            factor = count // size
+            if factor * size != count or isinstance(factor, Size):
+                factor = 0
+            scale = _float(factor) if factor else _float(count) / _float(size)
         else:
-            scale = float(np.asarray(scales)[i])
-            if scale == 1:
-                continue
-            count = int(size * scale) if isinstance(size, int) else size * int(scale)
-        if isinstance(size, int) and isinstance(count, int) and isinstance(scale, float):
-            dense.check_size([count])
-            places = _places(transform, size, count, scale)
-            # Before opset 11, there was no choice of rounding.
-            pick = rounding or ("floor" if scale > 1 else "ceil")
-            x = _sample(
-                x,
-                axis,
-                (places if mode == "linear" else _ROUNDINGS[pick](places)).clip(0, size - 1),
-            )
-        elif isinstance(scale, int | float) and scale % 1 == 0 and transform != "align_corners":
-            dense.check_size([int(scale)])
-            places = _places(transform, 2, 2 * int(scale), scale)[: int(scale)]
-            x = _upsample_time(
-                x, axis, places if mode == "linear" else _ROUNDINGS[rounding or "floor"](places)
-            )
+            scale = dense.select(as_tensor(scales), 0, i)
+            factor = int(scale.cells) if scale.is_constant and not scale.cells % 1 else 0
+            count = size * factor or dense.cast(_float(size) * scale, "int64").sizes()[0]
+        if factor == 1:
+            continue
+        if isinstance(size, Size) and factor and transform != "align_corners":
+            offsets = dense.narrow(places(2, 2 * factor, scale), 0, 0, factor)
+            x = _upsample_time(x, axis, offsets.cells)
         else:
-            raise UnsupportedError("resamples time other than by a whole factor")
+            inside = clip(places(size, count, scale), 0, _float(size - 1))
+            x = _sample(x, axis, inside, mode == "linear")
     return x
 
 
-def _places(transform: str, size: int, count: int, scale: float) -> Array:
-    """Where each of `count` results lies among `size` inputs."""
-    steps = np.arange(count)
-    centred: Array = (steps + 0.5) / scale - 0.5
+def _float(size: Dim) -> Tensor:
+    return dense.cast(dense.reshape(dense.shape_of([size]), []), "float32")
+
+
+def _places(transform: str, size: Dim, count: Dim, scale: Tensor) -> Tensor:
+    """Where each of `count` results lies among `size` inputs.
+
+    This rounds as ONNX Runtime does, in float32, as that decides which neighbour is the nearest.
+    """
+    steps, inputs, results = (
+        dense.cast(dense.arange(0, count), "float32"),
+        *map(_float, (size, count)),
+    )
     if transform == "asymmetric":
         return steps / scale
     if transform == "align_corners":
-        return steps * (size - 1) / max(count - 1, 1)
+        return steps * (inputs - 1) / apply("maximum", results - 1, 1)
+    centred = (steps + 0.5) / scale - 0.5
     if transform == "half_pixel_symmetric":
-        return centred + (size - count / scale) / 2
+        return centred + inputs / 2 * (1 - results / (scale * inputs))
     if transform in ("half_pixel", "pytorch_half_pixel"):
-        return centred if count > 1 or transform == "half_pixel" else np.zeros(count)
+        return centred if transform == "half_pixel" else dense.where(results > 1, centred, 0)
     raise UnsupportedError(f'has the coordinate_transformation_mode "{transform}"')
 
 
-def _sample(x: Tensor, axis: int, places: Array) -> Tensor:
-    low, high = (
-        dense.take(x, dense.constant(f(places), "int64"), axis) for f in (np.floor, np.ceil)
-    )
-    if not (places % 1).any():
+def _sample(x: Tensor, axis: int, places: Tensor, interpolates: bool) -> Tensor:
+    def take(rounding: str) -> Tensor:
+        return dense.take(x, dense.cast(_ROUNDINGS[rounding](places), "int64"), axis)
+
+    low = take("floor")
+    if not interpolates:
         return low
     if x.dtype.kind != "f":
         raise UnsupportedError("interpolates integers")
-    shares = dense.constant(places % 1, x.dtype)
-    return low + (high - low) * dense.unsqueeze(shares, range(1, x.ndim - axis % x.ndim))
+    shares = dense.cast(places - apply("floor", places), x.dtype)
+    return low + (take("ceil") - low) * dense.unsqueeze(shares, range(1, x.ndim - axis % x.ndim))
 
 
 def _upsample_time(x: Tensor, axis: int, offsets: Array) -> Tensor:
-    """Each step becomes a few, which lie at `offsets` of up to one step from it."""
+    """Each step becomes a few, which lie at `offsets` of up to one step from it. It streams."""
     axis = dense.as_axis(axis, x.ndim)
 
     def shifted(steps: int) -> Tensor:
@@ -101,7 +112,8 @@ def _upsample_time(x: Tensor, axis: int, offsets: Array) -> Tensor:
 
     before, after = (offsets < 0).any(), (offsets > 0).any()
     neighbours = [shifted(-1) if before else x, x, shifted(1) if after else x]
-    y = _sample(dense.stack(neighbours, axis + 1), axis + 1, offsets + 1)
+    places, interpolates = dense.constant(offsets + 1), bool((offsets % 1).any())
+    y = _sample(dense.stack(neighbours, axis + 1), axis + 1, places, interpolates)
     return dense.reshape(y, [*y.shape[:axis], y.shape[axis] * len(offsets), *y.shape[axis + 2 :]])
 
 
