@@ -64,6 +64,79 @@ GRAPHS = {
         2,
         {"w": ()},
     ),
+    **{
+        f"{mode}_pad_by_computed_amounts": (
+            "h = Div(t, v3) d = Sub(v2, h) p = Concat<axis=0>(v0, v0, h, v0, v0, d)"
+            f' y = Pad<mode="{mode}">(x, p, w)',
+            2,
+            {"w": ()},
+        )
+        for mode in ("constant", "reflect", "edge", "wrap")
+    },
+    **{
+        f"{mode}_resize_to_a_skip_connection": (
+            "m = MaxPool<kernel_shape=[2], strides=[2]>(x) s = Shape(x) r = Resize<"
+            f'mode="{mode}", coordinate_transformation_mode="asymmetric", nearest_mode="floor">'
+            '(m, "", "", s) y = Add(r, x)',
+            2,
+            {},
+        )
+        for mode in ("nearest", "linear")
+    },
+    "resize_by_a_fraction": (
+        's = Constant<value_floats=[1.0, 1.0, 0.7]>() y = Resize<mode="linear">(x, "", s)',
+        2,
+        {},
+    ),
+    "zeros_of_a_computed_length": (
+        "h = Div(t, v2) s = Concat<axis=0>(b, v4, h) z = ConstantOfShape(s)"
+        " y = Concat<axis=2>(z, x)",
+        2,
+        {},
+    ),
+    "table_cut_at_a_computed_place": (
+        "d = Sub(t, v8) s = Slice(w, v0, d, v1) m = ReduceMean<axes=[2]>(x) y = Add(s, m)",
+        2,
+        {"w": (4, 3)},
+    ),
+    "one_length_in_two_spellings": (
+        "c = Conv<strides=[2], pads=[1,1]>(x, w) d = Sub(t, v1) h = Div(d, v2) k = Add(h, v1)"
+        " s = Concat<axis=0>(b, vm1, k) y = Reshape(c, s)",
+        2,
+        {"w": (2, 4, 3)},
+    ),
+    "slice_to_a_billion": (
+        "far = Constant<value_ints=[1000000000]>() y = Slice(x, v0, far, v0)",
+        2,
+        {},
+    ),
+    "strided_slice_whose_end_is_near": (
+        "s = Constant<value_ints=[1000000000]>() e = Slice(x, v6, v5, v2, s)"
+        " y = Concat<axis=2>(x, e)",
+        2,
+        {},
+    ),
+    "steps_as_opset_9_counts_them": (
+        "o = ConstantOfShape<value=int64[1] {1}>(t) r = NonZero(o) f = Cast<to=1>(r) y = Add(x, f)",
+        2,
+        {},
+    ),
+    "separable_conv": (
+        "c = Conv<group=2, pads=[2,0]>(x, w, wb) y = Conv(c, u, ub)",
+        2,
+        {"w": (16, 2, 3), "wb": (16,), "u": (5, 16, 1), "ub": (5,)},
+    ),
+    "separable_transposed_conv": (
+        "c = ConvTranspose<group=2, strides=[2]>(x, w, wb) y = Conv(c, u)",
+        2,
+        {"w": (4, 8, 3), "wb": (16,), "u": (5, 16, 1)},
+    ),
+    "loop_that_slices_before_it_gathers": (
+        "y = Loop<body = f (int64 i, bool c) => (bool d, float[B,4] g) { d = Identity(c)"
+        ' s = Slice(x, v0, end, v0) e = Gather<axis=2>(s, i) g = Sin(e) }>(n, "")',
+        0,
+        {},
+    ),
     "upsample_by_reshape": (
         "u = Unsqueeze(x, v3) c = Concat<axis=3>(u, u) s = Concat<axis=0>(v0, v0, vm1)"
         " r = Reshape(c, s) y = Conv(r, w)",
@@ -169,13 +242,14 @@ GRAPHS = {
     ),
 }
 CAUSAL = ["strided_conv", "chomped_conv", "conv_over_a_spectrogram", "gru_for_each_bin"]
+CAUSAL += ["separable_conv", "loop_that_slices_before_it_gathers"]
 
 
 def graph_model(name, rng):
     nodes, _, shapes = GRAPHS[name]
     weights = {key: rng.standard_normal(shape) / 2 for key, shape in shapes.items()}
     text = f"(float[batch, 4, time] x) => (float[] y) {{ {PRELUDE} {nodes} }}"
-    return model_of(text, **weights, **CONSTANTS)
+    return model_of(text, 19 if "wrap" in name else 17, **weights, **CONSTANTS)
 
 
 def signals(rng, *shapes):
@@ -205,6 +279,19 @@ def test_a_causal_graph_streams(name, rng, tmp_path):
         parts.append(states.pop("y")[0])
     np.testing.assert_array_equal(np.concatenate(parts), whole.run({"x": [x]})["y"][0])
     assert stream.outputs[0].delay == 0 or name == "strided_conv"
+
+
+def test_a_pointwise_convolution_folds_into_one_that_widens(rng):
+    plan = lodrt.onnx.load(graph_model("separable_conv", rng)).explain()
+    assert plan.count("pack_filters") == 1
+
+
+def test_a_computed_length_past_the_limit_is_refused():
+    text = (
+        f"(float[1, 4, time] x) => (float[] y) {{ {PRELUDE} k = Add(n, far) y = Range(i0, k, i1) }}"
+    )
+    with pytest.raises(lr.Error, match="the limit is"):
+        lodrt.onnx.load(model_of(text, far=2**31, **CONSTANTS))
 
 
 LAYERS = {
@@ -322,8 +409,9 @@ def test_lengths_that_broadcast_or_differ(rng):
             lodrt.onnx.load(model_of(text.format(*names))).run({"a": [[1, 2]], "b": [[1, 2, 3]]})
 
 
-def test_an_empty_sample_and_an_empty_batch(rng):
-    model = lodrt.onnx.load(graph_model("gru_for_each_bin", rng))
+@pytest.mark.parametrize("name", ["gru_for_each_bin", "linear_resize_to_a_skip_connection"])
+def test_an_empty_sample_and_an_empty_batch(name, rng):
+    model = lodrt.onnx.load(graph_model(name, rng))
     x = rng.standard_normal((3, 4), "float32")
     empty, other = model.run({"x": [x[:0], x]})["y"]
     assert len(empty) == len(model.run({"x": []})["y"]) == 0

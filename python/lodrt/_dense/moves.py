@@ -42,8 +42,8 @@ from lodrt._operators.sequence.splicing import (
     sequence_slice,
 )
 
-# Exporters write "to the end" as the largest int32 or int64.
-_FAR = 2**31 - 1
+# Exporters write "to the end" as the largest int32 or int64, or as a billion.
+_FAR = 10**9
 _MAX_SHIFT = 4096
 
 
@@ -56,7 +56,8 @@ def narrow(x: Tensor, axis: int, start: Dim | None, stop: Dim | None, step: int 
         count = x.cells[key].shape[axis]
         return rearranged(lambda cells: cells[key], [x], replaced(x.axes, axis, count))
     start = None if start == (0 if step > 0 else -1) else start
-    stop = None if stop is length or (isinstance(stop, int) and stop * step >= _FAR) else stop
+    is_far = isinstance(stop, int) and (stop if step > 0 else -stop) >= _FAR
+    stop = None if is_far or (stop is length and step > 0) else stop
     if step < 0:
         # Position i is position -1 - i of the reversed tensor.
         start, stop = (None if end is None else -1 - end for end in (start, stop))

@@ -142,11 +142,17 @@ def _as_scan(
 
 
 def _stepped(node: Node, body: onnx.GraphProto, turns: Dim) -> dict[str, Tensor]:
-    """The outer tensors from which the body takes the entry of its turn, by that entry's name."""
-    found = {}
+    """The tensors from which the body takes the entry of its turn, by that entry's name.
+
+    The body may make one itself, in the same way at each turn. PyTorch writes `x[:, t]` so.
+    """
+    frame, found = node.frame.inner(node, onnx.GraphProto(), []), {}
     for inner in body.node:
         if inner.op_type in ("Gather", "SequenceAt") and inner.input[1] == body.input[0].name:
-            x = node.frame.values.get(inner.input[0])
+            try:
+                (x,) = frame.run(body, inner.input[:1])
+            except RefusalError:
+                continue
             x = x.entries if isinstance(x, Stacked) else x
             axis = next((attribute.i for attribute in inner.attribute), 0)
             if isinstance(x, Tensor) and x.shape[axis] == turns:
