@@ -357,6 +357,20 @@ def test_a_narrow_layer_in_both_directions_along_the_row(rng):
     check_session(model, [{"x": rng.random((5, 4, 2), "f"), "h": rng.random((2, 4, 3), "f")}])
 
 
+def test_streams_with_large_states_share_the_steps_of_a_loop_along_the_row(rng):
+    model = model_of(
+        "(float[5, 1, 2] x, float[1, 20000] cache) => (float[] y, float[1, 20000] next) {"
+        " m = ReduceMax(cache) s = Add(x, m) y = RNN<hidden_size=2>(s, w, w)"
+        " k = ReduceMax<keepdims=0>(y) next = Add(cache, k) }",
+        w=rng.standard_normal((1, 2, 2)),
+    )
+    streams = lodrt.onnx.load(model, states={"cache": "next"})
+    with lr.Profiler() as profiler:
+        streams.run({"x": [rng.random((1, 5, 2), "float32")] * 8})
+    (inner,) = (r for r in profiler.rows() if r["operator"] == "dynamic_rnn" and r["place"])
+    assert inner["calls"] <= 4  # One for each thread, and not one for each stream.
+
+
 def test_a_loop_that_the_data_ends(rng):
     model = model_of(
         "(float[1, 3] x) => (float[1, 3] y, int64 turns) { top = ReduceMax<keepdims=0>(x)"

@@ -98,6 +98,23 @@ def across_bands(draw):
     return Block(run, nn.GRU(2, 1, batch_first=True, bidirectional=True))
 
 
+def skip_connection(draw):
+    """As in a U-Net, whose way back up must meet a length that is odd."""
+    mode = draw.choice(["pad", "nearest", "linear"])
+
+    def run(x, down, up):
+        x = x.transpose(1, 2)
+        y = down(x)
+        if mode == "pad":
+            y = up(y)
+            y = functional.pad(y, (0, x.shape[2] - y.shape[2]))
+        else:
+            y = functional.interpolate(y, x.shape[2], mode=mode)
+        return (x + y).transpose(1, 2)
+
+    return Block(run, nn.Conv1d(WIDTH, WIDTH, 2, 2), nn.ConvTranspose1d(WIDTH, WIDTH, 2, 2))
+
+
 BLOCKS = [
     recurrent,
     convolution,
@@ -106,15 +123,16 @@ BLOCKS = [
     feed_forward,
     pooled_context,
     across_bands,
+    skip_connection,
 ]
 
 
-def export(model, path, dynamo):
+def export(model, path, dynamo, opset):
     if dynamo:
         pytest.importorskip("onnxscript")
         sizes = {"dynamic_shapes": [dict.fromkeys([0, 1], torch.export.Dim.AUTO)]}
     else:
-        sizes = {"dynamic_axes": {"x": {0: "batch", 1: "time"}}, "opset_version": 17}
+        sizes = {"dynamic_axes": {"x": {0: "batch", 1: "time"}}, "opset_version": opset}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         example = (torch.randn(2, 13, WIDTH),)
@@ -126,13 +144,13 @@ def export(model, path, dynamo):
 # The newer exporter takes seconds for each model.
 @pytest.mark.parametrize(
     ("seed", "dynamo"),
-    [(seed, False) for seed in range(28)] + [(seed, True) for seed in range(1, 5)],
+    [(seed, False) for seed in range(32)] + [(seed, True) for seed in range(1, 5)],
 )
 def test_a_random_model_agrees(seed, dynamo, tmp_path):
     draw = random.Random(seed)
     kinds = [BLOCKS[seed % len(BLOCKS)], *draw.sample(BLOCKS, 2)]
     model, path = nn.Sequential(*(kind(draw) for kind in kinds)).eval(), tmp_path / "model.onnx"
-    export(model, path, dynamo)
+    export(model, path, dynamo, draw.randint(12, 20))
 
     session = lodrt.onnx.InferenceSession(path)
     # The newer exporter builds the example's length into a recurrent layer.
@@ -145,7 +163,8 @@ def test_a_random_model_agrees(seed, dynamo, tmp_path):
         samples, wanted = [*samples, *x.numpy()], [*wanted, *want]
     assert session._translations == 1
 
-    (results,) = lodrt.onnx.load(path).run({"x": samples}).values()
+    axes = {"x": ["batch", 13, WIDTH]} if fixes_length else None
+    (results,) = lodrt.onnx.load(path, shapes=axes).run({"x": samples}).values()
     for got, want in zip(results, wanted, strict=True):
         np.testing.assert_allclose(got, want, atol=1e-4)
 

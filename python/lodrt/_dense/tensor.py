@@ -37,7 +37,7 @@ class Tensor:
         unpadded: If it is another tensor with zeros around it, that tensor and the padding. A
             convolution then pads by itself.
         cropped: If it is a convolution along time, makes it again with fewer steps at each end.
-        mixed: If it is a convolution, makes it again with a pointwise one's matrix and bias folded in.
+        mixed: If it is a convolution, makes it again with a pointwise one folded into it.
     """
 
     axes: tuple[Axis, ...]

@@ -194,7 +194,7 @@ def _convolve(
             shift = matrix @ bias if shift is None else matrix @ bias + shift
         return _convolve(x, both, shift, slides, 1, transposed)
 
-    # A separable convolution of few inputs is cheaper as one, if its window is less than its result.
+    # If its window holds fewer numbers than it makes, a pointwise one is cheaper on that window.
     widens = weight.is_constant and groups * math.prod(weight.cells.shape[1:]) < outputs
     if layout.time is None:
         return dataclasses.replace(layout.result(rows, None), mixed=mixed if widens else None)
