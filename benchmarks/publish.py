@@ -56,6 +56,11 @@ def thread_counts(table: Table) -> dict[int, str]:
     return {count: f"{count} thread{'s' * (count > 1)}" for count in counts}
 
 
+def peer_of(entry: Entry) -> str:
+    name: str = entry["peer"]
+    return PEERS.get(name, name)
+
+
 def markdown(header: list[str], lines: list[list[str]]) -> str:
     head, *body = (f"| {' | '.join(cells)} |" for cells in [header, *lines])
     return "\n".join([head, "|---" * len(header) + "|", *body])
@@ -82,7 +87,7 @@ def speed_table(table: Table) -> str:
             f"`{name}`",
             thousands(first["speed"]),
             f"{first['peak_share']:.0%}" if first["peak_share"] else "",
-            PEERS.get(first["peer"], first["peer"]),
+            peer_of(first),
             *(figure(entries.get(count)) for count in counts),
             f"{first['floor']:g}" if first["floor"] else "",
             f"{first['target']:g}",
@@ -129,7 +134,7 @@ def figures(details: dict[str, Any]) -> str:
 
 def headlines(table: Table) -> str:
     lines = [
-        [words, PEERS.get(entry["peer"], entry["peer"]), f"{entry['ratio']:.1f} times"]
+        [words, peer_of(entry), f"{entry['ratio']:.1f} times"]
         for name, words in HEADLINES.items()
         if (entry := table.get(name, {}).get(1))
     ]

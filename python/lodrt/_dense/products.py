@@ -105,7 +105,7 @@ def _contract(a: Tensor, b: Tensor, summed: list[int]) -> Tensor:
         values = first @ b.cells.transpose(full(shared, inner, right)).reshape(g, k, n)
         order = full(shared, left, right)
         values = values.reshape([fixed_size(axes[i]) for i in order])
-        return known(axes, values.transpose(np.argsort(order)), a.dtype)
+        return known(axes, values.transpose(np.argsort(order).tolist()), a.dtype)
     lead = [a.cells.shape[i] for i in left]
     if not b.has_rows and not shared:
         x = a.rows(full(left, inner), [*lead, k])
