@@ -18,11 +18,12 @@ from lodrt._errors import InvalidValueError
 from lodrt._graph.context import user_location
 from lodrt.fluid import unique_name
 from lodrt.fluid._coverage import Partial
-from lodrt.fluid._sketch import UNTRANSLATED, Sketch
+from lodrt.fluid._type_inference import UNTRANSLATED, TypeInference
 from lodrt.fluid._types import DType, VarType, element_type
 from lodrt.fluid._variable import Parameter, Variable
 
 if TYPE_CHECKING:
+    from lodrt.fluid._gradients import Backward
     from lodrt.fluid._plan import Plan, Request
     from lodrt.fluid.initializer import Initializer
     from lodrt.fluid.optimizer import Minimization
@@ -113,11 +114,11 @@ class Block(Partial):
         read, written = (self._variables(type, slots or {}) for slots in (inputs, outputs))
         op = Operator(type, _names(read), _names(written), dict(attrs or {}), user_location())
         if type not in UNTRANSLATED and "sub_block" not in op.attrs:
-            sketch = self.program._sketch()
-            sketch.add(op)
+            inference = self.program._type_inference()
+            inference.add(op)
             for slot in written.keys() - SCRATCH_SLOTS:
                 for variable in written[slot]:
-                    sketch.settle(variable)
+                    inference.infer(variable)
         self.ops.append(op)
         self.program._plans.clear()
         return op
@@ -171,8 +172,8 @@ class Program(Partial):
         # What running it does besides: it starts these variables, and takes these steps.
         self._initializers: dict[str, Initializer] = {}
         self._minimizations: list[Minimization] = []
-        self._loss: str | None = None  # What its gradients are of.
-        self._types: Sketch | None = None
+        self._backward: Backward | None = None  # The pass that gives each "<name>@GRAD".
+        self._inference: TypeInference | None = None
         self._plans: dict[Request, Plan] = {}
 
     def global_block(self) -> Block:
@@ -209,7 +210,7 @@ class Program(Partial):
         clone.random_seed = self.random_seed
         clone._initializers = dict(self._initializers)
         clone._minimizations = [] if for_test else list(self._minimizations)
-        clone._loss = None if for_test else self._loss
+        clone._backward = None if for_test else self._backward
         return clone
 
     def __str__(self) -> str:
@@ -249,10 +250,10 @@ class Program(Partial):
         finally:
             self._current = before
 
-    def _sketch(self) -> Sketch:
-        if self._types is None:
-            self._types = Sketch(self)
-        return self._types
+    def _type_inference(self) -> TypeInference:
+        if self._inference is None:
+            self._inference = TypeInference(self)
+        return self._inference
 
     def _computed_on_host(self) -> dict[str, Operator]:
         ops = (op for op in self.global_block().ops if op.type == "chunk_eval")
