@@ -1,9 +1,16 @@
 """A traced cell follows whatever it reads, and what cannot be followed is refused."""
 
+import array
+import collections
+import configparser
+import contextvars
 import dataclasses
 import functools
+import logging
 import random
+import sys
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -20,7 +27,7 @@ from lodrt.torch import RNN, to_lodrt
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
 
-GAIN = 1.0
+GAIN, COUNT = 1.0, torch.tensor(2)
 
 
 @dataclasses.dataclass(slots=True)
@@ -77,6 +84,56 @@ def test_each_kind_of_setting_is_followed(monkeypatch):
         change()
         for _ in range(2):
             forms.assert_same(cells.call(rnn, [x])[0], cell(x, None)[0])
+
+
+class Schedule:
+    step = 1
+
+    def __float__(self):
+        return float(self.step)
+
+
+def test_a_setting_is_followed_through_whatever_holds_it(monkeypatch):
+    schedule, owner, kind = Schedule(), Schedule(), type("Options", (), {})
+    table, numbers, parser = {"k": 1}, array.array("f", [1]), configparser.ConfigParser()
+    user, context = collections.UserDict(k=1), contextvars.ContextVar("k", default=1)
+    reference, view, weight = weakref.ref(owner), types.MappingProxyType(table), cells.weight(1)
+    get, other, log = (held := {"k": 1}).get, {"k": 1}, logging.getLogger(__name__)
+    decay = torch.optim.lr_scheduler.ExponentialLR(torch.optim.SGD([cells.weight(1)], 1), 0.5)
+    monkeypatch.setitem(sys.modules, "settings", imported := types.ModuleType("settings"))
+    parser["a"], weight.gain, imported.k = {"k": "1"}, 1, 1
+
+    class Helper:
+        def __init__(self):
+            self.k = other["k"]
+
+    def function(x):
+        import settings
+
+        log.debug("A step.")
+        values = [float(schedule), reference().step, view["k"], numbers[0], user["k"], get("k")]
+        values += [parser.getfloat("a", "k"), context.get(), weight.gain, Helper().k, settings.k]
+        values += [decay.get_last_lr()[0], hasattr(kind, "k"), torch.is_grad_enabled()]
+        return x * sum(values)
+
+    rnn, x = RNN(Step(function)), torch.randn(3, INPUT)
+    decay.optimizer.step()
+    with torch.enable_grad():
+        for change in [
+            lambda: None,
+            *(functools.partial(setattr, holder, "step", 2) for holder in (schedule, owner)),
+            *(functools.partial(holder.update, k=2) for holder in (table, user, held, other)),
+            *(functools.partial(setattr, holder, "k", 2) for holder in (imported, kind)),
+            lambda: numbers.insert(0, 2),
+            lambda: parser.set("a", "k", "2"),
+            lambda: context.set(2),
+            lambda: setattr(weight, "gain", 2),
+            decay.step,
+            lambda: torch.set_grad_enabled(False),
+        ]:
+            change()
+            for _ in range(2):
+                forms.assert_same(cells.call(rnn, [x])[0], function(x))
 
 
 def test_tensors_are_read_at_each_call_and_need_no_new_trace():
@@ -157,6 +214,10 @@ class Surrogate(torch.autograd.Function):
         return (x > 0).float()
 
 
+def sometimes(generator, x):
+    return x if generator.random() < 0.99 else -x
+
+
 REFUSED = [
     (lambda x: x if x.sum() > 0 else -x, "reads a tensor's value.*torch.where"),
     (lambda x: x * x.tolist()[0][0], "reads a tensor's value"),
@@ -170,14 +231,17 @@ REFUSED = [
     (lambda x: x * len(x) ** -0.5, "depends on the size of the batch"),
     (lambda x: x.sin() if len(x) > 64 else x.cos(), "depends on the size of the batch"),
     (lambda x: torch.stack([x[i] for i in range(len(x))]), "depends on the size of the batch"),
-    (lambda x: x + torch.randn_like(x), "draws random numbers.*part of the input"),
-    (lambda x: x.sigmoid().bernoulli(), "chances of its own"),
-    (lambda x: x * functional.dropout(torch.ones(INPUT)), "one mask for the whole batch"),
+    (lambda x: torch.poisson(x), "draws random.*part of the input"),
+    (lambda x: functional.max_pool1d(x, 2, return_indices=True), "uses result 1"),
+    (lambda x: x.sin().detach_() * x, "whether a tensor has a gradient"),
+    (lambda x: x if x.requires_grad else -x, "asks about a tensor's gradient"),
+    (lambda x: torch.autograd.grad(x.sum(1), x), "takes a gradient"),
+    (lambda x: x * functional.dropout(torch.ones(INPUT)), "once for the whole batch"),
     (lambda x: x.lgamma(), "calls aten.lgamma, which lodrt lacks"),
     (lambda x: x.view(torch.int32), "calls aten.view.dtype in a way that lodrt lacks"),
     (lambda x: x.half().float(), "computes in float16"),
     (lambda x: x.detach().clamp_(0, 1), "in place where autograd does not see it"),
-    (lambda x: x.requires_grad_().register_hook(print), "watches a gradient"),
+    (lambda x: x.register_hook(print), "watches a gradient"),
 ]
 
 
@@ -193,6 +257,11 @@ def test_what_a_step_cannot_do_is_refused_with_its_line(function, reason):
     [
         (lambda: Step(Surrogate.apply), "autograd.Function.*surrogate gradient"),
         (lambda: Step(lambda x: x * random.random()), "Python's or NumPy's generator"),
+        (lambda: Step(functools.partial(sometimes, random.Random(0))), "NumPy's generator"),
+        (lambda: Step(functools.partial(sometimes, np.random.default_rng(0))), "NumPy's generator"),
+        (lambda: Step(lambda x: x[:, COUNT]), "tensor as a Python number"),
+        (lambda: Step(lambda x: x[:, :COUNT]), "tensor as a Python number"),
+        (lambda: Step(lambda x: x * torch.tensor([COUNT])), "tensor as a Python number"),
         (lambda: Step(lambda x: x.T), r"shape \(6, batch\).*batch as its first axis"),
         (lambda: Step(lambda x: {"y": x}), "returns a dict"),
         (lambda: Step(lambda x: x * torch.ones(3, INPUT)), r"(?s)\(1031, 6\).*batch of any size"),

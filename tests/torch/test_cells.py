@@ -126,7 +126,7 @@ FUNCTIONS = {
     ],
     "arithmetic": lambda x: [
         *(f(x) for f in (torch.erf, torch.sinh, torch.cosh, torch.exp2, torch.square, torch.sign)),
-        *(f(x * 2.5) for f in (torch.floor, torch.ceil, torch.round, torch.trunc)),
+        *(f(x * 2.5) for f in (torch.floor, torch.ceil, torch.round, torch.trunc, torch.frac)),
         *(f(x.abs() + 1) for f in (torch.log2, torch.log10, torch.reciprocal, torch.rsqrt)),
         torch.tan(x / 4) + torch.logit(x / 3 + 0.4, 0.1) + functional.hardshrink(x),
         torch.expm1(x * 1e-7) * 1e7,
@@ -164,6 +164,15 @@ FUNCTIONS = {
         torch.zeros_like(x).scatter(1, (x + torch.linspace(0, 0.1, INPUT)).topk(2)[1], x[:, :2]),
         x.scatter_add(1, (x[:, :3] > 0).long(), x[:, 3:]),
         functional.cosine_similarity(x + 5, x.flip(1) + 4),
+    ],
+    "pools": lambda x: [
+        functional.max_pool1d(x, 3, 2, 1, ceil_mode=True),
+        functional.max_pool1d(square(x), 2, 1, dilation=2),
+        functional.max_pool2d(square(x)[:, None], 2, 1),
+        functional.avg_pool1d(x, 4, 3, 1, ceil_mode=True),
+        functional.avg_pool2d(square(x), 2, padding=1, count_include_pad=False),
+        functional.adaptive_avg_pool1d(x, 4),
+        functional.adaptive_avg_pool2d(square(x)[:, None], (1, 2)),
     ],
     "moves": lambda x: [
         written(x),
@@ -233,6 +242,32 @@ def test_dropout_follows_the_mode_and_the_seed(drop):
     assert_same(masks(0), x)
     rnn.cell.layers[0].train()
     assert_same(masks(0), y)
+
+
+def test_noise_has_its_distribution_and_is_the_same_in_the_backward_pass():
+    def function(x):
+        return [
+            x * torch.randn_like(x),
+            torch.randn(x.shape),
+            torch.empty_like(x).normal_(1, 2),
+            torch.rand_like(x),
+            torch.rand(len(x), 50),
+            torch.empty_like(x).uniform_(-1, 3),
+            torch.empty_like(x).exponential_(2),
+            torch.bernoulli(x / 4),
+            functional.gumbel_softmax(x * torch.arange(50) / 10, hard=True).argmax(1, True) * x,
+        ]
+
+    rnn, x = RNN(Step(function)).eval(), torch.ones(40, 100, 50, requires_grad=True)
+    outputs, _ = rnn(lodrt.torch.Padded(x, [100] * 40, batch_first=True))
+    got = [y.data.flatten(0, 1) for y in outputs]
+    for ours, theirs in zip(got, function(x.flatten(0, 1)), strict=True):
+        levels = theirs.quantile(torch.tensor([0.01, 0.2, 0.5, 0.8, 0.99]))
+        shares = [(y.reshape(-1, 1) <= levels).float().mean(0) for y in (ours, theirs)]
+        torch.testing.assert_close(*shares, atol=0.05, rtol=0)
+    assert len(got[0].unique(dim=0)) == 4000
+    assert (torch.stack(got[:8]).flatten(1).corrcoef() - torch.eye(8)).abs().max() < 0.02
+    assert_same(torch.autograd.grad(got[0].sum(), x)[0], outputs[0].data)
 
 
 def test_the_cell_keeps_its_parameters():

@@ -113,7 +113,7 @@ def _traced(module: torch.nn.Module, name: str | None, run: Callable[..., Any]) 
             return owner.declare(program, spec)
 
         traced = TracedModule(guards, declare, "to_lodrt", f"{owner.name_in(program)}.", False)
-        with evaluating(module), parametrize.cached():
+        with evaluating(module), torch.enable_grad(), parametrize.cached():
             if changed := guards.change():
                 raise InvalidValueError(
                     f"to_lodrt: {changed} has changed since the module was converted. Call "

@@ -5,12 +5,18 @@ Of any other object it follows only the attributes that the code it has met name
 holds a reference to its trainer does not depend on all of that.
 """
 
+import array
 import contextlib
+import contextvars
 import dataclasses
 import functools
+import inspect
+import logging
 import operator
+import random
 import sys
 import types
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -23,7 +29,16 @@ from lodrt.torch._hooks import BACKWARD, FORWARD, global_hooks
 
 _LIBRARIES = sys.stdlib_module_names | {"lodrt", "numpy", "torch"}
 _PLAIN = (bool, int, float, str, bytes, type(None), np.generic, torch.dtype, torch.device)
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _MISSING = object()
+
+# Python calls these methods for operators and built-ins, so code uses them without naming them.
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul"
+_PROTOCOLS = (
+    "call get getattr getattribute getitem missing iter next len contains enter exit "
+    "bool int float index array neg abs eq ne lt le gt ge torch_function"
+)
+_IMPLICIT = [*f"{_PROTOCOLS} {_ARITHMETIC}".split(), *(f"r{name}" for name in _ARITHMETIC.split())]
 
 # Code that uses one of these may read an attribute that it does not name.
 _INDIRECT = {"getattr", "vars", "__dict__"}
@@ -32,11 +47,21 @@ _MODULE_INTERNALS = vars(torch.nn.Module()).keys() - {"training"}
 # Where callables keep what they call.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
+    types.BuiltinMethodType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
     property: ("fget",),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
+}
+
+# How to read the holders that have neither attributes nor items to follow.
+_OPAQUE: dict[type, Callable[[Any], Any]] = {
+    np.ndarray: np.ndarray.tobytes,
+    array.array: bytes,
+    bytearray: bytes,
+    weakref.ref: lambda reference: reference(),
+    contextvars.ContextVar: lambda variable: variable.get(_MISSING),
 }
 
 
@@ -52,17 +77,23 @@ class Guards:
 
     Attributes:
         modules: Each module that it may call, by name.
+        generators: The random generators of Python and NumPy that it may draw from.
+        has_gradients: The grad mode to trace in. It is on, unless `forward` asks and it is off.
         tensor_names: A name for each of `tensors()`. A parameter has that of the state dict.
     """
 
     def __init__(self, module: torch.nn.Module) -> None:
         self.module = module
-        self._names = {"forward", "__call__", "__getattr__", "__getitem__"}
+        self._names = {"forward", *(f"__{name}__" for name in _IMPLICIT)}
         # Code that is met late may name attributes of an object that was met early.
         count = 0
         while count < len(self._names):
             count = len(self._names)
             self._search()
+        asks = "is_grad_enabled" in self._names
+        self.has_gradients = torch.is_grad_enabled() or not asks
+        if asks:
+            self._watch("the grad mode", torch.is_grad_enabled)
         self._reads = [guard.read for guard in self._values]
         self._expected = [guard.expected for guard in self._values]
         self.tensor_names = [guard.name for guard in self._tensors]
@@ -106,6 +137,7 @@ class Guards:
 
     def _search(self) -> None:
         self.modules: dict[str, torch.nn.Module] = {}
+        self.generators: list[Any] = []
         self._values: list[_Guard] = []
         self._tensors: list[_Guard] = []
         self._containers: list[tuple[str, Any]] = []
@@ -125,24 +157,33 @@ class Guards:
         value = read()
         if isinstance(value, Tensor) and not torch.nn.parameter.is_lazy(value):
             self._tensors.append(_Guard(name, read, (value.shape, value.dtype)))
+            for key in sorted(vars(value).keys() & self._names):
+                self._watch(_join(name, key), lambda key: getattr(read(), key, _MISSING), key)
             return
         self._values.append(_Guard(name or "the module", read, value))
         if not isinstance(value, _PLAIN):
             self._waiting.append((name, value))
+        # A class that the code names may be one that it makes an object of.
+        if isinstance(value, type) and not issubclass(value, torch.nn.Module):
+            self._waiting.append((name, inspect.getattr_static(value, "__init__")))
 
     def _enter(self, name: str, value: Any) -> None:
         if isinstance(value, types.FunctionType):
             self._enter_function(value)
         elif type(value) in _WRAPPERS:
             self._waiting += [(name, getattr(value, part)) for part in _WRAPPERS[type(value)]]
-        elif isinstance(value, np.ndarray):
-            self._watch(name, value.tobytes)
+        elif kind := next((kind for kind in _OPAQUE if isinstance(value, kind)), None):
+            self._watch(name, _OPAQUE[kind], value)
+        elif isinstance(value, _GENERATORS):
+            self.generators.append(value)
+        elif isinstance(value, logging.Logger):
+            pass  # It has no effect on results, and fills a cache when it is called.
         elif isinstance(value, set):
             self._watch(name, value.__eq__, value.copy())
         elif isinstance(value, type):
             self._enter_class(name, value)
         elif not isinstance(value, types.ModuleType) or not _is_library(value.__name__):
-            if isinstance(value, dict | list | tuple | deque):
+            if isinstance(value, dict | list | tuple | deque | types.MappingProxyType):
                 self._enter_items(name, value)
             if isinstance(value, torch.nn.Module):
                 self._enter_module(name, value)
@@ -152,7 +193,7 @@ class Guards:
         self._watch(name, items.__len__)
         for key, _ in _items(items):
             self._watch(_join(name, key), _item, items, key)
-        if not isinstance(items, tuple):
+        if not isinstance(items, tuple | types.MappingProxyType):
             self._containers.append((name, items))
 
     def _enter_module(self, name: str, module: torch.nn.Module) -> None:
@@ -192,9 +233,18 @@ class Guards:
 
     def _enter_class(self, name: str, kind: type) -> None:
         for base in kind.__mro__:
+            members = vars(base)
+            keys = sorted(members.keys() & self._names - {"__dict__", "__init__"})
             if not _is_library(base.__module__):
-                for key in sorted(vars(base).keys() & self._names - {"__dict__", "__init__"}):
-                    self._watch(_join(name, key), vars(base).get, key, _MISSING)
+                self._watch(name, members.__len__)
+                for key in keys:
+                    self._watch(_join(name, key), members.get, key, _MISSING)
+            elif not issubclass(base, torch.nn.Module):
+                # Such a class stays as it is, but its methods tell which attributes are read.
+                for key in keys:
+                    method = members[key].fget if type(members[key]) is property else members[key]
+                    if isinstance(method, types.FunctionType):
+                        self._names |= set(method.__code__.co_names) - _INDIRECT
 
     def _enter_function(self, function: types.FunctionType) -> None:
         if hasattr(function, "__wrapped__"):
@@ -209,6 +259,10 @@ class Guards:
         for key in sorted(names & known.keys()):
             if not (is_installed and isinstance(known[key], dict | list | set)):
                 self._watch(key, known.get, key, _MISSING)
+        # An import within the function binds no global.
+        for key in sorted(names):
+            paths = (key, f"{known.get('__package__')}.{key}")
+            self._waiting += [(key, sys.modules[path]) for path in paths if path in sys.modules]
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._watch(key, _contents, cell)
         defaults = (function.__defaults__, function.__kwdefaults__)
@@ -245,6 +299,8 @@ def _items(items: Any) -> list[tuple[Any, Any]]:
 def _item(items: Any, key: Any) -> Any:
     if isinstance(items, dict):
         return dict.get(items, key, _MISSING)
+    if isinstance(items, Mapping):
+        return items.get(key, _MISSING)
     return items[key] if key < len(items) else _MISSING
 
 

@@ -1,7 +1,7 @@
-"""Rules for products, convolutions, norms, embeddings and dropout."""
+"""Rules for products, convolutions, pools, norms and embeddings."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from lodrt import _dense as dense
 from lodrt._dense import Tensor
 from lodrt._operators.dense import neural
 from lodrt.torch._tracing.arithmetic import detached
-from lodrt.torch._tracing.rules import RefusalError, rule, rules
+from lodrt.torch._tracing.rules import RefusalError, axis_size, rule, rules
 
 
 @rule("addmm", "addmv", "baddbmm")
@@ -43,8 +43,61 @@ def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> 
         each * ((x.ndim - 2) // len(each)) for each in (*settings, extras)
     )
     padding = [(margin, margin - extra) for margin, extra in zip(margins, extras, strict=True)]
-    y = dense.conv(x, weight, None, strides, dilations, padding, groups, transposed)
-    return _affine(y, None, *_by_channel(y, bias))
+    return dense.conv(x, weight, bias, strides, dilations, padding, groups, transposed)
+
+
+def _pool(
+    kind: Literal["max", "mean"],
+    x: Tensor,
+    settings: Sequence[Sequence[int]],
+    ceil_mode: bool,
+    count_padding: bool = False,
+) -> Tensor:
+    """PyTorch also pools along one axis with its operators for two."""
+    sizes, strides, margins, dilations = ([*each, *each][:2] for each in settings)
+    padding = [(margin, margin) for margin in margins]
+    images = dense.unsqueeze(x, [1] * (x.ndim == 3))
+    y = dense.pool(
+        kind, images, sizes, strides or sizes, dilations, padding, ceil_mode, count_padding
+    )
+    return dense.squeeze(y, [1] * (x.ndim == 3))
+
+
+@rule("max_pool2d_with_indices")
+def _max_pool(
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    dilation: Sequence[int] = (1,),
+    ceil_mode: bool = False,
+) -> list[Tensor]:
+    return [_pool("max", x, (size, stride, padding, dilation), ceil_mode)]
+
+
+@rule("avg_pool2d")
+def _average_pool(
+    x: Tensor,
+    size: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    if divisor_override is not None:
+        raise RefusalError("pools with divisor_override. Scale the mean instead")
+    return _pool("mean", x, (size, stride, padding, (1,)), ceil_mode, count_include_pad)
+
+
+@rule("_adaptive_avg_pool2d")
+def _adaptive_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
+    for axis, count in enumerate(sizes, x.ndim - len(sizes)):
+        size = axis_size(x, axis)
+        ends = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
+        windows = [dense.narrow(x, axis, start, end) for start, end in ends]
+        x = dense.concat([dense.reduce("mean", w, [axis], keepdims=True) for w in windows], axis)
+    return x
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -56,14 +109,14 @@ def _by_channel(x: Tensor, *vectors: Tensor | None) -> list[Any]:
     return [None if v is None else dense.unsqueeze(v, range(1, x.ndim - 1)) for v in vectors]
 
 
-# A norm's other results are for PyTorch's own backward pass, so nothing reads them.
+# A norm's other results are for PyTorch's own backward pass, and are refused if they are read.
 
 
 @rule("native_layer_norm")
 def _layer_norm(
     x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> list[Tensor]:
-    return [_affine(dense.normalize(x, range(-len(shape), 0), eps), weight, bias)] * 3
+    return [_affine(dense.normalize(x, range(-len(shape), 0), eps), weight, bias)]
 
 
 @rule("_fused_rms_norm")
@@ -72,14 +125,14 @@ def _rms_norm(
 ) -> list[Tensor]:
     square = dense.reduce("mean", x * x, range(-len(shape), 0), keepdims=True)
     eps = float(np.finfo(x.dtype).eps) if eps is None else eps
-    return [_affine(x * dense.apply("rsqrt", square + eps), weight, None)] * 2
+    return [_affine(x * dense.apply("rsqrt", square + eps), weight, None)]
 
 
 @rule("native_group_norm", takes_sizes=True)
 def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *rest: Any) -> list[Tensor]:
     *_, groups, eps = rest
     y = dense.normalize(dense.reshape(x, [x.shape[0], groups, -1]), [2], eps)
-    return [_affine(dense.reshape(y, x.shape), *_by_channel(x, weight, bias))] * 3
+    return [_affine(dense.reshape(y, x.shape), *_by_channel(x, weight, bias))]
 
 
 @rule("native_batch_norm", "cudnn_batch_norm")
@@ -88,13 +141,13 @@ def _batch_norm(x: Tensor, *rest: Any) -> list[Tensor]:
     weight, bias, mean, variance = _by_channel(x, *vectors)
     # An instance norm folds the batch into the channels.
     if training and x.batch_axis == 1 and mean is None:
-        return [_affine(dense.normalize(x, [0, *range(2, x.ndim)], eps), weight, bias)] * 4
+        return [_affine(dense.normalize(x, [0, *range(2, x.ndim)], eps), weight, bias)]
     if training:
         raise RefusalError(
             "takes a mean over the batch, so that samples would mix. Use LayerNorm or GroupNorm, "
             "or put a batch norm that has running statistics in eval()"
         )
-    return [_affine((x - mean) * dense.apply("rsqrt", variance + eps), weight, bias)] * 4
+    return [_affine((x - mean) * dense.apply("rsqrt", variance + eps), weight, bias)]
 
 
 @rule("embedding")
@@ -117,30 +170,3 @@ def _embedding(
     return dense.where(
         dense.unsqueeze(dense.apply("equal", ids, padding_idx), [-1]), detached(y), y
     )
-
-
-@rule("bernoulli", draws=True)
-def _bernoulli(x: Tensor, p: float | Tensor | None = None, generator: object = None) -> Tensor:
-    """Dropout on the CPU multiplies by this mask, and so does zoneout."""
-    chances = x if p is None else p if isinstance(p, Tensor) else dense.constant(p)
-    if not chances.is_constant or np.ptp(chances.cells) or generator is not None:
-        raise RefusalError(
-            "draws with a generator or with chances of its own. Give one Python number as the "
-            "chance, or draw before the call and pass the numbers as a part of the input"
-        )
-    if x.batch_axis is None:
-        raise RefusalError(
-            "draws one mask for the whole batch. To drop weights, do it in a parametrization, "
-            "which runs once for each call"
-        )
-    ones, chance = dense.expand_as(dense.constant(1, "float32"), x), float(chances.cells.item(0))
-    if chance in (0, 1):
-        return ones * chance
-    return dense.from_rows(neural.dropout(ones.full_rows(), 1 - chance), x.axes) > 0
-
-
-@rule("native_dropout", draws=True)
-def _dropout(x: Tensor, p: float, train: bool | None) -> list[Tensor]:
-    keep = 1 if train is False else 1 - p
-    mask = dense.cast(_bernoulli(x, keep), x.dtype)
-    return [x * (mask / (keep or 1)), mask > 0]

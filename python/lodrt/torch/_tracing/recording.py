@@ -9,10 +9,13 @@ import dataclasses
 import inspect
 import linecache
 import os
+import pickle
 import random
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -55,8 +58,18 @@ _REFUSALS = {
         "watches a gradient, which lodrt cannot do at each step. Watch that of a parameter, an "
         "input or an output instead",
     ),
+    **dict.fromkeys(
+        ("detach_", "requires_grad_"),
+        "changes in place whether a tensor has a gradient. Write x = x.detach()",
+    ),
     "__set__": "assigns to a tensor's attribute. Do that before the call",
+    **dict.fromkeys(
+        ("grad", "backward"),
+        "takes a gradient within a step. Write out the formula of that gradient",
+    ),
 }
+# PyTorch's own layers ask these too, but only to choose among kernels.
+_AUTOGRAD_QUERIES = [getattr(Tensor, name).__get__ for name in ("requires_grad", "grad", "grad_fn")]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +121,7 @@ def record(
     with (
         _lock,
         torch.inference_mode(False),
-        torch.enable_grad(),
+        torch.set_grad_enabled(guards.has_gradients),
         torch.autocast(device.type, enabled=False),
         torch.backends.opt_einsum.flags(enabled=False),  # Its order would depend on the batch.
         # Or activation checkpointing around the call would count what the trace saves.
@@ -157,7 +170,7 @@ class _Run(TorchFunctionMode):
                     )
             return leaves(self.results)
 
-        generators = _python_generators()
+        generators = _generator_states(guards)
         try:
             with guards.undoing_changes() as changed, without_weight_hooks(guards.module):
                 self.graph = make_fx(call, None, "fake", _allow_non_fake_inputs=True)(*examples)
@@ -167,8 +180,9 @@ class _Run(TorchFunctionMode):
             shapes = ", ".join(str(tuple(x.shape)) for x in examples)
             raise InvalidValueError(
                 f"{self._owner}: forward fails after {self.line.location}, on tensors of the "
-                f"shapes {shapes}: {str(error).strip()}\nIt must take a batch of any size. Check "
-                "the sizes, and pass what has a row for each sample in the input or the state."
+                f"shapes {shapes}: {str(error).strip()}\nIt must take a batch of any size, and "
+                "cannot use a tensor as a Python number. Check the sizes, and pass what has a row "
+                "for each sample in the input or the state."
             ) from error
         finally:
             if self._custom:
@@ -183,10 +197,10 @@ class _Run(TorchFunctionMode):
                 f"{self._owner}: forward changes {changed[0]}, but runs only while it is traced. "
                 "Set that before the call, or return it in the output or the state."
             )
-        if generators != _python_generators():
+        if generators != _generator_states(guards):
             raise InvalidValueError(
                 f"{self._owner}: forward draws from Python's or NumPy's generator, but runs only "
-                "while it is traced. Use dropout, or pass the random numbers as an input."
+                "while it is traced. Draw with PyTorch, or pass the numbers as an input."
             )
 
     def __torch_function__(
@@ -203,6 +217,12 @@ class _Run(TorchFunctionMode):
             self._custom = self._custom or self.line
         elif reason := _REFUSALS.get(getattr(func, "__name__", "")):
             self.line.refuse(self._owner, reason)
+        elif func in _AUTOGRAD_QUERIES and not _is_library(sys._getframe(1)):
+            self.line.refuse(
+                self._owner,
+                "asks about a tensor's gradient, which is not known while forward is traced. Ask "
+                "self.training or torch.is_grad_enabled()",
+            )
         options = {key: _without_values(value) for key, value in (kwargs or {}).items()}
         result = _SUBSTITUTES.get(func, func)(*map(_without_values, args), **options)
         self._stamp()
@@ -216,9 +236,17 @@ class _Run(TorchFunctionMode):
 
 
 def _without_values(value: Any) -> Any:
-    """Given only real tensors, PyTorch would really do `self.count += 1`, even while it traces."""
+    """Even while it traces, PyTorch would read a real tensor in `x[:, self.n]`, or add to it."""
+    if type(value) in (tuple, list):
+        return type(value)(map(_without_values, value))
+    if isinstance(value, slice):
+        return slice(*map(_without_values, (value.start, value.stop, value.step)))
     is_real = isinstance(value, Tensor) and not isinstance(value, FakeTensor)
     return torch.ops.aten.alias(value) if is_real else value
+
+
+def _is_library(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_LIBRARIES)
 
 
 def _user_line() -> tuple[Line, bool]:
@@ -227,16 +255,15 @@ def _user_line() -> tuple[Line, bool]:
     while frame:
         frames.append(frame)
         frame = frame.f_back
-    user = next((f for f in frames if not f.f_code.co_filename.startswith(_LIBRARIES)), frames[-1])
+    user = next((f for f in frames if not _is_library(f)), frames[-1])
     codes = [f.f_code for f in frames]
     inside = codes[: codes.index(record.__code__)]
     line = Line(user.f_code.co_filename, user.f_lineno)
     return line, torch.autograd.Function.apply.__code__ in inside
 
 
-def _python_generators() -> object:
-    _, key, *position = np.random.get_state()
-    return random.getstate(), np.asarray(key).tobytes(), position
+def _generator_states(guards: Guards) -> bytes:
+    return pickle.dumps([random.getstate(), np.random.get_state(), *guards.generators])
 
 
 def _lstm_cell(x: Tensor, state: Sequence[Tensor], *weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
 """The table of rules. A rule is an ATen operator, written with `lodrt._dense`.
 
 It takes the operator's arguments under ATen's names. One rule serves all overloads and the form
-that works in place, and its result is cast to the dtype that PyTorch gave.
+that works in place, unless that has its own. Its result is cast to the dtype that PyTorch gave.
 """
 
 import dataclasses
@@ -57,14 +57,14 @@ def rules(functions: dict[str, Callable[..., Any]], **traits: bool) -> None:
 def find_rule(operator: Any) -> Rule:
     namespace, _, name = str(operator).partition(".")
     name = name.partition(".")[0]
-    name = name if name.endswith("__") else name.removesuffix("_")
+    name = name if name in _RULES or name.endswith("__") else name.removesuffix("_")
     if namespace == "aten" and name in _RULES:
         return _RULES[name]
     tags = getattr(operator, "tags", ())
     if torch.Tag.nondeterministic_seeded in tags:
         raise RefusalError(
-            f"draws random numbers with {name}, but a step can draw only masks. Use dropout or "
-            "bernoulli_(p), or draw before the call and pass the numbers as a part of the input"
+            f"draws random numbers with {name}, which lodrt lacks. Make them from rand_like or "
+            "randn_like, or draw before the call and pass the numbers as a part of the input"
         )
     if torch.Tag.data_dependent_output in tags:
         raise RefusalError(READS_A_VALUE)

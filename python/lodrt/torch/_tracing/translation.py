@@ -20,7 +20,7 @@ from lodrt._errors import Error, InvalidValueError
 from lodrt._graph.context import located
 from lodrt._graph.trees import map_leaves, with_leaves
 from lodrt._graph.variable import Variable
-from lodrt.torch._tracing import arithmetic, layers, moves  # noqa: F401  They add their rules.
+from lodrt.torch._tracing import arithmetic, layers, moves, noise  # noqa: F401  They add rules.
 from lodrt.torch._tracing.recording import BATCH_SIZES, ON_BATCH_SIZE, Line, Recording
 from lodrt.torch._tracing.rules import RefusalError, find_rule, numpy_dtype
 
@@ -107,6 +107,8 @@ class _Walk:
         graphs = (self._recording.small.graph, self._recording.large.graph)
         *pairs, (output, _) = zip(*(graph.nodes for graph in graphs), strict=True)
         for node, twin in pairs:
+            if _is_unused(node):
+                continue
             line = node.meta["line"]
             try:
                 with located(line.location):
@@ -145,7 +147,10 @@ class _Walk:
             return self._held(node, twin)
         args = self._merged(node.args, twin.args)
         if node.target is operator.getitem:
-            return args[0][args[1]]
+            results, index = args
+            if index >= len(results):
+                raise RefusalError(f"uses result {index} of its operator, which lodrt lacks")
+            return results[index]
         options = {
             key: self._merged(value, twin.kwargs[key])
             for key, value in node.kwargs.items()
@@ -195,6 +200,8 @@ class _Walk:
                 "draws random numbers even in eval(), which a saved model does not. Make that "
                 "depend on self.training"
             )
+        if options.pop("generator", None) is not None:
+            raise RefusalError("draws with a generator of its own. Use torch.manual_seed")
         if not rule.takes_sizes and any(
             isinstance(value, dense.Size) for value in (*args, *options.values())
         ):
@@ -240,6 +247,12 @@ class _Walk:
             storage.value, storage.has_gradient = _Alias(storage).read(), True
         target.write(value)
         return target
+
+
+def _is_unused(node: fx.Node) -> bool:
+    """A rule leaves out results that PyTorch keeps for itself, such as the positions of a pool."""
+    only_selects = node.target is operator.getitem or getattr(node.target, "is_view", False)
+    return only_selects and all(map(_is_unused, node.users))
 
 
 def _views(x: _Alias, view: Callable[[dense.Tensor], Any], detaches: bool) -> Any:
