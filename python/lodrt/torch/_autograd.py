@@ -106,7 +106,7 @@ class _LastDerivative(torch.autograd.Function):
 
 
 def _addresses(tensors: Sequence[Tensor]) -> list[int]:
-    return [tensor.data_ptr() for tensor in tensors]
+    return list(map(Tensor.data_ptr, tensors))
 
 
 def _lend(tensor: Tensor) -> object:

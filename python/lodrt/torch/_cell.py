@@ -1,7 +1,7 @@
 """The loop around a cell that is a PyTorch module."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,7 @@ class CellLoop:
         _map_shapes(tuple, self._sizes(cell))
 
     def prepare(
-        self, cell: torch.nn.Module, tree: Any, arguments: Sequence[Argument], names: Sequence[str]
+        self, cell: torch.nn.Module, tree: Any, arguments: Sequence[Argument], names: Iterable[str]
     ) -> tuple[Trace, list[Tensor]]:
         """A trace that holds for the cell as it is now, and the weights to call it with."""
         for part in cell.modules():
@@ -105,7 +105,7 @@ class CellLoop:
                         f"RNN: {known[0].cell.guards.change() or 'the cell'} changes at each call, "
                         "so each traces the cell again, which is slow. Keep it in a buffer."
                     )
-                compiled = self._compile(cell, tree, arguments, names)
+                compiled = self._compile(cell, tree, arguments, list(names))
                 known[:] = [compiled, *known[: _MAX_TRACES - 1]]
             weights = compiled.cell.current_weights()
         return compiled.trace, [weights[name] for name in compiled.trace.weight_names]

@@ -86,7 +86,7 @@ class _Packed(Argument):
         self.layout = _core.Layout.packed(self.rows.shape[0], value.batch_sizes.tolist(), ranks)
 
     def wrap(self, rows: Tensor) -> PackedSequence:
-        return PackedSequence(rows, *self._structure)
+        return PackedSequence._make((rows, *self._structure))  # Its constructor would check again.
 
     def arrange(self, rows: Tensor, lengths: list[int]) -> PackedSequence:
         if 0 in lengths:

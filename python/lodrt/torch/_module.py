@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -122,7 +122,7 @@ class Module(torch.nn.Module):
             program_for(inputs[0])._layer_names.update(taken)
             return self._apply_function(*with_leaves(tree, inputs))
 
-        trace = Trace(build, arguments, _leaf_names(names, places), self._kind)
+        trace = Trace(build, arguments, [*_leaf_names(names, places)], self._kind)
         if known is not None and (new := set(trace.weight_names) - set(known)):
             raise InvalidValueError(
                 f'{self._kind}: these arguments need the weight "{min(new)}", which the examples '
@@ -225,8 +225,8 @@ def _convert(value: Any, place: _Place, found: dict[_Place, Argument], owner: st
     return found.get(place)
 
 
-def _leaf_names(names: Sequence[str], places: Iterable[_Place]) -> list[str]:
-    return [names[first] + "".join(f"[{i}]" for i in rest) for first, *rest in places]
+def _leaf_names(names: Sequence[str], places: Iterable[_Place]) -> Iterator[str]:
+    return (names[first] + "".join(f"[{i}]" for i in rest) for first, *rest in places)
 
 
 def _argument_names(function: Callable[..., Variable], count: int) -> list[str]:

@@ -5,6 +5,8 @@ Of any other object it follows only the attributes that the code it has met name
 holds a reference to its trainer does not depend on all of that.
 """
 
+from __future__ import annotations
+
 import array
 import contextlib
 import contextvars
@@ -60,7 +62,7 @@ _OPAQUE: dict[type, Callable[[Any], Any]] = {
     np.ndarray: np.ndarray.tobytes,
     array.array: bytes,
     bytearray: bytes,
-    weakref.ref: lambda reference: reference(),
+    weakref.ref: weakref.ref.__call__,
     contextvars.ContextVar: lambda variable: variable.get(_MISSING),
 }
 
@@ -68,7 +70,7 @@ _OPAQUE: dict[type, Callable[[Any], Any]] = {
 @dataclasses.dataclass(frozen=True)
 class _Guard:
     name: str
-    read: Callable[[], Any]
+    read: functools.partial[Any]
     expected: Any
 
 
@@ -93,9 +95,8 @@ class Guards:
         asks = "is_grad_enabled" in self._names
         self.has_gradients = torch.is_grad_enabled() or not asks
         if asks:
-            self._watch("the grad mode", torch.is_grad_enabled)
-        self._reads = [guard.read for guard in self._values]
-        self._expected = [guard.expected for guard in self._values]
+            self._watch("the grad mode", lambda _: torch.is_grad_enabled(), None)
+        self._groups = _grouped(self._values)
         self.tensor_names = [guard.name for guard in self._tensors]
         self._ties = _ties(self.tensors())
 
@@ -105,10 +106,11 @@ class Guards:
 
     def change(self) -> str | None:
         """The name of something that has changed. A tensor may change all but its type."""
-        if not all(map(operator.is_, [read() for read in self._reads], self._expected)):
-            for guard in self._values:
-                if not _is_same(guard.read(), guard.expected):
-                    return guard.name
+        for read, arguments, expected, guards in self._groups:
+            if not all(map(operator.is_, map(read, *arguments), expected)):
+                for guard in guards:
+                    if not _is_same(guard.read(), guard.expected):
+                        return guard.name
         tensors = self.tensors()
         for guard, tensor in zip(self._tensors, tensors, strict=True):
             if not isinstance(tensor, Tensor) or (tensor.shape, tensor.dtype) != guard.expected:
@@ -142,7 +144,7 @@ class Guards:
         self._tensors: list[_Guard] = []
         self._containers: list[tuple[str, Any]] = []
         for hooks in global_hooks(FORWARD + BACKWARD):
-            self._watch("a global hook", hooks.__len__)
+            self._watch("a global hook", len, hooks)
         # Breadth first, so that each thing gets its shortest name.
         self._waiting: deque[tuple[str, Any]] = deque([("", self.module)])
         seen = {}
@@ -179,7 +181,7 @@ class Guards:
         elif isinstance(value, logging.Logger):
             pass  # It has no effect on results, and fills a cache when it is called.
         elif isinstance(value, set):
-            self._watch(name, value.__eq__, value.copy())
+            self._watch(name, operator.eq, value, value.copy())
         elif isinstance(value, type):
             self._enter_class(name, value)
         elif not isinstance(value, types.ModuleType) or not _is_library(value.__name__):
@@ -190,7 +192,7 @@ class Guards:
             self._enter_attributes(name, value)
 
     def _enter_items(self, name: str, items: Any) -> None:
-        self._watch(name, items.__len__)
+        self._watch(name, len, items)
         for key, _ in _items(items):
             self._watch(_join(name, key), _item, items, key)
         if not isinstance(items, tuple | types.MappingProxyType):
@@ -198,19 +200,22 @@ class Guards:
 
     def _enter_module(self, name: str, module: torch.nn.Module) -> None:
         self.modules[name] = module
+        if isinstance(module, torch.jit.ScriptModule):
+            return  # It will be refused, and keeps its members in no dicts.
         for kind in FORWARD + BACKWARD:
-            self._watch(_join(name, "hooks"), getattr(module, kind).__len__)
+            self._watch(_join(name, "hooks"), len, getattr(module, kind))
         computed = getattr(module, "parametrizations", {})
         for key in computed:
             self._watch(_join(name, key), getattr, module, key, _MISSING)
         for members in (module._parameters, module._buffers, module._modules):
             self._containers.append((name, members))
-            self._watch(name, members.__len__)
+            self._watch(name, len, members)
             for key in members:
                 if members[key] is not computed:
-                    self._watch(_join(name, key), members.get, key, _MISSING)
+                    self._watch(_join(name, key), dict.get, members, key, _MISSING)
         # A Sequential that gets other layers puts them in another dict.
-        self._values.append(_Guard(name or "layers", lambda: module._modules, module._modules))
+        read = functools.partial(dict.get, vars(module), "_modules", _MISSING)
+        self._values.append(_Guard(name or "layers", read, read()))
 
     def _enter_attributes(self, name: str, value: Any) -> None:
         is_module = isinstance(value, torch.nn.Module)
@@ -221,10 +226,10 @@ class Guards:
                 continue
             is_setting = not key.startswith("__") and isinstance(held, (*_PLAIN, Tensor))
             if key in self._names or (takes_all and (is_module or is_setting)):
-                self._watch(_join(name, key), attributes.get, key, _MISSING)
+                self._watch(_join(name, key), dict.get, attributes, key, _MISSING)
         if not isinstance(value, types.ModuleType):
             # A new attribute could hide one of the class.
-            self._watch(name, attributes.__len__)
+            self._watch(name, len, attributes)
             self._containers.append((name, attributes))
             self._waiting.append((name, type(value)))
         for key in self._names:
@@ -236,9 +241,11 @@ class Guards:
             members = vars(base)
             keys = sorted(members.keys() & self._names - {"__dict__", "__init__"})
             if not _is_library(base.__module__):
-                self._watch(name, members.__len__)
+                self._watch(name, len, members)
                 for key in keys:
-                    self._watch(_join(name, key), members.get, key, _MISSING)
+                    self._watch(
+                        _join(name, key), types.MappingProxyType.get, members, key, _MISSING
+                    )
             elif not issubclass(base, torch.nn.Module):
                 # Such a class stays as it is, but its methods tell which attributes are read.
                 for key in keys:
@@ -258,7 +265,7 @@ class Guards:
         is_installed = "-packages" in code.co_filename
         for key in sorted(names & known.keys()):
             if not (is_installed and isinstance(known[key], dict | list | set)):
-                self._watch(key, known.get, key, _MISSING)
+                self._watch(key, dict.get, known, key, _MISSING)
         # An import within the function binds no global.
         for key in sorted(names):
             paths = (key, f"{known.get('__package__')}.{key}")
@@ -267,6 +274,22 @@ class Guards:
             self._watch(key, _contents, cell)
         defaults = (function.__defaults__, function.__kwdefaults__)
         self._waiting += [(function.__name__, values) for values in defaults if values]
+
+
+def _grouped(guards: list[_Guard]) -> list[tuple[Any, ...]]:
+    """Those that read with the same function, as columns. `map` then checks them with no Python."""
+    groups: dict[Any, list[_Guard]] = {}
+    for guard in guards:
+        groups.setdefault(guard.read.func, []).append(guard)
+    return [
+        (
+            read,
+            [*zip(*(g.read.args for g in group), strict=True)],
+            [g.expected for g in group],
+            group,
+        )
+        for read, group in groups.items()
+    ]
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
