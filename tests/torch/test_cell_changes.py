@@ -80,6 +80,8 @@ def test_each_kind_of_setting_is_followed(monkeypatch):
         lambda: cell.table.fill(2),
         lambda: monkeypatch.setitem(globals(), "GAIN", 0.5),
         set_offset,
+        lambda: setattr(cell.layers[1], "__class__", nn.Sigmoid),
+        lambda: monkeypatch.setattr(scaled, "__code__", (lambda x, factors: x + 1).__code__),
     ]:
         change()
         for _ in range(2):
@@ -134,6 +136,21 @@ def test_a_setting_is_followed_through_whatever_holds_it(monkeypatch):
             change()
             for _ in range(2):
                 forms.assert_same(cells.call(rnn, [x])[0], function(x))
+
+
+def test_an_installed_package_may_fill_a_cache_and_its_settings_are_followed():
+    source = "def scale(x): return x * CACHE.setdefault(x.dtype, 2) * SETTINGS['gain']"
+    package = {"CACHE": {}, "SETTINGS": {}}
+    exec(compile(source, "site-packages/package.py", "exec"), package)
+    rnn, x = RNN(Step(package["scale"])), torch.randn(3, INPUT)
+    for package["SETTINGS"]["gain"] in (1, 3):
+        forms.assert_same(cells.call(rnn, [x])[0], package["scale"](x))
+
+
+def test_a_cached_function_keeps_nothing_of_a_trace():
+    triangle = functools.cache(lambda size: torch.ones(size, size).tril())
+    assert_follows(RNN(Step(lambda x: x @ triangle(INPUT))))
+    assert type(triangle(INPUT)) is torch.Tensor
 
 
 def test_tensors_are_read_at_each_call_and_need_no_new_trace():

@@ -122,10 +122,15 @@ class Guards:
     def undoing_changes(self) -> Iterator[list[str]]:
         """Puts attributes and items back at its end, and lists the names of those that changed."""
         copies = [(name, held, held.copy()) for name, held in self._containers]
+        misses = [cache.cache_info().misses for cache in self._caches]
         changed: list[str] = []
         try:
             yield changed
         finally:
+            # Or a cached function would go on to give the user tensors that have no values.
+            for cache, count in zip(self._caches, misses, strict=True):
+                if cache.cache_info().misses != count:
+                    cache.cache_clear()
             other = self.change()
             for name, held, copy in copies:
                 now, before = (dict(_items(items)) for items in (held, copy))
@@ -143,6 +148,7 @@ class Guards:
         self._values: list[_Guard] = []
         self._tensors: list[_Guard] = []
         self._containers: list[tuple[str, Any]] = []
+        self._caches: list[Any] = []
         for hooks in global_hooks(FORWARD + BACKWARD):
             self._watch("a global hook", len, hooks)
         # Breadth first, so that each thing gets its shortest name.
@@ -178,8 +184,11 @@ class Guards:
             self._watch(name, _OPAQUE[kind], value)
         elif isinstance(value, _GENERATORS):
             self.generators.append(value)
-        elif isinstance(value, logging.Logger):
-            pass  # It has no effect on results, and fills a cache when it is called.
+        elif isinstance(value, functools._lru_cache_wrapper):
+            self._caches.append(value)
+            self._waiting.append((name, value.__wrapped__))
+        elif isinstance(value, logging.Logger | types.CodeType):
+            pass  # A logger has no effect on results, and fills a cache when it is called.
         elif isinstance(value, set):
             self._watch(name, operator.eq, value, value.copy())
         elif isinstance(value, type):
@@ -232,6 +241,7 @@ class Guards:
             self._watch(name, len, attributes)
             self._containers.append((name, attributes))
             self._waiting.append((name, type(value)))
+            self._values.append(_Guard(name, functools.partial(type, value), type(value)))
         for key in self._names:
             if isinstance(getattr(type(value), key, None), types.MemberDescriptorType):
                 self._watch(_join(name, key), getattr, value, key, _MISSING)
@@ -261,10 +271,16 @@ class Guards:
             return
         names = set(_names_in(code))
         self._names |= names
-        # An installed package's global containers are its caches, which a trace may fill.
+        # A notebook that reloads a file gives its functions new code.
+        for part in ("__code__", "__defaults__", "__kwdefaults__"):
+            self._watch(function.__name__, getattr, function, part)
         is_installed = "-packages" in code.co_filename
         for key in sorted(names & known.keys()):
-            if not (is_installed and isinstance(known[key], dict | list | set)):
+            if is_installed and isinstance(known[key], dict | list):
+                # It may be the package's cache, which a trace fills, so it is free to grow.
+                for item, _ in _items(known[key]):
+                    self._watch(_join(key, item), _item, known[key], item)
+            elif not (is_installed and isinstance(known[key], set)):
                 self._watch(key, dict.get, known, key, _MISSING)
         # An import within the function binds no global.
         for key in sorted(names):
@@ -272,8 +288,6 @@ class Guards:
             self._waiting += [(key, sys.modules[path]) for path in paths if path in sys.modules]
         for key, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._watch(key, _contents, cell)
-        defaults = (function.__defaults__, function.__kwdefaults__)
-        self._waiting += [(function.__name__, values) for values in defaults if values]
 
 
 def _grouped(guards: list[_Guard]) -> list[tuple[Any, ...]]:
