@@ -30,8 +30,7 @@ THIS_PACKAGE := --no-build-isolation . \
 PARALLEL := --quiet --numprocesses=auto --maxprocesses=8 --dist=worksteal
 DOCTESTS := --quiet -p tests.support.doctest_names --doctest-glob='*.md' --doctest-modules
 
-PACKAGES := $(shell sed -n 's/^[a-z]*://p' debian-packages.txt)
-
+PACKAGES := $(shell sed -En "s/^([a-z]+|$$(uname -m))://p" debian-packages.txt)
 LIBRARIES := $(filter-out protobuf-compiler,$(shell sed -n 's/^libraries://p' debian-packages.txt))
 
 FOLDERS := proto platform memory framework operators engine distributed fluid api runner server python
@@ -81,7 +80,7 @@ test-arm: build
 	@$(LOCKED) scripts/install_packages.sh g++-aarch64-linux-gnu qemu-user
 	@$(UPDATE) $(STAMPS)/group-test $(ARM_DIR)/root
 	cmake -S . -B $(ARM_DIR) -G Ninja --toolchain tests/arm/toolchain.cmake -DLODRT_CUDA=OFF \
-	  -DLODRT_MPI=OFF
+	  -DLODRT_MPI=OFF -DLODRT_BUILD_SERVER=OFF
 	cmake --build $(ARM_DIR)
 	.venv/bin/python -m pytest $(PARALLEL) tests/arm --arm-build=$(ARM_DIR)
 

@@ -4,7 +4,7 @@ include(CheckLanguage)
 
 # The line names every package, so that one install mends whatever else is missing too.
 function(stop_for_lack_of dependency)
-  set(groups "tools|libraries")
+  set(groups "tools|libraries|${CMAKE_HOST_SYSTEM_PROCESSOR}")
   if(LODRT_BUILD_SERVER)
     string(APPEND groups "|server")
   endif()
@@ -12,7 +12,7 @@ function(stop_for_lack_of dependency)
     string(APPEND groups "|tests")
   endif()
   file(STRINGS ${PROJECT_SOURCE_DIR}/debian-packages.txt lines REGEX "^(${groups}):")
-  list(TRANSFORM lines REPLACE "^[a-z]+: " "")
+  list(TRANSFORM lines REPLACE "^[^:]+: " "")
   list(JOIN lines " " packages)
   # CMake does not wrap a line that is indented.
   message(FATAL_ERROR "lodrt needs ${dependency}, which was not found. On Debian or Ubuntu, run:\n"

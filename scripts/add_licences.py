@@ -6,6 +6,7 @@ The texts are those of the installed packages, so they match what was built.
 """
 
 import importlib.metadata
+import platform
 import re
 import shutil
 import subprocess
@@ -35,7 +36,8 @@ def copied_packages(libraries: Path) -> set[str]:
 
 def compiled_packages() -> set[str]:
     """Those whose headers put code into our own libraries."""
-    lines = re.findall(r"^libraries:(.*)", (ROOT / "debian-packages.txt").read_text(), flags=re.M)
+    groups = f"libraries|{platform.machine()}"
+    lines = re.findall(f"^(?:{groups}):(.*)", (ROOT / "debian-packages.txt").read_text(), re.M)
     # libboost-dev only points to the package that has the headers, and their licence.
     boost = owners(["/usr/include/boost/beast.hpp"])
     return {name for line in lines for name in line.split() if name.endswith("-dev")} | boost

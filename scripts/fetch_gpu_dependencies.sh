@@ -4,7 +4,7 @@
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
-read -ra PACKAGES <<<"pkgconf $(sed -n 's/^libraries://p' "$root/debian-packages.txt" | xargs)"
+read -ra PACKAGES <<<"pkgconf $(sed -En "s/^(libraries|$(uname -m))://p" "$root/debian-packages.txt" | xargs)"
 # Just what the stages import. Of the other tests' packages, one has no wheel and one is huge.
 TEST_WHEELS=(ml_dtypes pytest pytest-xdist tqdm)
 PYTHON_VERSION=3.12
