@@ -17,21 +17,40 @@ HWY_PUSH_ATTRIBUTES("avx2,fma")
 namespace avx2 {
 
 // vpmaddubsw multiplies unsigned bytes by signed ones, and saturates the sum of each pair at 16
-// bits. With the signs of x moved to the weights, that sum is at most 2 * 127 * 127, which fits.
+// bits. With the signs of x moved to the weights, that sum is at most 2 * 127 * 128, which fits.
+//
+// Negating a weight would take a multiplier's turn, so its bits are flipped instead. That gives
+// -w - 1, and so each negative term's product is short by its magnitude, whatever the weight. The
+// row's sums start from the total of those magnitudes.
 struct Int8 : Int8Unit<8> {
   static constexpr int kRows = 4;
   static constexpr int kSums = 8;
+  using Code = int16_t;
   struct Terms {
-    __m256i signs, magnitudes;
+    __m256i magnitudes, signs;
   };
 
+  static Code Encode(float scaled) { return ToInt8(scaled); }
+
+  // Four codes become four bytes of magnitudes, and then four of signs, which are 0 or all ones.
+  static int32_t Arrange(Code* codes, int64_t count) {
+    const __m128i zero = _mm_setzero_si128();
+    __m128i total = zero;
+    for (int64_t i = 0; i < count; i += 4) {
+      const __m128i terms = _mm_packs_epi16(_mm_loadu_si64(codes + i), zero);
+      const __m128i magnitudes = _mm_abs_epi8(terms);
+      const __m128i signs = _mm_cmpgt_epi8(zero, terms);
+      _mm_storeu_si64(codes + i, _mm_unpacklo_epi32(magnitudes, signs));
+      total += _mm_sad_epu8(magnitudes & signs, zero);
+    }
+    return _mm_cvtsi128_si32(total);
+  }
+
   static Terms Broadcast(const Code* codes) {
-    const __m256i terms = _mm256_set1_epi32(WordAt(codes));
-    return {terms, _mm256_abs_epi8(terms)};
+    return {_mm256_set1_epi32(WordAt(codes)), _mm256_set1_epi32(WordAt(codes + 2))};
   }
   static Sum Dot(Sum sums, const Terms& terms, Ints weights) {
-    const __m256i pairs =
-        _mm256_maddubs_epi16(terms.magnitudes, _mm256_sign_epi8(__m256i(weights), terms.signs));
+    const __m256i pairs = _mm256_maddubs_epi16(terms.magnitudes, __m256i(weights) ^ terms.signs);
     asm("vpaddd %1, %0, %0" : "+x"(sums) : "x"(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
     return sums;
   }

@@ -75,13 +75,13 @@ void MultiplyInBlocks(const PackedProduct& p, const NarrowTiles& tiles) {
   const int64_t x_stride = lines * TermsPerWord(tiles.precision);
   const int64_t row_bytes = x_stride * tiles.code_bytes;
   std::byte* const codes = ThreadScratch(std::min(p.m, kBlockRows) * row_bytes);
-  float scales[kBlockRows];
+  RoundedRow rows[kBlockRows];
 
   for (int64_t first = 0; first < p.m; first += kBlockRows) {
     const int64_t m = std::min(kBlockRows, p.m - first);
-    tiles.round_rows(codes, scales, p.x + first * p.k, m, p.k, x_stride);
+    tiles.round_rows(codes, rows, p.x + first * p.k, m, p.k, x_stride);
     // Most loops start from a state of zeros, and most sequences are short.
-    const bool zeros = std::all_of(scales, scales + m, [](float scale) { return scale == 0; });
+    const bool zeros = std::all_of(rows, rows + m, [](RoundedRow row) { return row.scale == 0; });
     const int64_t width =
         m <= tiles.rows ? p.n : RoundUp(kBlockWords / panel_stride + 1, kLeastPanels) * kPanelWidth;
     for (int64_t column = 0; column < p.n; column += width) {
@@ -92,7 +92,7 @@ void MultiplyInBlocks(const PackedProduct& p, const NarrowTiles& tiles) {
             {.out = p.out + row * p.out_stride + column,
              .start = p.start == nullptr ? nullptr : p.start + row * p.start_stride + column,
              .x = codes + r * row_bytes,
-             .row_scales = scales + r,
+             .rows = rows + r,
              .packed = p.packed + column / kPanelWidth * panel_stride,
              .out_stride = p.out_stride,
              .start_stride = p.start_stride,

@@ -11,18 +11,20 @@ template <typename Vector>
   return vector;
 }
 
-// Rounds a row of x to the unit's codes, padded with zeros to whole words, and returns its scale.
-// That is 0 for a row of zeros.
+// Rounds a row of x to the unit's codes, padded with zeros to whole words.
 template <typename Unit>
-[[gnu::always_inline]] inline float RoundRow(typename Unit::Code* __restrict codes,
-                                             const float* __restrict x, int64_t k) {
+[[gnu::always_inline]] inline RoundedRow RoundRow(typename Unit::Code* __restrict codes,
+                                                  const float* __restrict x, int64_t k,
+                                                  int64_t padded) {
   int32_t largest = 0;
   for (int64_t i = 0; i < k; ++i) largest = std::max(largest, MagnitudeBits(x[i]));
   const float scale = Unit::kPrecision == Precision::kInt8 ? Int8Scale(largest) : 1;
   const float inverse = 1 / scale;
   for (int64_t i = 0; i < k; ++i) codes[i] = Unit::Encode(x[i] * inverse);
-  for (int64_t i = k; i % TermsPerWord(Unit::kPrecision) != 0; ++i) codes[i] = Unit::Encode(0);
-  return largest == 0 ? 0 : scale;
+  for (int64_t i = k; i < padded; ++i) codes[i] = Unit::Encode(0);
+  RoundedRow row{largest == 0 ? 0 : scale, 0};
+  if constexpr (ArrangesCodes<Unit>) row.first_sum = Unit::Arrange(codes, padded);
+  return row;
 }
 
 // The tile of kVectors vectors that starts at the first column of a panel.
@@ -48,7 +50,10 @@ template <typename Unit, int kRows, int kVectors>
       if (s.lines > 0) start = Load<Ints>(scales + kPanelWidth + offsets[v]) * -Unit::kOffset;
     }
 #pragma GCC unroll 6
-    for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    for (int r = 0; r < kRows; ++r) {
+      sums[r][v] = start;
+      if constexpr (ArrangesCodes<Unit>) sums[r][v] += s.rows[r].first_sum;
+    }
   }
 
   const auto* x = static_cast<const typename Unit::Code*>(s.x);
@@ -72,7 +77,7 @@ template <typename Unit, int kRows, int kVectors>
     for (int v = 0; v < kVectors; ++v) {
       const int64_t column = panel * kPanelWidth + v * Unit::kLanes;
       Floats result = __builtin_convertvector(sums[r][v], Floats) *
-                      Load<Floats>(scales + offsets[v]) * s.row_scales[r];
+                      Load<Floats>(scales + offsets[v]) * s.rows[r].scale;
       if (s.start != nullptr) result += Load<Floats>(s.start + r * s.start_stride + column);
       std::memcpy(s.out + r * s.out_stride + column, &result, sizeof(Floats));
     }
@@ -99,9 +104,11 @@ void MultiplyRows(const NarrowStrip& strip, int64_t rows, int64_t panels) {
 }
 
 template <typename Unit>
-void RoundRows(void* codes, float* scales, const float* x, int64_t m, int64_t k, int64_t stride) {
+void RoundRows(void* codes, RoundedRow* rows, const float* x, int64_t m, int64_t k,
+               int64_t stride) {
   for (int64_t r = 0; r < m; ++r)
-    scales[r] = RoundRow<Unit>(static_cast<typename Unit::Code*>(codes) + r * stride, x + r * k, k);
+    rows[r] =
+        RoundRow<Unit>(static_cast<typename Unit::Code*>(codes) + r * stride, x + r * k, k, stride);
 }
 
 template <typename Unit>

@@ -11,14 +11,22 @@
 //   kRows, kSums              The most rows of a tile, and how many vectors of sums it may hold.
 //   Broadcast(codes)          One word's terms of a row of x, for all lanes.
 //   Dot(sums, terms, weights) Adds to each lane the products of those terms and its weights.
+//   Arrange(codes, count)     Optional. Puts a row's codes in the form that Broadcast reads, and
+//                             returns what each of the row's sums must start from.
 namespace lodrt {
+
+// What rounding a row of x leaves beside its codes.
+struct RoundedRow {
+  float scale;  // 0 for a row of zeros.
+  int32_t first_sum;
+};
 
 // At most Unit::kRows rows of a product, with x rounded.
 struct NarrowStrip {
   float* out;
   const float* start;
   const void* x;
-  const float* row_scales;
+  const RoundedRow* rows;
   const float* packed;
   int64_t out_stride, start_stride, x_stride, panel_stride;
   int64_t lines;  // 0 if all the rows are zeros.
@@ -29,16 +37,17 @@ struct NarrowTiles {
   Precision precision;
   int64_t code_bytes;  // Of x.
   int64_t rows;
-  void (*round_rows)(void* codes, float* scales, const float* x, int64_t m, int64_t k,
+  void (*round_rows)(void* codes, RoundedRow* rows, const float* x, int64_t m, int64_t k,
                      int64_t stride);
   void (*multiply_rows)(const NarrowStrip&, int64_t rows, int64_t panels);
 };
 
 void MultiplyInBlocks(const PackedProduct& product, const NarrowTiles& tiles);
 
+// Several rows share the vectors of weights, and more than four of those would spill registers.
 template <typename Unit>
 constexpr int PanelsOfTile(int rows) {
-  const int vectors = std::min(8, Unit::kSums / rows);
+  const int vectors = std::min(rows == 1 ? 8 : 4, Unit::kSums / rows);
   return static_cast<int>(
       std::bit_floor<unsigned>(std::max<int64_t>(1, vectors * Unit::kLanes / kPanelWidth)));
 }
@@ -73,6 +82,11 @@ struct Bf16Unit : VectorUnit<kWidth> {
     if constexpr (sizeof(Code) == 2) return ToBf16(value);
     if constexpr (sizeof(Code) == 4) return FromBf16(ToBf16(value));
   }
+};
+
+template <typename Unit>
+concept ArrangesCodes = requires(typename Unit::Code* codes) {
+  Unit::Arrange(codes, 0);
 };
 
 inline int32_t WordAt(const void* codes) {
