@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
 import hashlib
@@ -32,14 +33,15 @@ class UnsupportedError(InvalidValueError):
 class Scope:
     """The `with` in which tensors are used, inside that of their program.
 
-    `samples` is any variable with an entry for each sample. With `weight_prefix`, large constants
-    become parameters whose names start with it, so that a saved file holds them as weights.
+    `samples` is any variable with an entry for each sample. Within a `layer`, large constants
+    become parameters, so that a saved file holds them as weights.
     """
 
-    def __init__(self, samples: Variable, weight_prefix: str | None = None) -> None:
+    def __init__(self, samples: Variable, layer: str | None = None) -> None:
         self._samples = samples
-        self._weight_prefix = weight_prefix
+        self._layer = layer
         self._weights: dict[object, Variable] = {}
+        self._counts = collections.Counter[str]()  # Of each layer's weights.
 
     def __enter__(self) -> Scope:
         self._token = _current.set(self)
@@ -51,6 +53,15 @@ class Scope:
     def samples(self) -> Variable:
         """A variable with one row for each sample."""
         return sequence_lengths(self._samples, 0) if self._samples.lod_level else self._samples
+
+    @contextlib.contextmanager
+    def layer(self, name: str) -> Iterator[None]:
+        """Weights that are first used within it are named after it, as in "name.weight0"."""
+        outer, self._layer = self._layer, name
+        try:
+            yield
+        finally:
+            self._layer = outer
 
     @contextlib.contextmanager
     def within(self, samples: Variable) -> Iterator[None]:
@@ -65,11 +76,12 @@ class Scope:
         """A variable with no rows that holds `values`."""
         values = np.asarray(values, storage_dtype(values.dtype), order="C")
         small = values.size < _SMALLEST_WEIGHT
-        if small or self._weight_prefix is None or values.dtype.kind != "f":
+        if small or self._layer is None or values.dtype.kind != "f":
             return constant(current_program("A constant"), values, values.dtype.name, "A constant")
         key = (values.dtype, values.shape, hashlib.sha256(values.data).digest())
         if key not in self._weights:
-            name = f"{self._weight_prefix}{len(self._weights)}"
+            name = f"{self._layer}.weight{self._counts[self._layer]}"
+            self._counts[self._layer] += 1
             self._weights[key] = parameter(name, values, ParamAttr(trainable=False))
         return self._weights[key]
 

@@ -10,6 +10,7 @@ from typing import Any
 from lodrt._errors import Error, InvalidValueError
 from lodrt.onnx._file import OnnxFile
 from lodrt.onnx._load import Options, convert
+from lodrt.onnx._translation import Rounding
 
 
 def _pair(read: Callable[[str], Any], example: str) -> Callable[[str], tuple[str, Any]]:
@@ -52,6 +53,14 @@ def _parser() -> argparse.ArgumentParser:
         )
     parser.add_argument("--no-state", action="store_true", help="no input is a state")
     parser.add_argument("--stream", action="store_true", help="make a causal model take chunks")
+    parser.add_argument("--precision", help="float32, bf16 or int8, for the weights and products")
+    parser.add_argument(
+        "--keep-float32",
+        action="append",
+        default=[],
+        metavar="NODE",
+        help="a node that is not rounded; may be repeated",
+    )
     return parser
 
 
@@ -69,7 +78,8 @@ def main(arguments: Sequence[str]) -> int:
         if os.path.exists(given.target) and os.path.samefile(given.source, given.target):
             raise InvalidValueError(f'OUT is the ONNX file itself, "{given.target}". Name another.')
         model = convert(file, options)
-        model.write(given.target, given.stream and not model.state)  # With states, it streams.
+        stream = given.stream and not model.state  # With states, it streams.
+        model.write(given.target, Rounding(given.precision, given.keep_float32), stream)
     except Error as error:
         print(f"lodrt.onnx: {error}", file=sys.stderr)
         return 1

@@ -12,7 +12,16 @@ from lodrt._data.tensor import LoDTensor
 from lodrt._dense import Size, Tensor
 from lodrt.onnx._axes import Reading
 from lodrt.onnx._file import OnnxFile
-from lodrt.onnx._translation import BATCH, SAMPLES, Form, Saved, Translation, has_time, row_of
+from lodrt.onnx._translation import (
+    BATCH,
+    SAMPLES,
+    Form,
+    Rounding,
+    Saved,
+    Translation,
+    has_time,
+    row_of,
+)
 
 Call: TypeAlias = Callable[[Mapping[str, Array]], list[Array]]
 
@@ -21,7 +30,12 @@ class DenseProgram:
     """The program for one reading of the inputs, and for the values of those that are `fixed`."""
 
     def __init__(
-        self, file: OnnxFile, forms: Reading, fixed: Mapping[str, Array], device: str
+        self,
+        file: OnnxFile,
+        forms: Reading,
+        fixed: Mapping[str, Array],
+        device: str,
+        rounding: Rounding,
     ) -> None:
         self.forms, self.fixed = forms, fixed
         translation = Translation(file, fixed, dense.batch_size())
@@ -36,7 +50,7 @@ class DenseProgram:
         self.gives_time = any(y.time is not None for y in outputs.values())
         self._layouts = {name: _Layout(y) for name, y in outputs.items()}
         named = {f"output {i}": rows for i, rows in enumerate(fetch)}
-        self._model = Saved(translation.program, named).as_model(device)
+        self._model = Saved(translation.program, named).as_model(device, rounding)
 
     def sizes_in(self, arrays: Mapping[str, Array]) -> dict[str, int] | None:
         """The sizes of its open axes, or None if it was not made for such arrays."""

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy.typing as npt
@@ -13,23 +13,25 @@ from lodrt._data.arrays import Array
 from lodrt._data.arrays import convert as as_array_of
 from lodrt._dense import UnsupportedError
 from lodrt._errors import InvalidValueError
-from lodrt._runtime.model import Model
+from lodrt._runtime.model import Model, as_weight_names
 from lodrt.onnx import _axes
 from lodrt.onnx._axes import Reading
 from lodrt.onnx._file import Declared, OnnxFile, Source, looks_like
 from lodrt.onnx._ragged import last_row_size, translate
-from lodrt.onnx._translation import BATCH, Saved, has_time, refusal_message
+from lodrt.onnx._translation import BATCH, Rounding, Saved, has_time, refusal_message
 from lodrt.onnx._walk import RefusalError
 
 
 def load(
     path: Source,
     device: str = "cpu",
+    precision: str | None = None,
     *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     fixed: Mapping[str, npt.ArrayLike] | None = None,
     states: Mapping[str, str] | None = None,
     overlap: Mapping[str, int] | None = None,
+    keep_float32: Iterable[str] = (),
 ) -> Model:
     """The graph of an ONNX file, or of its bytes, as an `lr.Model` over samples of unequal length.
 
@@ -38,12 +40,14 @@ def load(
     file leaves something open, the error shows what to pass.
 
     Args:
+        precision: As for `lr.load`.
         shapes: The axes of inputs, each as "batch", "time" or a size.
         fixed: Inputs that always have one value, such as a sample rate.
         states: Pairs each input that is a state with the output that is its next value. A graph of
             one frame then takes a sequence of frames for each stream. `{}` says there are none.
         overlap: How many elements at the start of an input's frame, along its last axis, repeat the
             end of the frame before. The model keeps those as a state, and takes only the new ones.
+        keep_float32: The nodes that stay in float32. A node with no name goes by its first output.
     """
     options = Options(
         shapes=as_dict({} if shapes is None else shapes, "load: shapes"),
@@ -51,7 +55,8 @@ def load(
         states=None if states is None else as_dict(states, "load: states"),
         overlap=as_dict({} if overlap is None else overlap, "load: overlap"),
     )
-    return convert(OnnxFile(path), options).as_model(device)
+    rounding = Rounding(precision, as_weight_names(keep_float32, "load"))
+    return convert(OnnxFile(path), options).as_model(device, rounding)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from lodrt._data.arrays import Array, as_numbers, convert
 from lodrt._dense import UnsupportedError
 from lodrt._errors import Error, InvalidValueError, MissingKeyError, WrongTypeError
 from lodrt._runtime.executor import Executor
+from lodrt._runtime.model import as_weight_names
 from lodrt.onnx._axes import Reading, readings_of_arrays
 from lodrt.onnx._dense_call import Call, DenseProgram
 from lodrt.onnx._file import Declared, OnnxFile, Source, looks_like
-from lodrt.onnx._translation import BATCH, has_time, refusal_message
+from lodrt.onnx._translation import BATCH, Rounding, has_time, refusal_message
 from lodrt.onnx._walk import RefusalError
 
 _DEVICES = {"CUDAExecutionProvider": "cuda", "CPUExecutionProvider": "cpu"}
@@ -69,7 +70,8 @@ class InferenceSession:
     `path_or_bytes` is an ONNX file. Of the `providers`, the first that works here is used, and by
     default the CPU. A file with operators that lodrt lacks is refused at once. The first `run`
     translates it, for any batch size and length if it can, and otherwise for the shapes at hand.
-    Any number of threads may run a session at once.
+    Any number of threads may run a session at once. `precision` and `keep_float32` are as for
+    `load`.
     """
 
     def __init__(
@@ -78,7 +80,11 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        precision: str | None = None,
+        keep_float32: Iterable[str] = (),
     ) -> None:
+        self._rounding = Rounding(precision, as_weight_names(keep_float32, "InferenceSession"))
         self._provider, self._device = _choose_device(providers, provider_options)
         self._file = OnnxFile(path_or_bytes)
         self._ports = {port.name: port for port in (*self._file.inputs, *self._file.defaults)}
@@ -194,7 +200,9 @@ class InferenceSession:
             for name, form in program.forms.items()
         }
         try:
-            return self._keep(DenseProgram(self._file, forms, program.fixed, self._device))
+            return self._keep(
+                DenseProgram(self._file, forms, program.fixed, self._device, self._rounding)
+            )
         except RefusalError:
             return None
 
@@ -207,7 +215,7 @@ class InferenceSession:
             values = {name: arrays[name].copy() for name in fixed}
             rest = {name: form for name, form in forms.items() if name not in fixed}
             try:
-                return DenseProgram(self._file, rest, values, self._device)
+                return DenseProgram(self._file, rest, values, self._device, self._rounding)
             except RefusalError as refusal:
                 is_open = any(isinstance(a, str) for name in refusal.needs for a in forms[name])
                 if not refusal.needs or (is_open and not is_last):

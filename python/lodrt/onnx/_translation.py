@@ -32,6 +32,14 @@ SAMPLES = "samples"
 _MAX_LISTED = 20
 
 
+@dataclasses.dataclass(frozen=True)
+class Rounding:
+    """The arguments of `lr.load` that choose a precision."""
+
+    precision: str | None = None
+    keep_float32: Sequence[str] = ()
+
+
 @dataclasses.dataclass
 class Saved:
     """A finished program, with the arguments of `lr.save`."""
@@ -40,15 +48,16 @@ class Saved:
     fetch: dict[str, Variable]
     state: dict[Variable, Variable] = dataclasses.field(default_factory=dict)
 
-    def write(self, path: str, stream: bool = False) -> None:
-        save(path, self.program, Executor(), self.fetch, self.state, stream=stream)
+    def write(self, path: str, rounding: Rounding, stream: bool = False) -> None:
+        options = dataclasses.asdict(rounding)
+        save(path, self.program, Executor(), self.fetch, self.state, stream=stream, **options)
 
-    def as_model(self, device: str) -> Model:
+    def as_model(self, device: str, rounding: Rounding) -> Model:
         """A model holds each weight once, and has less to do for a run than an executor has."""
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "model.lodrt")
-            self.write(path)
-            return Model(path, device)
+            self.write(path, Rounding())
+            return Model(path, device, **dataclasses.asdict(rounding))
 
 
 @dataclasses.dataclass
@@ -75,7 +84,7 @@ class Translation:
     def building(self, inputs: Mapping[str, Variable]) -> Iterator[dense.Scope]:
         with self.program:
             samples = next(iter(inputs.values())) if inputs else data(SAMPLES)
-            scope = dense.Scope(samples, weight_prefix="onnx.weight")
+            scope = dense.Scope(samples, layer="ports")
             with scope, located(f"{self.file.name}:ports"):
                 try:
                     yield scope

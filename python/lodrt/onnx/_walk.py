@@ -11,6 +11,7 @@ from onnx import numpy_helper
 
 from lodrt import _dense as dense
 from lodrt._dense import Tensor, UnsupportedError
+from lodrt._dense.scope import current_scope
 from lodrt._errors import Error
 from lodrt._graph.context import located
 from lodrt.onnx._node import OPERATORS, Node, Value, subgraphs
@@ -79,7 +80,8 @@ class Frame:
             if self.walk.nodes_left < 0:
                 raise RefusalError([f"It has more than the limit of {MAX_NODES:,} nodes."])
             try:
-                with located(f"{self.walk.file_name}:{number}"):
+                layer = current_scope().layer(_name_of(proto))
+                with located(f"{self.walk.file_name}:{number}"), layer:
                     self._translate(proto, needed)
             except RefusalError as refusal:
                 problems += refusal.problems
@@ -89,7 +91,7 @@ class Frame:
         return [self.values[name] for name in outputs]
 
     def _translate(self, proto: onnx.NodeProto, needed: set[str]) -> None:
-        where = f'{proto.op_type} "{proto.name or proto.output[0]}"'
+        where = f'{proto.op_type} "{_name_of(proto)}"'
         if proto.op_type not in OPERATORS:
             raise RefusalError([f"The operator {proto.op_type} is not supported."])
         node = Node(proto, self)
@@ -127,6 +129,10 @@ class Frame:
         for port, value in zip(graph.input, arguments, strict=True):
             frame.bind(port.name, value, reads)
         return frame
+
+
+def _name_of(node: onnx.NodeProto) -> str:
+    return str(next(filter(None, (node.name, *node.output))))
 
 
 def names_read(node: onnx.NodeProto) -> set[str]:
