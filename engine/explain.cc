@@ -100,8 +100,8 @@ class Explainer {
       if (!program_.Type(op.outputs[0]).has_rows()) return "";
       return Note("in float32",
                   CouldNarrow(program_, *pack)
-                      ? "Some of its weights are not rounded: keep_float32 names them, they are "
-                        "not finite, or they are constants of the program."
+                      ? "Some of its weights are not rounded: keep_float32 names them, or they "
+                        "are constants, are not finite, or pass through a function such as exp."
                       : "A product of this size would gain nothing from rounding.");
     }
     return "";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "framework/ir/op_registry.h"
 #include "framework/ir/product.h"
 #include "framework/text.h"
 #include "platform/error.h"
@@ -37,9 +38,20 @@ int64_t AxisBefore(const Program& program, const Op& op, Var input, int64_t axis
   return axis == 0 || rank == std::ssize(program.Type(op.outputs[0]).shape) ? axis : rank - 1;
 }
 
+// Whether `op` only moves, scales or adds up `input`. Any other function may magnify its rounding,
+// as exp does.
+bool IsLinearIn(const Program& program, const Op& op, Var input) {
+  if (op.Is("div")) return input != op.inputs[1];
+  return op.def->moves != nullptr || AsProduct(program, op) || op.Is("mul") || op.Is("add") ||
+         op.Is("sub") || op.Is("neg") || op.Is("fp8_cast");
+}
+
+enum class Paths { kAll, kLinear };
+
 // The matrices among the state that these variables are computed from. Where several lead to one,
 // the last of them decides its axis.
-std::map<std::string, int64_t> SourceMatrices(const Program& program, std::vector<Scaled> pending) {
+std::map<std::string, int64_t> SourceMatrices(const Program& program, std::vector<Scaled> pending,
+                                              Paths paths) {
   std::map<std::string, int64_t> matrices;
   std::set<Var> seen;
   while (!pending.empty()) {
@@ -52,6 +64,7 @@ std::map<std::string, int64_t> SourceMatrices(const Program& program, std::vecto
       continue;
     }
     for (const Var input : info.producer->inputs) {
+      if (paths == Paths::kLinear && !IsLinearIn(program, *info.producer, input)) continue;
       const int64_t last = std::ssize(program.Type(input).shape) - 1;
       pending.emplace_back(input, std::min(last, AxisBefore(program, *info.producer, input, axis)));
     }
@@ -109,7 +122,7 @@ NarrowWeights ChooseNarrowWeights(const Program& program, Precision precision) {
     const std::optional<Scaled> weights = WeightsOf(program, op);
     if (weights && program.Type(weights->first).dtype == DType::kFloat32) read.push_back(*weights);
   });
-  return {precision, SourceMatrices(program, std::move(read))};
+  return {precision, SourceMatrices(program, std::move(read), Paths::kLinear)};
 }
 
 void KeepInFloat32(NarrowWeights& narrow, const Program& program,
@@ -128,7 +141,7 @@ void KeepInFloat32(NarrowWeights& narrow, const Program& program,
 }
 
 bool IsMadeOf(const NarrowWeights& narrow, const Program& program, Var var) {
-  const auto sources = SourceMatrices(program, {{var, 0}});
+  const auto sources = SourceMatrices(program, {{var, 0}}, Paths::kAll);
   return !sources.empty() && std::ranges::all_of(sources, [&](const auto& source) {
     return narrow.axes.contains(source.first);
   });

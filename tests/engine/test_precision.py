@@ -76,6 +76,26 @@ def test_weights_that_are_not_finite_stay_in_float32(load, rng):
     np.testing.assert_array_equal(*(m.run({"x": x})["y"] for m in (load(build), load(build, None))))
 
 
+@pytest.mark.parametrize("function", [lr.exp, lr.softmax, lambda w: 1 / w])
+def test_weights_that_pass_through_a_function_stay_exact(load, rng, function):
+    weights = normal(rng, 64, 64) - 100 * np.eye(64, dtype="float32")
+    feed = {"x": normal(rng, 2, 64)}
+
+    def build():
+        return lr.data("x", [64]) @ function(lr.parameter("w", weights))
+
+    assert "in float32 [1]" in load(build).explain()
+    np.testing.assert_array_equal(*(m.run(feed)["y"] for m in (load(build), load(build, None))))
+
+
+def test_weights_that_are_normalised_are_rounded(load, precision, rng):
+    def build():
+        w = lr.parameter("w", normal(rng, 64, 64))
+        return lr.data("x", [64]) @ (2 * w / lr.sqrt(lr.sum(w * w)))
+
+    assert load(build).explain().endswith(f"in {precision}")
+
+
 def joined_cell(x, h):
     h = lr.tanh(lr.nn.Linear(64)(lr.concat([x, h])))
     return h, h
