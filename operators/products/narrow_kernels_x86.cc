@@ -23,8 +23,8 @@ namespace avx2 {
 // -w - 1, and so each negative term's product is short by its magnitude, whatever the weight. The
 // row's sums start from the total of those magnitudes.
 struct Int8 : Int8Unit<8> {
-  static constexpr int kRows = 4;
-  static constexpr int kSums = 8;
+  static constexpr int kRows = 3;
+  static constexpr int kSums = 12;
   using Code = int16_t;
   struct Terms {
     __m256i magnitudes, signs;
