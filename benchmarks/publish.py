@@ -42,6 +42,14 @@ HEADLINES = {
     "onnx-dtln-64-streams": "DTLN, a frame of 64 streams",
     "onnx-dfn3-encoder": "DeepFilterNet3's encoder, 100 frames",
 }
+# Rows that have a twin on equal lengths, and the README's words for the two ratios.
+PADDING_NOTES = {
+    "infer-bilstm-128-b32": "**Most of the lead on batches comes from skipping padding.** The "
+    "bidirectional LSTM runs at {} times the fastest peer's speed on real lengths, but at {} times "
+    "where all the lengths are equal.",
+    "int8-infer-bilstm-256-b32": "In [int8](docs/precision.md), at width 256 and beside the peers' "
+    "own narrow precisions, those figures are {} and {}.",
+}
 
 
 def by_name(entries: list[Entry]) -> Table:
@@ -136,6 +144,16 @@ def headlines(table: Table) -> str:
     return markdown(["Work", "Fastest peer", "lodrt's speed over it"], lines)
 
 
+def padding_note(table: Table) -> str:
+    """How much of the lead is left where the peers need no padding."""
+    sentences = [
+        words.format(*(f"{table[name][1]['ratio']:.1f}" for name in (row, f"{row}-equal")))
+        for row, words in PADDING_NOTES.items()
+        if all(1 in table.get(name, {}) for name in (row, f"{row}-equal"))
+    ]
+    return textwrap.fill(" ".join(sentences), 110, break_on_hyphens=False)
+
+
 def with_figures(page: Path, tables: str) -> str:
     text, found = FIGURES.subn(lambda _: f"\n{tables}\n\n", page.read_text(encoding="utf-8"))
     if not found:
@@ -156,7 +174,8 @@ def main() -> None:
     if not details["rows"]:
         parser.error(f"{path} has no row of the first table to chart. Run all of make bench.")
     table, tables = by_name(details["rows"]), figures(details)
-    texts = {page: with_figures(page, tables), readme: with_figures(readme, headlines(table))}
+    summary = f"{headlines(table)}\n\n{padding_note(table)}".strip()
+    texts = {page: with_figures(page, tables), readme: with_figures(readme, summary)}
     draw(table, thread_counts(table), page.with_suffix(".svg"))
     for target, text in texts.items():
         target.write_text(text, encoding="utf-8")
