@@ -53,6 +53,13 @@ def test_nodes_are_reported_and_exempted_by_name(graph, rng, tmp_path):
         load(graph, precision="int8", keep_float32=["GRU"])
 
 
+def test_a_node_of_any_name_may_have_weights():
+    long = "n" * 5000
+    text = f"(float[N, 64] x) => (float[N, 64] y) {{ {long} = MatMul(x, D) y = Neg({long}) }}"
+    got = load(model_of(text, D=np.eye(64))).run({"x": np.ones((1, 64))})["y"]
+    assert got.tolist() == [[-1] * 64]
+
+
 def test_silero_vad_keeps_its_decisions_in_int8():
     def decisions(precision):
         model = load(

@@ -25,6 +25,9 @@ MAX_ELEMENTS = 2**26
 # A smaller constant stays in the program, where the passes can read it.
 _SMALLEST_WEIGHT = 64
 
+# In characters, so that a weight's name stays within the limit on a variable's.
+_LONGEST_LAYER_NAME = 1000
+
 
 class UnsupportedError(InvalidValueError):
     """Rows cannot express something. The message completes "It ...", as in "It mixes samples"."""
@@ -57,7 +60,7 @@ class Scope:
     @contextlib.contextmanager
     def layer(self, name: str) -> Iterator[None]:
         """Weights that are first used within it are named after it, as in "name.weight0"."""
-        outer, self._layer = self._layer, name
+        outer, self._layer = self._layer, name[:_LONGEST_LAYER_NAME]
         try:
             yield
         finally:
