@@ -105,8 +105,9 @@ LODRT_ON_BUNDLES(Cos)
 // two of either sign, and goes into the constants.
 template <typename T, int kScale = 1>
 struct ExpParts {
+  // r starts at x because a bundle's default constructor does not compile for NEON.
   HWY_INLINE explicit ExpParts(T x)
-      : n_plus_rounder(MulAdd(x, K(1.44269504F * kScale), K(kRounder))) {
+      : n_plus_rounder(MulAdd(x, K(1.44269504F * kScale), K(kRounder))), r(x) {
     const T n = Sub(n_plus_rounder, K(kRounder));
     // ln 2 in two parts, of which the first is short enough for its product to be exact.
     r = NegMulAdd(n, K(1.42860677e-6F / kScale), NegMulAdd(n, K(0.693145752F / kScale), x));
