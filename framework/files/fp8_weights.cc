@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iterator>
 #include <limits>
 #include <optional>
 #include <set>
 #include <span>
 
+#include "framework/ir/narrow_weights.h"
 #include "framework/ir/product.h"
 #include "framework/runtime/device.h"
 #include "framework/tensor/fp8.h"
@@ -29,8 +31,10 @@ std::set<Var> FindMatrices(const Program& program) {
     const Var var = pending.back();
     pending.pop_back();
     if (program.Type(var).has_rows() || !found.insert(var).second) continue;
-    if (const Op* op = program.vars[var].producer)
-      pending.insert(pending.end(), op->inputs.begin(), op->inputs.end());
+    if (const Op* op = program.vars[var].producer) {
+      std::ranges::copy_if(op->inputs, std::back_inserter(pending),
+                           [&](Var input) { return IsLinearIn(program, *op, input); });
+    }
   }
   return found;
 }

@@ -38,14 +38,6 @@ int64_t AxisBefore(const Program& program, const Op& op, Var input, int64_t axis
   return axis == 0 || rank == std::ssize(program.Type(op.outputs[0]).shape) ? axis : rank - 1;
 }
 
-// Whether `op` only moves, scales or adds up `input`. Any other function may magnify its rounding,
-// as exp does.
-bool IsLinearIn(const Program& program, const Op& op, Var input) {
-  if (op.Is("div")) return input != op.inputs[1];
-  return op.def->moves != nullptr || AsProduct(program, op) || op.Is("mul") || op.Is("add") ||
-         op.Is("sub") || op.Is("neg") || op.Is("fp8_cast");
-}
-
 enum class Paths { kAll, kLinear };
 
 // The matrices among the state that these variables are computed from. Where several lead to one,
@@ -106,6 +98,12 @@ std::optional<Scaled> WeightsOf(const Program& program, const Op& op) {
 }
 
 }  // namespace
+
+bool IsLinearIn(const Program& program, const Op& op, Var input) {
+  if (op.Is("div")) return input != op.inputs[1];
+  return op.def->moves != nullptr || AsProduct(program, op) || op.Is("mul") || op.Is("add") ||
+         op.Is("sub") || op.Is("neg") || op.Is("fp8_cast");
+}
 
 bool IsWorthNarrowing(int64_t k, int64_t n) {
   return k >= kLeastSide && k <= kMostTerms && n >= kLeastSide && k * n >= kLeastElements;

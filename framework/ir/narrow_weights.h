@@ -26,6 +26,10 @@ struct PrecisionRequest {
   std::vector<std::string> keep_float32 = {};         // As KeepInFloat32 takes them.
 };
 
+// Whether `op` only moves, scales or adds up `input`. Any other function may magnify its rounding,
+// as exp does.
+bool IsLinearIn(const Program& program, const Op& op, Var input);
+
 // Whether a product of k terms and n columns gains more than it costs to round its input. It does
 // not ask the CPU, so that a model is rounded alike on all.
 bool IsWorthNarrowing(int64_t k, int64_t n);

@@ -187,3 +187,12 @@ def test_the_demo_learns_in_fp8_from_a_slice_of_the_dictionary(tmp_path, capsys)
     tensors = read(tmp_path / "m")[1]
     assert tensors["linear_0.weight"][0] == "F8_E4M3"
     assert "linear_0.weight.fp8.input.scale" in tensors
+
+
+def test_a_matrix_that_goes_through_exp_stays_exact(tmp_path, rng):
+    weights = rng.uniform(-5, 5, (8, 8)).astype("float32")
+    with lr.Program() as program:
+        y = lr.data("x", [8]) @ lr.exp(lr.parameter("w", weights))
+    lr.save(tmp_path / "model", program, lr.Executor(), {"y": y}, fp8=True)
+    got = lr.load(tmp_path / "model").run({"x": np.eye(8, dtype="float32")})["y"]
+    np.testing.assert_allclose(got, np.exp(weights), rtol=1e-5)
