@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <optional>
 
@@ -31,11 +30,9 @@ constexpr int64_t kWeightsPerThread = 128;
 // They must fit in the 4 KiB of a launch's arguments.
 constexpr size_t kMaxOperands = 120;
 
-// A group takes its rows one by one. Past this many, cuBLAS is faster, launches included.
-int64_t MaxGroupRows() {
-  const char* v = std::getenv("TUNE_ROWS");
-  return v ? std::atoi(v) : 48;
-}
+// A group takes its rows one by one. Past about this many, cuBLAS should be faster, launches
+// included. The number is an estimate.
+constexpr int64_t kMaxGroupRows = 48;
 
 // As in Group.
 constexpr int64_t kArrivalsBytes = 128;
@@ -157,7 +154,7 @@ class PersistentSteps final : public FusedSteps {
         multiprocessors_(multiprocessors) {}
 
   bool Pays(const RunContext& /*context*/, int64_t rows) const override {
-    return rows <= MaxGroupRows() * MaxGroups();
+    return rows <= kMaxGroupRows * MaxGroups();
   }
 
   void Run(const RunContext& context, std::span<const StepOperand> operands,
