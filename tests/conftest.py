@@ -1,3 +1,5 @@
+import gc
+import re
 import sysconfig
 import zlib
 from pathlib import Path
@@ -47,6 +49,18 @@ def flags():
     before = lr.get_flags()
     yield lambda **values: lr.set_flags(values)
     lr.set_flags(before)
+
+
+@pytest.fixture
+def allow(flags):
+    """Caps the memory at so many MiB more than other tests' fixtures hold."""
+    gc.collect()
+    flags(cpu_memory_limit_mb=1)
+    with pytest.raises(MemoryError) as refusal:
+        lr.Executor().load_state_dict({"probe": np.zeros(2**19, "float32")})
+    flags(cpu_memory_limit_mb=0)
+    held = int(re.search(r"(\d+) bytes are in use", str(refusal.value))[1]) // 2**20
+    return lambda mebibytes, **others: flags(cpu_memory_limit_mb=held + mebibytes, **others)
 
 
 @pytest.fixture(params=["tuned", "plain"])

@@ -15,14 +15,14 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_all_fetch_lists_share_one_copy_while_the_weights_change(flags, rng, form):
+def test_all_fetch_lists_share_one_copy_while_the_weights_change(flags, allow, rng, form):
     with lr.Program() as program:
         w = lr.parameter("w", draw(rng, (WIDTH, WIDTH), "float32") / WIDTH)
         y = lr.data("x", [WIDTH]) @ FORMS[form](w)
         probes = [y[i] for i in range(40)]
         update = lr.optim.SGD(1e-3).minimize(y)
     executor, feed = lr.Executor(), {"x": np.ones((1, WIDTH), "float32")}
-    flags(cpu_memory_limit_mb=96)
+    allow(96)
     for i, probe in enumerate(probes):
         (got,) = executor.run(program, feed, [probe])
         flags(optimize=False)

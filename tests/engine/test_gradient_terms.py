@@ -58,16 +58,16 @@ MANY_USES = {
 
 @pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize("case", MANY_USES)
-def test_the_terms_of_a_gradient_are_not_held(flags, case):
+def test_the_terms_of_a_gradient_are_not_held(allow, case):
     model = Model("cpu", lambda x: lr.gradients(MANY_USES[case](x), [x]), ROWS)
-    flags(cpu_memory_limit_mb=64)
+    allow(64)
     (gradient,) = model.run()
     assert gradient[:, :USES].all()
 
 
 @pytest.mark.usefixtures("both_paths")
 @pytest.mark.parametrize("in_a_step", [False, True])
-def test_nor_are_those_of_a_matrix(flags, in_a_step):
+def test_nor_are_those_of_a_matrix(allow, in_a_step):
     def gradient(x, w):
         if in_a_step:
             return lr.gradients(refined(x, w, USES), [w])
@@ -77,5 +77,5 @@ def test_nor_are_those_of_a_matrix(flags, in_a_step):
 
     x = lr.LoDTensor(np.full((2, 512), 1e-4, "float32"), lengths=[[2]])
     model = Model("cpu", gradient, x, Weight(np.eye(512, dtype="float32")))
-    flags(cpu_memory_limit_mb=64)
+    allow(64)
     assert model.run()[0].all()

@@ -200,14 +200,14 @@ def gated_matrix(k, v):
 
 
 @pytest.mark.parametrize("layer", [delta_rule, gated_matrix])
-def test_training_keeps_no_state_for_each_step(layer, rng, flags):
+def test_training_keeps_no_state_for_each_step(layer, rng, allow):
     """Those of these 20,000 steps would take 328 MB."""
     k, v = (draw_rows(rng, [[20_000]], (64,), "float32") for _ in "kv")
     model = Model("cpu", lambda k, v: layer(k / 8, v), k, v)
     with model.program:
         gradients = lr.gradients(model.outputs[0] * model.outputs[0], model.variables)
     lr.empty_cache()
-    flags(cpu_memory_limit_mb=100)
+    allow(100)
     results = model.executor.run(model.program, model.feed, gradients)
     assert all(np.isfinite(x.values).all() and x.values[0].any() for x in results)
 

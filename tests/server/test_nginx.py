@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tritonclient.http as triton
-
 from tests.support.serving import Client, http_request, tensor, wait_for
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from tests.support.serving import ENDLESS, PATIENCE, count_request, http_request
 
 

@@ -48,7 +48,8 @@ def unpad(padded: Array, levels: Sequence[Array]) -> Array:
     _require_room(levels, outer[1:], "from_padded", f"The shape of padded is {padded.shape}.")
     if math.prod(outer) == levels[-1].sum():
         return padded.reshape(math.prod(outer), *row)
-    return padded[np.unravel_index(padded_places(levels, outer[1:]), outer)]
+    rows: Array = padded[np.unravel_index(padded_places(levels, outer[1:]), outer)]
+    return rows
 
 
 def _require_room(levels: Sequence[Array], sizes: Sequence[int], function: str, mend: str) -> None:

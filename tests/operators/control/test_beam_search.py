@@ -140,7 +140,7 @@ def test_nested_searches_end_in_any_order(device, rng):
     ]
 
 
-def test_samples_that_are_done_take_no_part_in_later_steps(flags):
+def test_samples_that_are_done_take_no_part_in_later_steps(allow):
     """One offset for each of them at each step would take 64 MB."""
 
     def decode(logits, limit):
@@ -148,7 +148,7 @@ def test_samples_that_are_done_take_no_part_in_later_steps(flags):
 
     limits = np.ones(4000, "int64")
     limits[7] = 2000
-    flags(cpu_memory_limit_mb=16)
+    allow(16)
     ids, _ = Model("cpu", decode, np.tile(np.float32([0, 1]), (4000, 1)), limits).run()
     assert ids.tolist() == [[[1] * limit] for limit in limits]
 

@@ -199,9 +199,9 @@ def test_a_product_sees_each_change_of_its_weight(optimize, device, rng):
         assert_same(model.run()[0], x @ (2 * (weight + 1 - 2 * x.sum(0)[:, None])))
 
 
-def test_matrices_of_each_row_take_no_more_memory_than_their_product(device, rng, flags):
+def test_matrices_of_each_row_take_no_more_memory_than_their_product(device, rng, allow):
     x = draw_rows(rng, [[2]], (160, 160), "float64")  # All 160^3 terms would be 62 MiB.
-    flags(cpu_memory_limit_mb=32)
+    allow(32)
     check(device, lambda x: x @ x, [x], grouped(x.values @ x.values, [[2]]))
 
 

@@ -137,11 +137,11 @@ def test_it_trains_inside_a_step(device, rng):
     check_gradients(device, over_sentences, draw_rows(rng, LODS["nested"], (2,)))
 
 
-def test_training_needs_no_room_for_all_pairs(rng):
+def test_training_needs_no_room_for_all_pairs(rng, allow):
     x = draw_rows(rng, [[4096]], (2,), "float32")
     model = Model("cpu", lambda x: lr.gradients(lr.self_attention(x, causal=True), [x]), x)
-    with using({"cpu_memory_limit_mb": 32}):  # The weights alone would take 64.
-        assert np.isfinite(model.run()[0].values).all()
+    allow(32)  # The weights alone would take 64.
+    assert np.isfinite(model.run()[0].values).all()
 
 
 @pytest.mark.parametrize(

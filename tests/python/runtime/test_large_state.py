@@ -1,8 +1,6 @@
 """Saving and loading take no second copy. The memory cap shows that, so nothing is measured."""
 
-import gc
 import os
-import re
 import shutil
 import subprocess
 
@@ -12,18 +10,6 @@ import pytest
 import lodrt as lr
 
 MIB = 2**18  # In float32 elements.
-
-
-@pytest.fixture
-def allow(flags):
-    """Caps the memory at so many MiB more than other tests' fixtures hold."""
-    gc.collect()
-    flags(cpu_memory_limit_mb=1)
-    with pytest.raises(MemoryError) as refusal:
-        lr.Executor().load_state_dict({"probe": np.zeros(2 * MIB, "float32")})
-    flags(cpu_memory_limit_mb=0)
-    held = int(re.search(r"(\d+) bytes are in use", str(refusal.value))[1]) // 2**20
-    return lambda mebibytes, **others: flags(cpu_memory_limit_mb=held + mebibytes, **others)
 
 
 def table(mebibytes):

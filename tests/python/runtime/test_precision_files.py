@@ -93,14 +93,14 @@ def test_a_file_keeps_its_exemptions(save):
 
 @pytest.mark.parametrize("precision", ["int8", "bf16"])
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_load_takes_no_float32_copy(flags, tmp_path, precision, stored):
+def test_a_load_takes_no_float32_copy(allow, tmp_path, precision, stored):
     with lr.Program() as program:
         x = lr.nn.Embedding(3072, 1024)(lr.data("ids", dtype="int64"))  # 12 MiB, as is the next.
         y = lr.nn.Linear(3072)(x)
     options = {"precision": precision} if stored else {}
     lr.save(tmp_path / "model", program, lr.Executor(), {"y": y}, **options)
     gc.collect()
-    flags(cpu_memory_limit_mb=8 if precision == "int8" else 15)
+    allow(8 if precision == "int8" else 15)
     assert lr.load(tmp_path / "model", precision=precision).run({"ids": [5]})["y"].any()
 
 
