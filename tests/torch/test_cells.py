@@ -244,11 +244,19 @@ def test_dropout_follows_the_mode_and_the_seed(drop):
     assert_same(masks(0), y)
 
 
+@pytest.mark.parametrize("kind", [nn.Dropout, nn.Dropout1d, nn.AlphaDropout])
+def test_dropout_at_its_default_rate_drops_half(kind):
+    cell, x = Step(lambda x, layer: layer(x), kind()), torch.ones(100, 40, 2)
+    got = RNN(cell)(forms.packed([x]))[0].data
+    assert_same(got.unique(), cell(x, None)[0].unique())
+    assert 0.45 < (got == got.min()).float().mean() < 0.55
+
+
 def test_noise_has_its_distribution_and_is_the_same_in_the_backward_pass():
     def function(x):
         return [
             x * torch.randn_like(x),
-            torch.randn(x.shape),
+            torch.cat([torch.randn(len(x), 49), torch.randn(len(x))[:, None]], 1),
             torch.empty_like(x).normal_(1, 2),
             torch.rand_like(x),
             torch.rand(len(x), 50),
@@ -266,6 +274,7 @@ def test_noise_has_its_distribution_and_is_the_same_in_the_backward_pass():
         shares = [(y.reshape(-1, 1) <= levels).float().mean(0) for y in (ours, theirs)]
         torch.testing.assert_close(*shares, atol=0.05, rtol=0)
     assert len(got[0].unique(dim=0)) == 4000
+    assert (got[0].T.corrcoef() - torch.eye(50)).abs().max() < 0.1
     assert (torch.stack(got[:8]).flatten(1).corrcoef() - torch.eye(8)).abs().max() < 0.02
     assert_same(torch.autograd.grad(got[0].sum(), x)[0], outputs[0].data)
 

@@ -273,7 +273,7 @@ class Guards:
         self._names |= names
         # A notebook that reloads a file gives its functions new code.
         for part in ("__code__", "__defaults__", "__kwdefaults__"):
-            self._watch(function.__name__, getattr, function, part)
+            self._watch(function.__name__, getattr, function, part, _MISSING)
         is_installed = "-packages" in code.co_filename
         for key in sorted(names & known.keys()):
             if is_installed and isinstance(known[key], dict | list):
@@ -290,7 +290,7 @@ class Guards:
             self._watch(key, _contents, cell)
 
 
-def _grouped(guards: list[_Guard]) -> list[tuple[Any, ...]]:
+def _grouped(guards: list[_Guard]) -> list[tuple[Any, list[Any], list[Any], list[_Guard]]]:
     """Those that read with the same function, as columns. `map` then checks them with no Python."""
     groups: dict[Any, list[_Guard]] = {}
     for guard in guards:
