@@ -59,6 +59,18 @@ CommandLine ParseCommandLine(std::string_view program, std::span<const char* con
   return line;
 }
 
+std::vector<std::string> ParseList(std::string_view flag, std::string_view text) {
+  std::vector<std::string> names;
+  for (size_t start = 0; !text.empty() && start <= text.size(); start += names.back().size() + 1) {
+    const std::string_view name = text.substr(start, text.find(',', start) - start);
+    LODRT_REQUIRE(!name.empty() && std::ranges::find(names, name) == names.end(),
+                  "--{} cannot be {}. It takes different names with commas between them.", flag,
+                  Quote(text));
+    names.emplace_back(name);
+  }
+  return names;
+}
+
 std::string HelpEntry(const std::string& usage, std::string_view help) {
   constexpr size_t kHelpWidth = 74;
   std::string text = fmt::format("  {}\n", usage);

@@ -21,6 +21,9 @@ struct CommandLine {
 CommandLine ParseCommandLine(std::string_view program, std::span<const char* const> arguments,
                              std::map<std::string, bool> known);
 
+// The value of a flag such as --copy_keys=a,b. Throws if a name is empty, or comes twice.
+std::vector<std::string> ParseList(std::string_view flag, std::string_view text);
+
 // Parts of the text of --help.
 std::string HelpEntry(const std::string& usage, std::string_view help);
 std::string HelpForCoreFlags();

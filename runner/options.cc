@@ -1,8 +1,6 @@
 #include "runner/options.h"
 
-#include <algorithm>
 #include <charconv>
-#include <sstream>
 
 #include "api/command_line.h"
 #include "framework/text.h"
@@ -24,25 +22,6 @@ bool ParseSwitch(const std::string& name, const std::string& text) {
   LODRT_REQUIRE(text == "true" || text == "1" || text == "false" || text == "0",
                 "--{} cannot be {}. It takes true or false.", name, Quote(text));
   return text == "true" || text == "1";
-}
-
-std::vector<std::string> ParseList(const std::string& text) {
-  std::vector<std::string> items;
-  std::istringstream stream(text);
-  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
-  return items;
-}
-
-std::vector<std::string> ParseKeys(std::string_view list) {
-  std::vector<std::string> keys;
-  for (size_t start = 0; start <= list.size(); start += keys.back().size() + 1) {
-    const std::string_view key = list.substr(start, list.find(',', start) - start);
-    LODRT_REQUIRE(!key.empty() && std::ranges::find(keys, key) == keys.end(),
-                  "--copy_keys cannot be {}. It takes different keys with commas between them.",
-                  Quote(list));
-    keys.emplace_back(key);
-  }
-  return keys;
 }
 
 }  // namespace
@@ -76,12 +55,14 @@ Options ParseOptions(std::span<const char* const> arguments) {
   if (auto flag = values.extract("convert")) options.convert = flag.mapped();
   if (auto flag = values.extract("parameters")) options.parameters = flag.mapped();
   if (auto flag = values.extract("precision")) options.precision = flag.mapped();
-  if (auto flag = values.extract("keep_float32")) options.keep_float32 = ParseList(flag.mapped());
+  if (auto flag = values.extract("keep_float32"))
+    options.keep_float32 = ParseList(flag.key(), flag.mapped());
   if (auto flag = values.extract("input")) options.input = flag.mapped();
   if (auto flag = values.extract("output")) options.output = flag.mapped();
   if (auto flag = values.extract("device")) options.device = flag.mapped();
   if (auto flag = values.extract("batch_size")) options.batch_size = ParseBatchSize(flag.mapped());
-  if (auto flag = values.extract("copy_keys")) options.copy_keys = ParseKeys(flag.mapped());
+  if (auto flag = values.extract("copy_keys"))
+    options.copy_keys = ParseList(flag.key(), flag.mapped());
   if (auto flag = values.extract("describe"))
     options.describe = ParseSwitch(flag.key(), flag.mapped());
   if (auto flag = values.extract("keep_going"))

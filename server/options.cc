@@ -12,6 +12,11 @@ DEFINE_string(
     "The IP address to listen on. 0.0.0.0 lets in every machine that can reach this one.");
 DEFINE_int32(port, 8000, "The port to listen on, up to 65535. 0 takes a free one, and logs it.");
 DEFINE_string(device, "cpu", "The device to run on.");
+DEFINE_string(
+    precision, "",
+    "float32, bf16 or int8, for the products of every model. By default, each file's own.");
+DEFINE_string(keep_float32, "",
+              "Weights or layers that are exempt from the precision, with commas between them.");
 DEFINE_int32(batch_size, 128,
              "The most requests to run together, from 1. It never waits for a batch to fill.");
 DEFINE_int32(max_body_mb, 64, "The largest body of a request, in MiB from 1.");
@@ -65,9 +70,12 @@ Options ParseOptions(std::span<const char* const> arguments) {
   }
   SetFlagsFromEnvironment();
   SetFlags(line.values);
+  PrecisionRequest precision{.keep_float32 = ParseList("keep_float32", FLAGS_keep_float32)};
+  if (!FLAGS_precision.empty()) precision.precision = ParsePrecision(FLAGS_precision);
   return {.help = line.help,
           .models = std::move(line.models),
           .device = FLAGS_device,
+          .precision = std::move(precision),
           .host = FLAGS_host,
           .port = FLAGS_port,
           .batch_size = FLAGS_batch_size,

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "framework/ir/narrow_weights.h"
+
 namespace lodrt::server {
 
 using Seconds = std::chrono::duration<double>;
@@ -15,6 +17,7 @@ struct Options {
   bool help = false;
   std::vector<std::string> models;
   std::string device;
+  PrecisionRequest precision;
   std::string host;
   int port = 0;
   int64_t batch_size = 0;

@@ -22,8 +22,12 @@ namespace {
 constexpr size_t kReaderThreads = 2;  // For the JSON of large requests.
 
 std::string NameOf(const std::string& path) {
-  const std::filesystem::path normal = std::filesystem::absolute(path).lexically_normal();
-  return Printable((normal.has_filename() ? normal : normal.parent_path()).stem().string());
+  std::filesystem::path normal = std::filesystem::absolute(path).lexically_normal();
+  if (!normal.has_filename()) normal = normal.parent_path();
+  // What follows a dot in a folder's name, as in lac-2.1, is no extension.
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(normal, ignored);
+  return Printable((is_folder ? normal.filename() : normal.stem()).string());
 }
 
 void RequireVersion(const ServedModel& served, const std::string& asked) {
@@ -52,8 +56,11 @@ class Service final : public Handler {
       const std::string name = NameOf(path);
       LODRT_REQUIRE(!models_.contains(name),
                     "Two models would have the name {}. Rename one of the files.", Quote(name));
-      models_.emplace(name, Slot{path, std::make_shared<ServedModel>(name, 1, path, options.device),
-                                 &metrics.models[name]});
+      try {
+        models_.emplace(name, Slot{path, Load(name, 1, path), &metrics.models[name]});
+      } catch (const Error& error) {
+        Fail(error.kind(), "The model {} did not load. {}", Quote(name), error.what());
+      }
       metrics.models[name].version = 1;
     }
     for (const auto& [name, slot] : models_)
@@ -121,6 +128,11 @@ class Service final : public Handler {
     bool is_loading = false;
     bool loads_again = false;  // A signal came during the load, and the file may be newer.
   };
+
+  std::shared_ptr<const ServedModel> Load(const std::string& name, int64_t version,
+                                          const std::string& path) const {
+    return std::make_shared<ServedModel>(name, version, path, options_.device, options_.precision);
+  }
 
   const Slot& FindModel(const std::string& name) const {
     if (const auto found = models_.find(name); found != models_.end()) return found->second;
@@ -216,7 +228,7 @@ class Service final : public Handler {
     const auto load = [this, loaded, name = slot.served->name, path = slot.path,
                        version = slot.metrics->version + 1] {
       try {
-        *loaded = std::make_shared<ServedModel>(name, version, path, options_.device);
+        *loaded = Load(name, version, path);
       } catch (const std::exception& error) {
         LOG(ERROR) << "The model " << name << " stays at version " << version - 1 << ". "
                    << error.what();

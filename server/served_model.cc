@@ -5,8 +5,10 @@
 namespace lodrt::server {
 
 ServedModel::ServedModel(std::string name, int64_t version, const std::string& path,
-                         const std::string& device)
-    : name(std::move(name)), version(std::to_string(version)), model(path, device) {
+                         const std::string& device, const PrecisionRequest& precision)
+    : name(std::move(name)),
+      version(std::to_string(version)),
+      model(path, device, /*parameters=*/{}, precision) {
   const std::vector<OutputSpec>& outputs = model.outputs();
   takes_stream_end = model.optional_keys().size() > model.state_keys().size();
   shares_batches = model.batch_dependence().empty() &&

@@ -10,8 +10,8 @@ namespace lodrt::server {
 // changes, and lasts as long as a request or a stream uses it.
 struct ServedModel {
   // Also makes the plan, so that the first request does not wait for it.
-  ServedModel(std::string name, int64_t version, const std::string& path,
-              const std::string& device);
+  ServedModel(std::string name, int64_t version, const std::string& path, const std::string& device,
+              const PrecisionRequest& precision = {});
 
   const std::string name;
   const std::string version;

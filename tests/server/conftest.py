@@ -66,6 +66,12 @@ def ranked():
     return {"fetch": {"order": lr.lod_rank_table(lr.data("x", lod_level=1))}}
 
 
+def layers():
+    """Both are large enough to be rounded."""
+    hidden = lr.tanh(lr.nn.Linear(64, name="first")(lr.data("x", [64])))
+    return {"fetch": {"y": lr.nn.Linear(64, name="second")(hidden)}}
+
+
 def wide():
     """Its answer is a thousand times the size of its request."""
     return {"fetch": {"y": lr.data("x", [1], lod_level=1) * np.ones(1000, np.float32)}}
@@ -76,7 +82,8 @@ def models(tmp_path_factory):
     """The folder of the saved models."""
     folder = tmp_path_factory.mktemp("models")
     builders = {
-        build.__name__: build for build in (counter, ahead, echo, nested, history, ranked, wide)
+        build.__name__: build
+        for build in (counter, ahead, echo, nested, history, ranked, layers, wide)
     }
     for name, build in (builders | {"doubler": lambda: counter(2)}).items():
         with lr.Program() as program:

@@ -1,5 +1,7 @@
 """Starting, replacing a model, and stopping."""
 
+import json
+import re
 import shutil
 import signal
 import subprocess
@@ -65,6 +67,18 @@ def test_open_streams_end_on_the_old_model_and_a_bad_file_changes_nothing(serve,
     assert server.ask(count_request([1], sequence_id="old", sequence_start=True))["sums"] == [2]
 
 
+def test_the_precision_is_the_runners_also_after_a_reload(serve, runner, models, rng):
+    path, line = models / "layers.lodrt", json.dumps({"x": rng.random(64).tolist()}).encode()
+    choices = [], ["--precision=int8"], ["--precision=int8", "--keep_float32=first"]
+    results = [subprocess.check_output([runner, path, *flags], input=line) for flags in choices]
+    assert len(set(results)) == 3
+    server, request = serve(path, *choices[2]), http_request("/v2/models/layers/lines", line)
+    assert server.ask(request).body == results[2]
+    server.process.send_signal(signal.SIGHUP)
+    server.wait_for("model_version", 2)
+    assert server.ask(request).body == results[2]
+
+
 def test_it_listens_on_loopback_alone(server):
     sockets = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
     listening = [
@@ -73,8 +87,8 @@ def test_it_listens_on_loopback_alone(server):
     assert listening == [f"0100007F:{server.port:04X}"]
 
 
-def test_a_fluid_folder_is_served_under_its_name(serve, runner):
-    folder = Path(__file__).parents[1] / "fluid/fixtures/gru"
+def test_a_fluid_folder_is_served_under_its_name(serve, runner, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fluid/fixtures/gru", tmp_path / "gru-2.1")
     line = subprocess.check_output([runner, folder, "--describe"]).splitlines()[-1]
     reply = serve(f"{folder}/").ask(http_request(f"/v2/models/{folder.name}/lines", line))
     assert reply.body == subprocess.check_output([runner, folder], input=line)
@@ -90,6 +104,12 @@ def test_a_fluid_folder_is_served_under_its_name(serve, runner):
         (["echo.lodrt", "--max_queue=0"], '--max_queue cannot be "0"'),
         (["echo.lodrt", "--request_seconds=nan"], "above 0"),
         (["echo.lodrt", "--host=somewhere"], "an IP address"),
+        (["echo.lodrt", "--precision=int4"], "Use float32, bf16 or int8"),
+        (["echo.lodrt", "--keep_float32=a,,b"], "--keep_float32 cannot be"),
+        (
+            ["--port=0", "layers.lodrt", "echo.lodrt", "--precision=int8", "--keep_float32=first"],
+            'The model "echo" did not load',
+        ),
         (["echo.lodrt", "--prot=1"], "There is no flag"),
         (["echo.lodrt", "--port={port}"], "Address already in use"),
     ],
@@ -107,4 +127,4 @@ def test_the_manual_has_each_flag_with_its_default(program):
     flags = [line.strip().split("=") for line in own.splitlines() if line.startswith("  --")]
     assert len(flags) > 10
     for name, default in flags:
-        assert f"| `{name}` | {default} |" in manual
+        assert re.search(rf"\| `{name}` \| {default} ?\|", manual)
