@@ -4,7 +4,8 @@
 # make test-torch the tests of lodrt.torch, beside the benchmark's PyTorch
 # make test-arm the kernels and the released files on 64-bit Arm, emulated
 # make bench   the speed beside PyTorch, ONNX Runtime and OpenVINO
-# make figures puts the last run of make bench into docs/performance.md
+# make bench-server lodrt-serve's speed beside an asyncio server, and its memory under bad clients
+# make figures puts the last runs of those two into docs/performance.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
 # make sanitize the C++ tests under ASan and UBSan, and the threaded ones and the server's under TSan
@@ -45,7 +46,7 @@ LOCKED := flock Makefile
 UPDATE := $(LOCKED) $(MAKE) --no-print-directory --silent
 
 .NOTPARALLEL:
-.PHONY: build mpi demo test test-torch test-arm bench figures wheel lint sanitize fuzz clean
+.PHONY: build mpi demo test test-torch test-arm bench bench-server figures wheel lint sanitize fuzz clean
 .PHONY: sanitize-address sanitize-thread sanitize-server configure-address configure-thread
 
 build:
@@ -89,6 +90,10 @@ bench: build
 	@$(UPDATE) $(STAMPS)/group-demo
 	-@$(LOCKED) .venv/bin/python scripts/fetch_pyannote.py
 	.venv/bin/python benchmarks/run.py
+
+bench-server: build
+	.venv/bin/python benchmarks/server_speed.py
+	.venv/bin/python benchmarks/server_soak.py
 
 figures:
 	@$(UPDATE) $(STAMPS)/group-chart

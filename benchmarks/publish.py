@@ -11,6 +11,7 @@ from typing import Any
 from harness.chart import draw
 from harness.report import details_path, thousands
 from harness.rows import BUILD_DIR, ROOT
+from serving import reports
 
 Entry = dict[str, Any]
 Table = dict[str, dict[int, Entry]]  # By name, and then by number of threads.
@@ -126,7 +127,7 @@ def main() -> None:
         )
     table = by_name(details["rows"])
     draw(table, thread_counts(table), page.with_suffix(".svg"))
-    page.write_text(text)
+    page.write_text(reports.publish(text))
     print(f"{tables}\n\nWrote {page} and {page.with_suffix('.svg').name}.")
 
 

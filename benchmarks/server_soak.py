@@ -19,6 +19,7 @@ import lodrt as lr
 from harness.peer_environment import runner_path
 from service_memory import resident
 from serving.process import running
+from serving.reports import report
 
 STREAMS, SIGNALS, CHUNKS, WORDS = 64, 32, 12, 50
 MISCHIEF = 0.04  # The share of each kind.
@@ -145,10 +146,16 @@ def main(requests: int) -> None:
                 while soak.counts.total() < requests * tenth // 10:
                     soak.run_round()
                 readings.append(resident(process) / 1e6)
-    print(", ".join(f"{count:,} {kind}" for kind, count in soak.counts.most_common()), end=". ")
-    print("Every answer was right.")
-    print("MB after each tenth:", *(f"{size:.1f}" for size in readings))
-    print(f"It grew by {readings[-1] / readings[0] - 1:.1%} after the first.")
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in soak.counts.most_common())
+    sizes = ", ".join(f"{size:.1f}" for size in readings)
+    report(
+        "server_soak",
+        [
+            f"{soak.counts.total():,} requests: {counts}. Every answer was right.",
+            f"Resident MB after each tenth: {sizes}. "
+            f"From the first to the last, that is {readings[-1] / readings[0] - 1:+.1%}.",
+        ],
+    )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import sysconfig
 import time
-from pathlib import Path
+from importlib.metadata import distributions
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from harness import native
 from harness.peer_environment import runner_path
 from harness.rows import BENCHMARKS, ROOT
 from serving.process import running
+from serving.reports import report
 
 PEER = ROOT / f"build/serving-peer-{sysconfig.get_python_version()}"
 GRAPH = PEER / "silero_vad/data/silero_vad.onnx"
@@ -98,17 +99,33 @@ def send(server: tuple[int, int], streams: int, chunks: int, period: float) -> T
     return Turn(answers, latencies[:, WARM_UP:], len(steady) / np.ptp(steady), cpu)
 
 
+def findings(pairs: list[list[Turn]], live: Turn, options: argparse.Namespace) -> list[str]:
+    names = (
+        " ".join(["lodrt-serve", *options.flags]),
+        f"aiohttp with ONNX Runtime {next(distributions(name='onnxruntime', path=[str(PEER)])).version}",
+    )
+    speeds = [
+        f"{name}: {statistics.median(turn.rate for turn in turns):,.0f} requests a second, with "
+        f"{statistics.median(turn.cpu_seconds for turn in turns) * 1e6:.1f} µs of CPU time each."
+        for name, turns in zip(names, zip(*pairs, strict=True), strict=True)
+    ]
+    ratios = [ours.rate / peer.rate for ours, peer in pairs]
+    median, tail, worst = np.percentile(live.latencies, [50, 99, 100]) * 1e3
+    return [
+        *speeds,
+        f"Their ratio is {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}), "
+        f"over {len(pairs)} repeats.",
+        f"{options.streams} real-time streams for {options.seconds:g} s: median {median:.1f} ms, "
+        f"99th percentile {tail:.1f} ms, worst {worst:.1f} ms. A chunk lasts {PERIOD * 1e3:g} ms.",
+    ]
+
+
 def main(options: argparse.Namespace) -> None:
     if len(cores := sorted(os.sched_getaffinity(0))) < 2:
         raise SystemExit("This needs two cores.")
     install_peer()
     model = PEER / "silero.lodrt"
-    if options.model:
-        model.write_bytes(options.model.read_bytes())
-    else:
-        subprocess.run(
-            [sys.executable, "-m", "lodrt.onnx", GRAPH, model, *IMPORT.split()], check=True
-        )
+    subprocess.run([sys.executable, "-m", "lodrt.onnx", GRAPH, model, *IMPORT.split()], check=True)
     os.sched_setaffinity(0, {cores[-1]})
     lodrt_command = [runner_path().with_name("lodrt-serve"), model, "--port=0", *options.flags]
     peer_command = [sys.executable, BENCHMARKS / "serving/asyncio_peer.py", GRAPH]
@@ -126,19 +143,7 @@ def main(options: argparse.Namespace) -> None:
     print(
         f"The servers agree, on answers from {live.answers.min():.3f} to {live.answers.max():.3f}."
     )
-    for name, turns in zip(("lodrt-serve", "asyncio"), zip(*pairs, strict=True), strict=True):
-        rate, cpu = (
-            statistics.median(turn.rate for turn in turns),
-            min(turn.cpu_seconds for turn in turns),
-        )
-        print(f"{name}: {rate:,.0f} requests a second, with {cpu * 1e6:.1f} µs of CPU time each.")
-    ratios = [first.rate / second.rate for first, second in pairs]
-    print(f"Ratio: {statistics.median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}.")
-    median, tail, worst = np.percentile(live.latencies, [50, 99, 100]) * 1e3
-    print(
-        f"{options.streams} real-time streams for {options.seconds:g} s: median {median:.1f} ms, "
-        f"99th percentile {tail:.1f} ms, worst {worst:.1f} ms. A chunk lasts {PERIOD * 1e3:g} ms."
-    )
+    report("server_speed", findings(pairs, live, options))
 
 
 if __name__ == "__main__":
@@ -146,6 +151,5 @@ if __name__ == "__main__":
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--seconds", type=float, default=20, help="of the real-time streams")
     parser.add_argument("--repeats", type=int, default=3, help="of the turns at full speed")
-    parser.add_argument("--model", type=Path, help="Silero VAD, if it is converted already")
     parser.add_argument("flags", nargs="*", help="for lodrt-serve, after --")
     main(parser.parse_args())

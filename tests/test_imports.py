@@ -25,9 +25,10 @@ LAYERS = {
     ],
     "benchmarks": [
         "harness",
-        "cells convolutions jobs lac layers models speech",
+        "cells convolutions jobs lac layers models serving speech",
         "costs",
         "fp8_demo publish ranks run service_memory",
+        "server_soak server_speed",
     ],
 }
 
