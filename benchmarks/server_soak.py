@@ -116,8 +116,9 @@ class Soak:
         client.socket.sendall(data[: self.rng.choice([len(data), self.rng.randrange(len(data))])])
         self.counts[kind] += 1
         if kind == "dropped":
-            return client.socket.close()
-        self.stalled.append(client)
+            client.socket.close()
+        else:
+            self.stalled.append(client)
         if len(self.stalled) > STALLED:
             self.stalled.popleft().socket.close()
 

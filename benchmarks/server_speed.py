@@ -100,10 +100,8 @@ def send(server: tuple[int, int], streams: int, chunks: int, period: float) -> T
 
 
 def findings(pairs: list[list[Turn]], live: Turn, options: argparse.Namespace) -> list[str]:
-    names = (
-        " ".join(["lodrt-serve", *options.flags]),
-        f"aiohttp with ONNX Runtime {next(distributions(name='onnxruntime', path=[str(PEER)])).version}",
-    )
+    (runtime,) = distributions(name="onnxruntime", path=[str(PEER)])
+    names = " ".join(["lodrt-serve", *options.flags]), f"asyncio on ONNX Runtime {runtime.version}"
     speeds = [
         f"{name}: {statistics.median(turn.rate for turn in turns):,.0f} requests a second, with "
         f"{statistics.median(turn.cpu_seconds for turn in turns) * 1e6:.1f} µs of CPU time each."

@@ -1,4 +1,4 @@
-"""Silero VAD on ONNX Runtime, behind aiohttp on uvloop: what a user would write without lodrt-serve.
+"""Silero VAD on ONNX Runtime, behind aiohttp on uvloop: what one would write without lodrt-serve.
 
 It takes the same requests, keeps each stream's state, and runs whatever has arrived as one batch.
 It has one core, so the batch runs on the loop's own thread, which spares it all hand-overs.

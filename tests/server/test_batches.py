@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from tests.support.serving import ENDLESS, count_request, http_request, infer_request, tensor
 
 import lodrt as lr
-from tests.support.serving import ENDLESS, count_request, http_request, infer_request, tensor
 
 
 def ask_at_once(server, requests):

@@ -5,15 +5,13 @@ import re
 import shutil
 import socket
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tritonclient.http as triton
-
+from tests.support.paths import ROOT
 from tests.support.serving import Client, http_request, tensor, wait_for
 
-ROOT = Path(__file__).parents[2]
 NGINX = shutil.which("nginx", path=ROOT / "build/nginx/usr/sbin") or shutil.which("nginx")
 
 pytestmark = pytest.mark.skipif(not NGINX, reason="it needs nginx, which `make test` fetches")
@@ -29,7 +27,8 @@ def proxy(servers, folder):
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     paths = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {paths} {site} }}"
+        f"daemon off; master_process off; pid pid; events {{}}"
+        f"http {{ access_log off; {paths} {site} }}"
     )
     with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
         try:

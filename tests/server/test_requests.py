@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pytest
-
 from tests.support.serving import count_request, http_request, infer_request, tensor
 
 X = tensor("x", [[1, 2, 3]])

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
+from tests.support.paths import ROOT
 from tests.support.serving import ENDLESS, PATIENCE, count_request, http_request
 
 
@@ -88,7 +88,7 @@ def test_it_listens_on_loopback_alone(server):
 
 
 def test_a_fluid_folder_is_served_under_its_name(serve, runner, tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "fluid/fixtures/gru", tmp_path / "gru-2.1")
+    folder = shutil.copytree(ROOT / "tests/fluid/fixtures/gru", tmp_path / "gru-2.1")
     line = subprocess.check_output([runner, folder, "--describe"]).splitlines()[-1]
     reply = serve(f"{folder}/").ask(http_request(f"/v2/models/{folder.name}/lines", line))
     assert reply.body == subprocess.check_output([runner, folder], input=line)
@@ -122,7 +122,7 @@ def test_a_bad_start_says_why(program, models, server, arguments, message):
 
 
 def test_the_manual_has_each_flag_with_its_default(program):
-    manual = (Path(__file__).parents[2] / "docs/server.md").read_text()
+    manual = (ROOT / "docs/server.md").read_text()
     own = subprocess.check_output([program, "--help"], text=True).partition("These can also")[0]
     flags = [line.strip().split("=") for line in own.splitlines() if line.startswith("  --")]
     assert len(flags) > 10

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from tests.support.serving import ENDLESS, count_request, infer_request, tensor
 
 
