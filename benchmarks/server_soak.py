@@ -42,7 +42,7 @@ def cut_signals(path: Path, rng: random.Random) -> list[list[tuple[list[int], by
         for i in range(CHUNKS):
             words = [rng.randrange(WORDS) for _ in range(rng.randrange(12))]
             states = model.run({"words": [words], "stream_end": [i == CHUNKS - 1], **states})
-            chunks.append((words, states.pop("y").numpy().tobytes()))
+            chunks.append((words, states.pop("y").values.tobytes()))
         signals.append(chunks)
     return signals
 
