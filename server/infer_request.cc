@@ -307,6 +307,9 @@ void ReadInputs(const InferRequest& request, const ServedModel& served, Feeds& f
   for (const Input& input : request.inputs) {
     Feed* const feed = feeds.Find(input.name);
     if (feed == nullptr) FailOnInput(input, served);
+    // `feeds` would notice only at the end, and each repeat may bring kMaxEmptyLists for nothing.
+    LODRT_REQUIRE(&*std::ranges::find(request.inputs, input.name, &Input::name) == &input,
+                  "The input {} is given more than once. Give it once.", Quote(input.name));
     LODRT_REQUIRE(
         !request.continues_stream() ||
             std::ranges::count(served.model.state_keys(), input.name) == 0,

@@ -86,6 +86,12 @@ def test_a_client_that_reads_nothing_holds_up_nobody_and_is_dropped(serve):
     assert len(reply.body) < int(reply.headers["Content-Length"])
 
 
+def test_a_repeated_input_is_refused_before_it_takes_memory(serve):
+    server = serve("nested", "--cpu_memory_limit_mb=8")
+    lists = {"name": "x", "datatype": "FP32", "shape": [2**16, 0], "data": []}
+    server.ask(infer_request("nested", *[lists] * 100)).refuses(400, "more than once")
+
+
 def test_memory_for_tensors(serve):
     server = serve("wide", "--cpu_memory_limit_mb=4")
     server.ask(infer_request("wide", tensor("x", [[1]] * 3000))).refuses(503, "cpu_memory_limit_mb")
