@@ -66,7 +66,7 @@ if(LODRT_SANITIZER STREQUAL "address")
     COMPILE_OPTIONS "-O0;-fno-sanitize=undefined,fuzzer-no-link")
 
   # RapidJSON 1.1 finds out that its stack is empty by adding to a null pointer.
-  set_source_files_properties(api/json_input.cc PROPERTIES
+  set_source_files_properties(api/json_input.cc api/json_outline.cc PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
 endif()
 

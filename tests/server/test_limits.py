@@ -87,9 +87,9 @@ def test_a_client_that_reads_nothing_holds_up_nobody_and_is_dropped(serve):
 
 
 def test_a_repeated_input_is_refused_before_it_takes_memory(serve):
-    server = serve("nested", "--cpu_memory_limit_mb=8")
-    lists = {"name": "x", "datatype": "FP32", "shape": [2**16, 0], "data": []}
-    server.ask(infer_request("nested", *[lists] * 100)).refuses(400, "more than once")
+    server = serve("history", "--cpu_memory_limit_mb=8")
+    lists = {"name": "now", "datatype": "INT32", "shape": [2**16, 0], "data": []}
+    server.ask(infer_request("history", *[lists] * 100)).refuses(400, 'input "now" is given more')
 
 
 def test_memory_for_tensors(serve):
