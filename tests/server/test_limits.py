@@ -89,7 +89,8 @@ def test_a_client_that_reads_nothing_holds_up_nobody_and_is_dropped(serve):
 def test_a_repeated_input_is_refused_before_it_takes_memory(serve):
     server = serve("history", "--cpu_memory_limit_mb=8")
     lists = {"name": "now", "datatype": "INT32", "shape": [2**16, 0], "data": []}
-    server.ask(infer_request("history", *[lists] * 100)).refuses(400, 'input "now" is given more')
+    request = infer_request("history", *[lists] * 100, sequence_id=1, sequence_start=True)
+    server.ask(request).refuses(400, 'input "now" is given more than once')
 
 
 def test_memory_for_tensors(serve):
