@@ -5,7 +5,7 @@
 # make test-arm the kernels and the released files on 64-bit Arm, emulated
 # make bench   the speed beside PyTorch, ONNX Runtime and OpenVINO
 # make bench-server lodrt-serve's speed beside an asyncio server, and its memory under bad clients
-# make figures puts the last runs of those two into docs/performance.md
+# make figures puts the last runs of those two into docs/performance.md and README.md
 # make wheel   a wheel in build/wheel that holds its native libraries
 # make lint    clang-format, clang-tidy, ruff and mypy
 # make sanitize the C++ tests under ASan and UBSan, and the threaded ones and the server's under TSan

@@ -38,7 +38,7 @@ class LayerRow(Row):
 
     @property
     def directions(self) -> int:
-        return 1 if self.model == "normlstm" else 2
+        return 2 if self.model in ("bilstm", "bigru") else 1
 
     @property
     def gates(self) -> int:
@@ -141,7 +141,7 @@ CPU_ROWS = [
 GPU_ROWS = [
     LayerRow(mode, model, width, batch_size, batches, target, floor, device="cuda")
     for mode in get_args(Mode)
-    for model in get_args(Model)
+    for model in ("bilstm", "bigru", "normlstm")
     for floor, target in [(3, 10) if model == "normlstm" else (1, 1.5)]
     for width in (64, 128, 256, 1024)
     for batch_size, batches in [(1, 32), (32, 8), (256, 2)]

@@ -15,7 +15,7 @@ def report(name: str, findings: list[str]) -> None:
     )
     print(text, end="")
     FOLDER.mkdir(parents=True, exist_ok=True)
-    (FOLDER / f"{name}.md").write_text(text)
+    (FOLDER / f"{name}.md").write_text(text, encoding="utf-8")
 
 
 def publish(page: str) -> str:
@@ -23,6 +23,6 @@ def publish(page: str) -> str:
 
     def fill(place: re.Match[str]) -> str:
         path = FOLDER / f"{place['name']}.md"
-        return f"{place[1]}\n{path.read_text()}\n{place[3]}" if path.exists() else place[0]
+        return f"{place[1]}\n{path.read_text('utf-8')}\n{place[3]}" if path.exists() else place[0]
 
     return re.sub(r"(<!-- (?P<name>\w+) -->\n).*?(<!-- end of \2 -->)", fill, page, flags=re.DOTALL)

@@ -37,6 +37,7 @@ class Tensor:
         unpadded: If it is another tensor with zeros around it, that tensor and the padding. A
             convolution then pads by itself.
         cropped: If it is a convolution along time, makes it again with fewer steps at each end.
+        mixed: If it is a convolution, makes it again with a pointwise one folded into it.
     """
 
     axes: tuple[Axis, ...]
@@ -45,6 +46,7 @@ class Tensor:
     sources: Sources = dataclasses.field(default_factory=dict)
     unpadded: tuple[Tensor, Padding] | None = None
     cropped: Callable[[int, int], Tensor | None] | None = None
+    mixed: Callable[[Tensor, Tensor | None], Tensor] | None = None
 
     __array_ufunc__ = None
 
@@ -125,12 +127,13 @@ class Tensor:
         first = self.cells.item(0)
 
         def stride(axis: int) -> float:
-            if self.cells.shape[axis] == 1:
-                return math.inf
             second = self.cells.item(*(int(a == axis) for a in range(self.ndim)))
             return abs(second - first) or math.inf
 
-        return sorted(range(self.ndim), key=lambda axis: -stride(axis))
+        # An axis of size 1 keeps its place, or an outer product would come out transposed.
+        wide = [axis for axis in range(self.ndim) if self.cells.shape[axis] != 1]
+        moved = iter(sorted(wide, key=lambda axis: -stride(axis)))
+        return [next(moved) if axis in wide else axis for axis in range(self.ndim)]
 
     def rows(
         self, order: Sequence[int] | None = None, shape: Sequence[int] | None = None

@@ -199,6 +199,7 @@ def save(
     ]
     states = [] if state is None else _as_pairs(program, state)
     in_fp8, in_chunks = as_bool(fp8, "save: fp8"), as_bool(stream, "save: stream")
+    exe._admit(program)
     request = _as_precision(precision, "save"), as_weight_names(keep_float32, "save")
     try:
         doubt = exe._native.save(
