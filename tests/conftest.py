@@ -15,7 +15,7 @@ from tests.support.harness import PATHS, SIMD_TARGETS, TUNED  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device of the tests that take one")
     parser.addoption("--arm-build", type=Path, help="the build folder of make test-arm")
-    parser.addoption("--server", help="another build of lodrt-serve to test, such as a sanitizer's")
+    parser.addoption("--server", help="TSan's build of lodrt-serve, to test in its place")
 
 
 def pytest_configure(config):

@@ -98,6 +98,15 @@ def program(request):
     return Path(request.config.getoption("--server") or installed).absolute()
 
 
+@pytest.fixture(autouse=True)
+def same_kernels(request, flags, monkeypatch):
+    """TSan's build has only the portable kernels, whose last bits differ from the others'. So the
+    package and the runner use those too, when they are its reference."""
+    if request.config.getoption("--server"):
+        flags(simd="portable")
+        monkeypatch.setenv("FLAGS_simd", "portable")
+
+
 @contextlib.contextmanager
 def starter(program, models, tmp_path_factory):
     with contextlib.ExitStack() as stack:
