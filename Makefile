@@ -82,7 +82,7 @@ test-arm: build
 	@$(LOCKED) scripts/install_packages.sh g++-aarch64-linux-gnu qemu-user
 	@$(UPDATE) $(STAMPS)/group-test $(ARM_DIR)/root
 	cmake -S . -B $(ARM_DIR) -G Ninja --toolchain tests/arm/toolchain.cmake -DLODRT_CUDA=OFF \
-	  -DLODRT_MPI=OFF
+	  -DLODRT_MPI=OFF -DLODRT_BUILD_SERVER=OFF
 	cmake --build $(ARM_DIR)
 	.venv/bin/python -m pytest $(PARALLEL) tests/arm --arm-build=$(ARM_DIR)
 
