@@ -99,7 +99,7 @@ std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
         Read(served, member, feeds);
         members.push_back(std::move(member));
       } else {
-        answers[i] = {
+        answers[i] = Answer{
             {Status::kOk, RunJsonLines(served.model, member.work.request->body), kJsonLinesType}};
       }
     } catch (const std::exception& error) {
