@@ -12,6 +12,7 @@ from typing import Any
 from harness.chart import draw
 from harness.report import details_path, thousands
 from harness.rows import BUILD_DIR, ROOT
+from serving import reports
 
 Entry = dict[str, Any]
 Table = dict[str, dict[int, Entry]]  # By name, and then by number of threads.
@@ -183,7 +184,7 @@ def main() -> None:
     texts = {page: with_figures(page, tables), readme: with_figures(readme, summary)}
     draw(table, thread_counts(table), page.with_suffix(".svg"))
     for target, text in texts.items():
-        target.write_text(text, encoding="utf-8")
+        target.write_text(reports.publish(text), encoding="utf-8")
     print(f"{tables}\n\nWrote {page}, {page.with_suffix('.svg').name} and {readme}.")
     if absent := [name for name in HEADLINES if 1 not in table.get(name, {})]:
         print(f"{readme.name} now lacks {', '.join(absent)}, which did not run on one thread.")

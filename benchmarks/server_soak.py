@@ -19,6 +19,7 @@ import lodrt as lr
 from harness.peer_environment import runner_path
 from service_memory import resident
 from serving.process import running
+from serving.reports import report
 
 STREAMS, SIGNALS, CHUNKS, WORDS = 64, 32, 12, 50
 MISCHIEF = 0.04  # The share of each kind.
@@ -41,7 +42,7 @@ def cut_signals(path: Path, rng: random.Random) -> list[list[tuple[list[int], by
         for i in range(CHUNKS):
             words = [rng.randrange(WORDS) for _ in range(rng.randrange(12))]
             states = model.run({"words": [words], "stream_end": [i == CHUNKS - 1], **states})
-            chunks.append((words, states.pop("y").numpy().tobytes()))
+            chunks.append((words, states.pop("y").values.tobytes()))
         signals.append(chunks)
     return signals
 
@@ -115,8 +116,9 @@ class Soak:
         client.socket.sendall(data[: self.rng.choice([len(data), self.rng.randrange(len(data))])])
         self.counts[kind] += 1
         if kind == "dropped":
-            return client.socket.close()
-        self.stalled.append(client)
+            client.socket.close()
+        else:
+            self.stalled.append(client)
         if len(self.stalled) > STALLED:
             self.stalled.popleft().socket.close()
 
@@ -145,10 +147,16 @@ def main(requests: int) -> None:
                 while soak.counts.total() < requests * tenth // 10:
                     soak.run_round()
                 readings.append(resident(process) / 1e6)
-    print(", ".join(f"{count:,} {kind}" for kind, count in soak.counts.most_common()), end=". ")
-    print("Every answer was right.")
-    print("MB after each tenth:", *(f"{size:.1f}" for size in readings))
-    print(f"It grew by {readings[-1] / readings[0] - 1:.1%} after the first.")
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in soak.counts.most_common())
+    sizes = ", ".join(f"{size:.1f}" for size in readings)
+    report(
+        "server_soak",
+        [
+            f"{soak.counts.total():,} requests: {counts}. Every answer was right.",
+            f"Resident MB after each tenth: {sizes}. "
+            f"From the first to the last, that is {readings[-1] / readings[0] - 1:+.1%}.",
+        ],
+    )
 
 
 if __name__ == "__main__":
