@@ -13,6 +13,8 @@
 # Each installs what it lacks. PYTHON chooses the interpreter of a new .venv.
 
 PYTHON ?= python3
+# Older releases also search the system's headers, and take over twice as long.
+CLANG_TIDY ?= clang-tidy-22
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= model program fluid json_lines request
 
@@ -110,17 +112,17 @@ wheel: build
 	.venv/bin/python scripts/add_licences.py build/wheel/*.whl
 
 lint: mpi build
-	@$(LOCKED) scripts/install_packages.sh clang-format clang-tidy
+	@$(LOCKED) scripts/install_packages.sh clang-format $(CLANG_TIDY)
 	@$(UPDATE) $(STAMPS)/group-lint
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	@echo clang-format && clang-format --dry-run --Werror $(CXX_FILES)
 	@echo clang-tidy && printf '%s\n' $(filter %.cc,$(filter-out benchmarks/% examples/%,$(CXX_FILES))) | \
-	  xargs -n 1 -P "$$(nproc)" clang-tidy -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
-	@clang-tidy --quiet --warnings-as-errors='*' benchmarks/*/*.cc -- -std=c++20 -I. -Ibenchmarks
-	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
-	@clang-tidy --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
+	  xargs -n 1 -P "$$(nproc)" $(CLANG_TIDY) -p $(CMAKE_DIR) --quiet --warnings-as-errors='*'
+	@$(CLANG_TIDY) --quiet --warnings-as-errors='*' benchmarks/*/*.cc -- -std=c++20 -I. -Ibenchmarks
+	@$(CLANG_TIDY) --quiet --warnings-as-errors='*' examples/embedding/*.cc -- -std=c++17 -Iapi
+	@$(CLANG_TIDY) --quiet --warnings-as-errors='*' examples/embedding/*.c -- -std=c99 -Iapi
 
 sanitize: sanitize-address sanitize-thread sanitize-server
 

@@ -228,6 +228,7 @@ std::vector<std::optional<LoDTensor>> Function::Backward(const Saved& saved,
     backward_.Run(run.context(), frame);
 
     std::vector<Tensor> found;
+    found.reserve(differentiated_.size());
     for (const size_t argument : differentiated_) found.push_back({{}, saved.layouts[argument]});
     Export(run.context(), frame, gradients_, found);
     std::vector<std::optional<LoDTensor>> results(arguments_.size());

@@ -41,6 +41,7 @@ void InferReduce(InferContext& ctx) {
 
 void ReduceInputs(const KernelArgs& args) {
   std::vector<LoDTensor> parts;
+  parts.reserve(args.op.inputs.size());
   for (size_t i = 0; i < args.op.inputs.size(); ++i) parts.push_back(args.In(i));
   std::vector<LoDTensor> results =
       AllReduce(args.context, parts, ParseReduction(args.op.String("op")));

@@ -215,7 +215,8 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
       const bool in_head = !parser.is_header_done();
       const size_t size = parser.put(asio::buffer(input.data(), input.size()), error);
       input.remove_prefix(size);
-      if (in_head && (head_bytes_ += size) > kMaxHeadBytes) error = http::error::header_limit;
+      if (in_head) head_bytes_ += size;
+      if (in_head && head_bytes_ > kMaxHeadBytes) error = http::error::header_limit;
       if (in_head && !error && parser.is_header_done()) OnHead(parser.get(), parser.is_done());
     }
     if (error == http::error::need_more)

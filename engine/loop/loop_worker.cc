@@ -92,7 +92,8 @@ class Worker {
       } else if (slot.storage == Storage::kTotal) {
         const VarType& type = plan_.program.Type(slot.var);
         view = View::Of(result_.totals[slot.var] = device_.Zeros(type.dtype, type.shape, kRowless));
-        totals_.try_emplace(std::ssize(places_), context_, view.data, type.dtype, type.width());
+        totals_.try_emplace(static_cast<int>(places_.size()), context_, view.data, type.dtype,
+                            type.width());
       }
       const bool spans_chunk = slot.storage == Storage::kChunk || slot.storage == Storage::kTape;
       places_.push_back({view, spans_chunk ? slot.row_bytes : 0, view.data});

@@ -107,6 +107,8 @@ class PackedConvolution {
         GridOf(args, conv_, std::span(args.op.inputs).first(num_inputs_).subspan(2));
     std::vector<View> in;
     std::vector<View> out;
+    in.reserve(args.op.inputs.size());
+    out.reserve(args.op.outputs.size());
     for (size_t i = 0; i < args.op.inputs.size(); ++i) in.push_back(View::Of(args.In(i)));
     for (size_t i = 0; i < args.op.outputs.size(); ++i)
       out.push_back(View::Of(args.Allocate(grid.rows(), grid.lod(), i)));

@@ -114,12 +114,12 @@ class SweepWriter : public Xbyak::CodeGenerator {
       return value.in_memory && value.motion != Motion::kScalar;
     };
     if (std::ranges::count_if(values_, has_address) > int64_t{kMaxSweepAddresses}) return false;
-    int waiting = 0;
+    int64_t waiting = 0;
     for (size_t step = 0; step < sweep_.size(); ++step) {
       const auto begun = std::span(values_).first(uses_[step].back() + 1);
-      waiting = std::max<int>(waiting, std::ranges::count_if(begun, [&](const Value& value) {
-                                return Waits(value) && value.last_step >= step;
-                              }));
+      waiting = std::max<int64_t>(waiting, std::ranges::count_if(begun, [&](const Value& value) {
+                                    return Waits(value) && value.last_step >= step;
+                                  }));
     }
     const auto scalars = std::ranges::count(values_, Motion::kScalar, &Value::motion);
     const auto column_sums = std::ranges::count_if(values_, SumsColumns);

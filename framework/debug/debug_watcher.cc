@@ -56,6 +56,7 @@ std::string Describe(const Value& value) {
 
 std::string Describe(const Program& program, const Vars& vars, std::span<const Value> values) {
   std::vector<std::string> texts;
+  texts.reserve(vars.size());
   for (size_t i = 0; i < vars.size(); ++i)
     texts.push_back(Printable(program.Name(vars[i])) + ": " + Describe(values[i]));
   return fmt::to_string(fmt::join(texts, "; "));

@@ -146,6 +146,7 @@ class SymbolFlow {
     const Control::Block& first = control.blocks.front();
     if (control.is_while()) {
       std::vector<Carried> carried;
+      carried.reserve(op.outputs.size());
       for (size_t i = 0; i < op.outputs.size(); ++i)
         carried.push_back(
             {control.initial[i], first.arguments[i], first.results[i], op.outputs[i]});

@@ -89,7 +89,7 @@ Arrangement Arrange(const KernelArgs& args) {
     }
   }
   result.rows = given.back();
-  result.lod = has_bounds ? LoD().With(std::move(given)) : x.lod();
+  result.lod = has_bounds ? LoD().With(given) : x.lod();
   return result;
 }
 

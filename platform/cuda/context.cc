@@ -134,6 +134,7 @@ Context::Context() {
   if (previous_ != gpu.context) gpu.set_context(gpu.context);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first Chosen() can throw.
 Context::~Context() {
   if (previous_ != Chosen().context) Chosen().set_context(previous_);
 }
@@ -177,6 +178,7 @@ Fork::Fork() {
 }
 
 // Only a GPU that has failed refuses this, and the next call then says so.
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first GetHandles() can throw.
 Fork::~Fork() {
   const Handles& handles = GetHandles();
   handles.Order(handles.side_stream, handles.stream);

@@ -114,6 +114,7 @@ void RunCooperativeGrid(Dim3 grid, Dim3 block, size_t shared_bytes,
   gridDim = grid;
   blockDim = block;
   std::vector<fiber> blocks;
+  blocks.reserve(size_t{grid.x} * grid.y);
   for (unsigned index = 0; index < grid.x * grid.y; ++index) {
     blocks.emplace_back([&, index](fiber&& back) {
       grid_scheduler = &back;

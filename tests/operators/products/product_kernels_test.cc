@@ -227,7 +227,7 @@ TEST(ProductKernels, TheLongestInt8SumDoesNotOverflow) {
   std::ranges::fill(c.x, 127);
   for (size_t i = 0; i < c.weights.size(); ++i) c.weights[i] = i % 2 == 0 ? 127 : -127;
   const LoDTensor packed = c.Packed(Precision::kInt8);
-  constexpr float kSum = 127 * 127 * (1 << 17);
+  constexpr float kSum = 127.0F * 127 * (1 << 17);
   for (const NarrowKernel& kernel : KernelsOf(Precision::kInt8))
     EXPECT_EQ(c.Run(kernel.multiply, packed), (Floats{kSum, -kSum})) << kernel.name;
 }
