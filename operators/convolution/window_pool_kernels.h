@@ -79,13 +79,18 @@ struct WindowPoolGradient {
   template <typename Lanes>
   LODRT_PORTABLE void operator()(int64_t position, const Lanes& lanes) const {
     T* const sum = out + position * channels;
-    lanes.ForEach(channels, [&](int64_t i) { sum[i] = 0; });
+    // All loops here take tiles, so that an element stays with one lane.
+    lanes.ForTiles(channels, [&](int64_t first, int count) {
+      for (int i = 0; i < count; ++i) sum[first + i] = 0;
+    });
     back.ForTaps(back.PlaceOf(position), [&](int64_t /*tap*/, int64_t window) {
       const Grid::Place place = grid.PlaceOf(window);
       const T* const share = gradient + window * channels;
       if (kind != WindowPoolKind::kMax) {
         const auto divisor = static_cast<T>(WindowDivisor(grid, place, kind));
-        lanes.ForEach(channels, [&](int64_t i) { sum[i] += share[i] / divisor; });
+        lanes.ForTiles(channels, [&](int64_t first, int count) {
+          for (int64_t i = first; i < first + count; ++i) sum[i] += share[i] / divisor;
+        });
         return true;
       }
       lanes.ForTiles(channels, [&](int64_t first, int count) {

@@ -11,6 +11,7 @@
 //   lanes.ForEach(n, body)   calls body(i) for this lane's share of [0, n);
 //   lanes.ForTiles(n, body)  calls body(first, count) for its share, in tiles of Lanes::kTile, of
 //                            which only the last has a smaller count.
+// The two share out differently, so a kernel that comes back to an element must keep to one.
 // Lanes cannot wait for each other. A team kernel, marked by `kTeam`, gets lanes that can:
 //   team.Sync()              waits for the whole team, whose writes it then sees;
 //   team.leads()             is true in one lane;
