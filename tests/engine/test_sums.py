@@ -81,7 +81,9 @@ def test_a_weights_gradient_does_not_drift_with_the_rows(device, use):
     def gradient(x, w):
         return lr.gradients(lr.mean(USES[use](x, w)), [w])
 
-    assert run(device, gradient, x, Weight(np.float32([[1]]))) == pytest.approx(0.1, rel=1e-5)
+    # cuBLAS chooses the order within a block, and the emulated one takes the worst: one by one.
+    want = pytest.approx(0.1, rel=1e-3 if device == "cuda" else 1e-5)
+    assert run(device, gradient, x, Weight(np.float32([[1]]))) == want
 
 
 @pytest.mark.usefixtures("both_paths")
