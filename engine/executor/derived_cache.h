@@ -29,7 +29,7 @@ class DerivedCache {
 
     std::vector<std::shared_ptr<Entry>> entries_;  // By variable. Null for those from feeds.
     std::vector<std::shared_ptr<Entry>> calls_;
-    std::vector<std::vector<const Op*>> groups_;   // Those of Plan::derived().
+    std::vector<std::vector<const Op*>> groups_;  // Those of Plan::derived().
   };
 
   // A state variable now. Equal versions promise equal values. With no version, whatever is derived

@@ -131,8 +131,8 @@ SafetensorsReader::SafetensorsReader(const std::string& path, std::string_view k
   LODRT_REQUIRE(has_header || !StartsLikeOnnx(header_size),
                 "it is an ONNX file. Convert it with `python -m lodrt.onnx IN.onnx OUT.lodrt`, or "
                 "load it in Python with lodrt.onnx.load");
-  LODRT_REQUIRE(has_header,
-                "it is not a {}, or its start is damaged: it has no safetensors header", kind);
+  LODRT_REQUIRE(has_header, "it is not a {}, or its start is damaged: it has no safetensors header",
+                kind);
   const int64_t data_offset = kSizeBytes + static_cast<int64_t>(header_size);
   LODRT_REQUIRE(data_offset <= file_size,
                 "it is cut short or damaged: it has {} bytes, and its header alone needs {}",
