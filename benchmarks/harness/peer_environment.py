@@ -50,7 +50,7 @@ def _install_environment(build_dir: Path) -> Path:
     stamp = prefix / "packages.txt"  # Written last, so an interrupted installation starts anew.
     wanted = " ".join([f"torch{TORCH_VERSIONS}", *OTHER_PACKAGES])
     if stamp.exists() and stamp.read_text() == wanted:
-        return _with_openvino(python)
+        return python
 
     if prefix.exists():
         shutil.rmtree(prefix)
@@ -69,13 +69,6 @@ def _install_environment(build_dir: Path) -> Path:
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
         subprocess.run([python, "-m", "pip", "install", *wanted.split()], check=True)
     stamp.write_text(wanted)
-    return _with_openvino(python)
-
-
-def _with_openvino(python: Path) -> Path:
-    """From PyPI, without the package for telemetry that it asks for."""
-    if not any(python.parents[1].glob("lib/python*/site-packages/openvino-*.dist-info")):
-        subprocess.run([python, "-m", "pip", "install", "--no-deps", "openvino"], check=True)
     return python
 
 
