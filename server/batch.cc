@@ -2,28 +2,13 @@
 
 #include "api/json_lines.h"
 #include "api/json_output.h"
+#include "operators/sequence/entries.h"
 #include "server/infer_response.h"
 
 namespace lodrt::server {
 namespace {
 
 constexpr const char* kJsonLinesType = "application/jsonl";
-
-// The samples from `begin` to `end`, in the memory of `tensor`.
-LoDTensor View(const LoDTensor& tensor, int64_t begin, int64_t end) {
-  if (!tensor.has_rows()) return tensor;
-  LoD lod;
-  for (int level = 0; level < tensor.depth(); ++level) {
-    const Offsets& all = tensor.lod()[level];
-    Offsets offsets(all.begin() + begin, all.begin() + end + 1);
-    begin = offsets.front();
-    end = offsets.back();
-    for (int64_t& offset : offsets) offset -= begin;
-    lod = lod.With(std::move(offsets));
-  }
-  return {tensor.dtype(), tensor.shape(), end - begin, std::move(lod),
-          Borrow(tensor.data() + begin * tensor.row_bytes())};
-}
 
 // A request that has been read, as the batch's samples from `begin` to `end`.
 struct Member {
@@ -51,8 +36,9 @@ void Read(const ServedModel& served, Member& member, Feeds& feeds) {
 Answer AnswerMember(const ServedModel& served, const Member& member,
                     const std::vector<Value>& results, std::vector<Value>& own) {
   const auto take = [&](size_t output) {
-    own[output] = served.shares_batches
-                      ? View(std::get<LoDTensor>(results[output]), member.begin, member.end)
+    const auto* all = std::get_if<LoDTensor>(&results[output]);
+    own[output] = served.shares_batches && all->has_rows()
+                      ? SliceSamples(*all, member.begin, member.end)
                       : results[output];
   };
   const std::optional<InferRequest>& request = member.work.infer;

@@ -434,7 +434,7 @@ class Worker {
       const Var inner = loop_.static_inputs[i].inner;
       if (plan_.static_inputs[i] == kNoSlot &&
           frame_.Tensor(inner).NumEntries(0) != std::ssize(entries)) {
-        frame_.Set(inner, FirstSamples(deep_statics_[i], std::ssize(entries)));
+        frame_.Set(inner, SliceSamples(deep_statics_[i], 0, std::ssize(entries)));
       }
     }
   }

@@ -120,7 +120,7 @@ void Shrink(const KernelArgs& args) {
   LODRT_REQUIRE(alive <= args.In(0).NumEntries(0),
                 "\"{}\" has {} entries, but {} sequences are alive at step {}.", args.InputName(0),
                 args.In(0).NumEntries(0), alive, step);
-  args.Set(FirstSamples(args.In(0), alive));
+  args.Set(SliceSamples(args.In(0), 0, alive));
 }
 
 void InferUnshrink(InferContext& ctx) {

@@ -25,14 +25,18 @@ LoDTensor TakeEntries(const RunContext& context, const LoDTensor& tensor, int le
   return result;
 }
 
-LoDTensor FirstSamples(const LoDTensor& tensor, int64_t count) {
+LoDTensor SliceSamples(const LoDTensor& tensor, int64_t begin, int64_t end) {
   LoD lod;
   for (int level = 0; level < tensor.depth(); ++level) {
-    const Offsets& source = tensor.lod()[level];
-    lod = lod.With(Offsets(source.begin(), source.begin() + count + 1));
-    count = source[count];
+    const Offsets& all = tensor.lod()[level];
+    Offsets offsets(all.begin() + begin, all.begin() + end + 1);
+    begin = offsets.front();
+    end = offsets.back();
+    for (int64_t& offset : offsets) offset -= begin;
+    lod = lod.With(std::move(offsets));
   }
-  return {tensor.dtype(), tensor.shape(), count, std::move(lod), tensor.buffer()};
+  return {tensor.dtype(), tensor.shape(), end - begin, std::move(lod),
+          Buffer(tensor.buffer(), tensor.data() + begin * tensor.row_bytes())};
 }
 
 LoDTensor Assemble(const RunContext& context, const VarType& type, const LoD& outer,

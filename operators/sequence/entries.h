@@ -13,8 +13,8 @@ namespace lodrt {
 LoDTensor TakeEntries(const RunContext& context, const LoDTensor& tensor, int level,
                       std::span<const int64_t> entries);
 
-// The first `count` samples, in the same memory.
-LoDTensor FirstSamples(const LoDTensor& tensor, int64_t count);
+// The samples from `begin` to `end`, in the memory of `tensor`.
+LoDTensor SliceSamples(const LoDTensor& tensor, int64_t begin, int64_t end);
 
 // Some samples, and the entry of a larger tensor that each is to become.
 struct Piece {
