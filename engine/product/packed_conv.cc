@@ -10,11 +10,17 @@
 
 #include "engine/product/narrow_operands.h"
 #include "operators/convolution/tap_walk.h"
+#include "operators/products/mirrored_filters.h"
 #include "operators/products/narrow_packing.h"
 #include "platform/interrupt.h"
 
 namespace lodrt {
 namespace {
+
+// Filter banks read one signal. Weights can change, so only their packing tells if they mirror.
+bool MayMirror(const kernels::Channels& channels, int64_t k) {
+  return channels.all_inputs() == 1 && MirroredFilters::IsWorthTrying(k, channels.outputs);
+}
 
 // The weights as a matrix of k lines for each group.
 struct Filters {
@@ -22,11 +28,13 @@ struct Filters {
       : channels{groups, weights[weights.size() - 2], weights.back() / groups},
         k(NumElements(weights) / weights.back()) {}
 
-  // Depthwise filters stay as they are, with the bias as one more line.
+  // Depthwise filters stay as they are, with the bias as one more line. Those that may mirror are
+  // followed by their MirroredFilters.
   Shape PackedShape() const {
     if (channels.is_depthwise()) return {k + 1, channels.groups};
     if (channels.is_narrow()) return {channels.all_outputs(), k + 1};
-    return {channels.groups, NumPanels(channels.outputs), PanelStride(k)};
+    return {channels.groups * NumPanels(channels.outputs) * PanelStride(k) +
+            (MayMirror(channels, k) ? MirroredFilters::PackedSize(k, channels.outputs) : 0)};
   }
 
   // In words.
@@ -40,7 +48,7 @@ struct Filters {
 
 Kernel MakePack(const KernelSpec& spec) {
   return [filters = Filters(spec.In(0).shape, spec.op.Int("groups")),
-          pack = ProductKernelsFor(spec.settings.simd).pack](const KernelArgs& args) {
+          kernels = ProductKernelsFor(spec.settings.simd)](const KernelArgs& args) {
     auto* packed = args.Allocate(kRowless).data<float>();
     const auto* weights = args.In(0).data<float>();
     const auto* bias = args.In(1).data<float>();
@@ -57,13 +65,11 @@ Kernel MakePack(const KernelSpec& spec) {
       return;
     }
     for (int64_t group = 0; group < groups; ++group) {
-      pack(packed, weights + group * n, filters.k, n, groups * n, 1);
-      for (int64_t column = 0; column < n; column += kPanelWidth) {
-        std::copy_n(bias + group * n + column, std::min(kPanelWidth, n - column),
-                    packed + filters.k * kPanelWidth);
-        packed += PanelStride(filters.k);
-      }
+      packed = PackFilters(kernels, packed, weights + group * n, bias + group * n, filters.k, n,
+                           groups * n);
     }
+    if (MayMirror(filters.channels, filters.k))
+      MirroredFilters::Pack(kernels, packed, weights, bias, filters.k, n);
   };
 }
 
@@ -147,6 +153,12 @@ class PackedConvolution {
     const bool narrow = conv_.channels.is_narrow();
     const auto convolve = narrow ? kernels_.convolve_narrow : kernels_.convolve;
     const int64_t each = narrow ? outputs * (k + 1) : NumPanels(outputs) * PanelStride(k);
+    // A patch of a transposed convolution has few of the taps, and folding would fill in the rest.
+    if (MayMirror(conv_.channels, k) &&
+        std::ranges::none_of(conv_.grid().axes, &kernels::Axis::transposed)) {
+      if (const MirroredFilters mirrored(packed + each); mirrored.were_found())
+        return mirrored.Convolve(kernels_, patches, out, x);
+    }
     for (int64_t group = 0; group < groups; ++group)
       convolve(patches, out + group * outputs, x + group * inputs, packed + group * each, k,
                outputs);

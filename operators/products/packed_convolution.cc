@@ -3,7 +3,6 @@
 #include <span>
 
 #include "memory/pool.h"
-#include "operators/products/packed_product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/products/packed_convolution.cc"
@@ -223,10 +222,52 @@ void AddDepthwiseGradient(const Patches& patches, float* out, const float* x, co
   });
 }
 
+void Fold(float* sums, float* differences, const float* x, int64_t size) {
+  const D d;
+  const int64_t pairs = size / 2;
+  for (int64_t next = 0; next < pairs; next += kLanes) {
+    const int64_t i = std::min(next, pairs - kLanes);  // The last vector overlaps the one before.
+    const V front = hn::LoadU(d, x + i);
+    const V back = hn::Reverse(d, hn::LoadU(d, x + size - i - kLanes));
+    hn::StoreU(front + back, d, sums + i);
+    hn::StoreU(front - back, d, differences + i);
+  }
+}
+
+void Unfold(float* out, const float* a, const float* b, const float* bias, float sign,
+            int64_t size) {
+  const D d;
+  const int64_t half = (size + 1) / 2;
+  for (int64_t next = 0; next < half; next += kLanes) {
+    const int64_t i = std::min(next, half - kLanes);
+    const int64_t j = size - i - kLanes;
+    const V left = hn::LoadU(d, a + i);
+    const V right = hn::LoadU(d, b + i);
+    hn::StoreU(MulAdd(hn::Set(d, sign), hn::Reverse(d, left - right), hn::LoadU(d, bias + j)), d,
+               out + j);
+    hn::StoreU(left + right + hn::LoadU(d, bias + i), d, out + i);
+  }
+}
+
+void Deinterleave(float* out, const float* x, int64_t size) {
+  const D d;
+  float* const odd = out + (size + 1) / 2;
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= size; i += 2 * kLanes) {
+    V evens;
+    V odds;
+    hn::LoadInterleaved2(d, x + i, evens, odds);
+    hn::StoreU(evens, d, out + i / 2);
+    hn::StoreU(odds, d, odd + i / 2);
+  }
+  for (; i < size; ++i) (i % 2 == 0 ? out : odd)[i / 2] = x[i];
+}
+
 }  // namespace
 
 ConvolutionKernels KernelsOfConvolution() {
-  return {Convolve, ConvolveNarrow, ConvolveDepthwise, AddDepthwiseGradient};
+  return {Convolve, ConvolveNarrow, ConvolveDepthwise, AddDepthwiseGradient,
+          Fold,     Unfold,         Deinterleave};
 }
 
 }  // namespace lodrt::HWY_NAMESPACE
@@ -239,6 +280,14 @@ HWY_EXPORT(KernelsOfConvolution);
 
 ConvolutionKernels ConvolutionKernelsFor(int64_t simd_target) {
   return LODRT_FOR_TARGET(KernelsOfConvolution, simd_target)();
+}
+
+float* PackFilters(const ProductKernels& kernels, float* packed, const float* weights,
+                   const float* bias, int64_t k, int64_t n, int64_t stride) {
+  kernels.pack(packed, weights, k, n, stride, 1);
+  for (int64_t column = 0; column < n; column += kPanelWidth, packed += PanelStride(k))
+    std::copy_n(bias + column, std::min(kPanelWidth, n - column), packed + k * kPanelWidth);
+  return packed;
 }
 
 }  // namespace lodrt

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "operators/products/packed_product.h"
+
 // The CPU's tuned kernels for convolutions. They are packed products whose rows lie anywhere in the
 // input, in several pieces. As there, every element adds its terms in one order, whatever its tile.
 namespace lodrt {
@@ -51,8 +53,25 @@ struct ConvolutionKernels {
   // Adds to the gradient on those weights.
   void (*add_depthwise_gradient)(const Patches&, float* out, const float* x, const float* gradient,
                                  int64_t channels);
+
+  // The rest are for mirrored_filters.h. Those that fold need a size of two panels' width or more.
+
+  // x[i] + x[size - 1 - i] and x[i] - x[size - 1 - i], for each i below size / 2.
+  void (*fold)(float* sums, float* differences, const float* x, int64_t size);
+
+  // out[i] is a[i] + b[i] and out[size - 1 - i] is sign * (a[i] - b[i]), each with its bias.
+  void (*unfold)(float* out, const float* a, const float* b, const float* bias, float sign,
+                 int64_t size);
+
+  // The elements at even places, and then the others.
+  void (*deinterleave)(float* out, const float* x, int64_t size);
 };
 
 ConvolutionKernels ConvolutionKernelsFor(int64_t simd_target);
+
+// Packs n filters for `convolve`, and returns the end of their panels. `weights` has k lines, which
+// are `stride` apart.
+float* PackFilters(const ProductKernels& kernels, float* packed, const float* weights,
+                   const float* bias, int64_t k, int64_t n, int64_t stride);
 
 }  // namespace lodrt
