@@ -75,6 +75,8 @@ bool Schedule::FillChunk() {
     if (room == 0) break;
     AddSteps(std::min(room, live_.back().length - step_));
   }
+  const auto is_gap = [](int64_t entry, int64_t next) { return next != entry + 1; };
+  is_contiguous_ = std::ranges::adjacent_find(entries_, is_gap) == entries_.end();
   return !entries_.empty();
 }
 

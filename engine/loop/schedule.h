@@ -39,8 +39,9 @@ class Schedule {
   // The sequences that go on after the chunk's last step.
   int64_t continuing() const { return std::ssize(live_); }
 
-  // Whether the chunk's entries follow each other, as those of one forward sequence do.
-  bool is_contiguous() const { return !reverse_ && batch_sizes_.front() == 1; }
+  // Whether the chunk's entries follow each other, as those of one forward sequence do, and those
+  // of streams that each bring one frame.
+  bool is_contiguous() const { return is_contiguous_; }
 
   // For each row of the chunk, its entry in the step inputs, and its sequence.
   std::span<const int64_t> entries() const { return entries_; }
@@ -69,6 +70,7 @@ class Schedule {
   int64_t step_ = 0;
   int64_t rows_before_ = 0;
   bool backwards_ = false;
+  bool is_contiguous_ = false;
   std::vector<ChunkStart> chunks_left_;  // When it goes backwards.
   std::vector<int64_t> batch_sizes_;
   std::vector<int64_t> entries_;
