@@ -4,7 +4,9 @@
 #include <rapidjson/reader.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "api/json_syntax.h"
 
@@ -16,18 +18,23 @@ using Kind = JsonOutline::Kind;
 constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
                             rapidjson::kParseNumbersAsStringsFlag;
 
-// These bound the memory of an outline, which would otherwise be 60 times that of its text.
+// These bound the memory of an outline, which would otherwise be 100 times that of its text.
 constexpr size_t kMaxValues = 1 << 16;
 constexpr size_t kMaxNesting = 1000;
 
+constexpr size_t kUsualValues = 16;
+
 class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner> {
  public:
-  Outliner(std::string_view text, std::string_view what, size_t levels, std::string_view skipped)
+  Outliner(std::string_view text, std::pmr::memory_resource& arena, std::string_view what,
+           size_t levels, std::string_view skipped)
       : text_(text),
+        arena_(&arena),
         what_(what),
         levels_(levels),
         skipped_(skipped),
         stream_(text.data(), text.size()) {
+    values_.reserve(kUsualValues);
     open_.reserve(levels + 1);
   }
 
@@ -36,7 +43,7 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
     if (result.IsError()) FailAt(result.Offset(), Cause(result.Code()));
     // The parser takes a zero byte for the end.
     if (stream_.Tell() < text_.size()) FailAt(stream_.Tell(), "expected the end");
-    return std::move(root_);
+    return values_.front();
   }
 
   bool Null() { return Scalar(Kind::kNull); }
@@ -45,7 +52,7 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
     return Scalar(Kind::kNumber);
   }
   bool String(const char* text, size_t size, bool /*copy*/) {
-    return Scalar(Kind::kString, Checked({text, size}));
+    return Scalar(Kind::kString, Keep({text, size}));
   }
   bool StartArray() { return Open(Kind::kList); }
   bool EndArray(size_t /*items*/) { return Close(); }
@@ -53,22 +60,23 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
   bool EndObject(size_t /*members*/) { return Close(); }
 
   bool Key(const char* text, size_t size, bool /*copy*/) {
-    const std::string_view key = Checked({text, size});
-    if (hidden_ == 0) key_ = key;
+    key_ = Keep({text, size});
     position_ = stream_.Tell();
     return true;
   }
 
  private:
   // The parser tells where a token ends. The next one starts after the punctuation.
+  std::string_view Rest() {
+    while (text_[position_] <= ' ' || text_[position_] == ',' || text_[position_] == ':')
+      ++position_;
+    return text_.substr(position_);
+  }
+
   JsonOutline& Begin(Kind kind) {
-    LODRT_REQUIRE(++values_ <= kMaxValues, "{} has more than {} values outside its data.", what_,
+    LODRT_REQUIRE(++count_ <= kMaxValues, "{} has more than {} values outside its data.", what_,
                   kMaxValues);
-    JsonOutline& value = open_.empty() ? root_ : open_.back()->items.emplace_back();
-    value.kind = kind;
-    value.key = std::exchange(key_, {});
-    value.text = text_.substr(text_.find_first_not_of(" \t\r\n,:", position_));
-    return value;
+    return values_.emplace_back(JsonOutline{kind, Rest(), std::exchange(key_, {}), {}, {}});
   }
 
   void End(JsonOutline& value) const { value.text = {value.text.data(), text_.data() + position_}; }
@@ -89,13 +97,9 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
                     kMaxNesting);
       return true;
     }
-    JsonOutline& value = Begin(kind);
-    if (open_.size() >= levels_ || (!skipped_.empty() && value.key == skipped_)) {
-      hidden_ = 1;
-    } else {
-      value.items.reserve(4);
-    }
-    open_.push_back(&value);
+    const JsonOutline& value = Begin(kind);
+    if (open_.size() >= levels_ || (!skipped_.empty() && value.key == skipped_)) hidden_ = 1;
+    open_.push_back(values_.size() - 1);
     position_ = stream_.Tell() + 1;
     return true;
   }
@@ -103,14 +107,29 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
   bool Close() {
     if (hidden_ > 0 && --hidden_ > 0) return true;
     position_ = stream_.Tell() + 1;
-    End(*open_.back());
+    JsonOutline& value = values_[open_.back()];
+    End(value);
+    value.items = Copy(std::span<const JsonOutline>(values_).subspan(open_.back() + 1));
+    values_.resize(open_.back() + 1);
     open_.pop_back();
     return true;
   }
 
-  std::string_view Checked(std::string_view string) const {
+  // `string` has just been read, and is in a buffer that the parser will use again.
+  std::string_view Keep(std::string_view string) {
     if (!IsUtf8(string)) FailAt(stream_.Tell() - 1, kBadString);
-    return string;
+    if (hidden_ > 0) return {};
+    // Every escape is longer than what it stands for.
+    const std::string_view written(Rest().data() + 1, text_.data() + stream_.Tell() - 1);
+    if (written.size() == string.size()) return written;
+    return {Copy<char>(string).data(), string.size()};
+  }
+
+  template <typename T>
+  std::span<const T> Copy(std::span<const T> items) {
+    T* const copy = arena_.allocate_object<T>(items.size());
+    std::ranges::uninitialized_copy(items, std::span(copy, items.size()));
+    return {copy, items.size()};
   }
 
   [[noreturn]] void FailAt(size_t offset, const char* cause) const {
@@ -118,16 +137,17 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
   }
 
   std::string_view text_;
+  std::pmr::polymorphic_allocator<> arena_;
   std::string_view what_;
   size_t levels_;
   std::string_view skipped_;
   rapidjson::MemoryStream stream_;
-  JsonOutline root_;
-  std::vector<JsonOutline*> open_;
-  std::string key_;      // Of the next value.
-  size_t position_ = 0;  // The end of the last token.
-  size_t hidden_ = 0;    // How many of the open lists and objects get no items.
-  size_t values_ = 0;
+  std::pmr::vector<JsonOutline> values_{arena_};  // Each open one, followed by its items so far.
+  std::pmr::vector<size_t> open_{arena_};         // Their places in `values_`.
+  std::string_view key_;                          // Of the next value.
+  size_t position_ = 0;                           // The end of the last token.
+  size_t hidden_ = 0;  // How many of the open lists and objects get no items.
+  size_t count_ = 0;
 };
 
 }  // namespace
@@ -137,9 +157,9 @@ const JsonOutline* JsonOutline::Find(std::string_view name) const {
   return found == items.end() ? nullptr : &*found;
 }
 
-JsonOutline OutlineJson(std::string_view text, std::string_view what, size_t levels,
-                        std::string_view skipped) {
-  return Outliner(text, what, levels, skipped).Parse();
+JsonOutline OutlineJson(std::string_view text, std::pmr::monotonic_buffer_resource& arena,
+                        std::string_view what, size_t levels, std::string_view skipped) {
+  return Outliner(text, arena, what, levels, skipped).Parse();
 }
 
 }  // namespace lodrt

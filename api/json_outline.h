@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string>
+#include <memory_resource>
+#include <span>
 #include <string_view>
-#include <vector>
 
 namespace lodrt {
 
@@ -15,16 +15,16 @@ struct JsonOutline {
   const JsonOutline* Find(std::string_view name) const;
 
   Kind kind = Kind::kNull;
-  std::string_view text;  // The whole value, as it is written.
-  std::string key;        // If it is a member of an object.
-  std::string string;     // A string's characters, with the escapes decoded.
-  std::vector<JsonOutline> items;
+  std::string_view text;    // The whole value, as it is written.
+  std::string_view key;     // If it is a member of an object.
+  std::string_view string;  // A string's characters, with the escapes decoded.
+  std::span<const JsonOutline> items;
 };
 
-// Checks the syntax of all of `text`, which must outlive the result. A list or object has its items
-// if it is within fewer than `levels` others, and is not the value of a key `skipped`. `what`
-// starts the message of an error, as in "The request".
-JsonOutline OutlineJson(std::string_view text, std::string_view what, size_t levels,
-                        std::string_view skipped = {});
+// Checks the syntax of all of `text`. The result points into it, and into `arena`. A list or object
+// has its items if it is within fewer than `levels` others, and is not the value of a key
+// `skipped`. `what` starts the message of an error, as in "The request".
+JsonOutline OutlineJson(std::string_view text, std::pmr::monotonic_buffer_resource& arena,
+                        std::string_view what, size_t levels, std::string_view skipped = {});
 
 }  // namespace lodrt

@@ -3,6 +3,7 @@
 #include <utf8.h>
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -23,7 +24,11 @@ std::string Normalized(std::string_view text, utf8proc_option_t form) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view text) { return utf8::is_valid(text.begin(), text.end()); }
+bool IsUtf8(std::string_view text) {
+  // Most text is ASCII, which is much quicker to pass over.
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+  return utf8::is_valid(std::ranges::find_if_not(text, is_ascii), text.end());
+}
 
 void RequireUtf8(std::string_view text, std::string_view what) {
   LODRT_REQUIRE(IsUtf8(text), "{} {} is not valid UTF-8.", what, Quote(text));

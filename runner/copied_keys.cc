@@ -11,7 +11,8 @@ namespace lodrt {
 namespace {
 
 std::string CopyKeys(std::span<const std::string> keys, const Line& line) {
-  const JsonOutline object = OutlineJson(line.text, "it", /*levels=*/1);
+  std::pmr::monotonic_buffer_resource arena;
+  const JsonOutline object = OutlineJson(line.text, arena, "it", /*levels=*/1);
   std::string members;
   for (const std::string& key : keys) {
     if (const JsonOutline* value = object.Find(key))

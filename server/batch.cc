@@ -74,6 +74,7 @@ std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
                                             const Interrupt& interrupt) {
   const Interruptible interruptible(&interrupt);
   Feeds feeds(served.model.inputs(), Feeds::Unit::kSample, served.model.optional_keys());
+  feeds.Reserve(std::ssize(batch));
   std::vector<std::optional<Answer>> answers(batch.size());
   std::vector<Member> members;
   members.reserve(batch.size());

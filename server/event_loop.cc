@@ -1,5 +1,4 @@
-// The only file that includes Boost, which is slow to compile. Asio waits for the sockets, and
-// Beast parses HTTP.
+// The only file that uses Boost.Asio, which waits for the sockets and is slow to compile.
 
 #include "server/event_loop.h"
 
@@ -13,19 +12,17 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
 #include <unordered_set>
 #include <vector>
 
 #include "framework/text.h"
 #include "platform/error.h"
+#include "server/http.h"
 
 namespace lodrt::server {
 namespace {
 
 namespace asio = boost::asio;
-namespace http = boost::beast::http;
 using boost::system::error_code;
 using Tcp = asio::ip::tcp;
 
@@ -37,7 +34,6 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Execut
 
 constexpr auto kTick = std::chrono::milliseconds(10);
 constexpr int kTicksPerSweep = 10;  // One sweep checks the times of all connections.
-constexpr size_t kMaxHeadBytes = 16 << 10;
 constexpr size_t kReadBytes = 16 << 10;
 
 // Closing a socket with unread input resets it, and the client may then lose the last answer. So
@@ -81,6 +77,7 @@ struct EventLoop::Listener {
   Timer timer{io};
   asio::basic_signal_set<Executor> signals{io, SIGTERM, SIGINT, SIGHUP};
   std::unordered_set<std::shared_ptr<Connection>> connections;
+  std::string output;  // Where each answer starts, so that its memory stays in the cache.
   int64_t buffered_bytes = 0;
   int64_t ticks = 0;
   bool is_accepting = false;
@@ -185,100 +182,69 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   // Most requests come whole, and are parsed where they were received.
   void Parse(std::string_view more) {
     std::string_view rest = input_.empty() ? more : input_.append(more);
-    Consume(rest);
+    const bool is_whole = Consume(rest);
     input_ = rest;
+    if (is_whole) Handle();
   }
 
-  void Consume(std::string_view& input) {
+  // Returns whether that has completed a request.
+  bool Consume(std::string_view& input) {
     if (phase_ == Phase::kIdle) {
       // Some clients end a body with a line end that its length does not count.
       input.remove_prefix(std::min(input.find_first_not_of("\r\n"), input.size()));
-      if (input.empty()) return;
+      if (input.empty()) return false;
       Enter(Phase::kReading);
-      parser_.emplace();
-      parser_->header_limit(kMaxHeadBytes);
-      parser_->body_limit(options_.max_body_mb << 20);
-      head_bytes_ = 0;
+      parser_.Begin(request_);
     }
-    if (phase_ != Phase::kReading) return;
+    if (phase_ != Phase::kReading) return false;
     try {
-      if (ParseMore(*parser_, input)) Handle(parser_->get());
+      const bool is_whole = parser_.Parse(input);
+      HoldBody();
+      if (!is_whole && parser_.TakeExpectation()) AskForBody();
+      return is_whole;
     } catch (const Refusal& refusal) {
       Refuse(refusal);
+      return false;
     }
   }
 
-  // Returns whether the request is whole.
-  bool ParseMore(http::request_parser<http::string_body>& parser, std::string_view& input) {
-    error_code error;
-    while (!error && !input.empty() && !parser.is_done()) {
-      const bool in_head = !parser.is_header_done();
-      const size_t size = parser.put(asio::buffer(input.data(), input.size()), error);
-      input.remove_prefix(size);
-      if (in_head) head_bytes_ += size;
-      if (in_head && head_bytes_ > kMaxHeadBytes) error = http::error::header_limit;
-      if (in_head && !error && parser.is_header_done()) OnHead(parser.get(), parser.is_done());
-    }
-    if (error == http::error::need_more)
-      error = input.size() > kMaxHeadBytes ? http::error::header_limit : error_code();
-    if (error == http::error::body_limit) {
-      throw Refusal(Status::kContentTooLarge,
-                    "The body is larger than {} MiB. Send less at once, or raise --max_body_mb.",
-                    options_.max_body_mb);
-    }
-    if (error == http::error::header_limit)
-      throw Refusal(Status::kHeadersTooLarge, "The headers are larger than {} KiB.",
-                    kMaxHeadBytes >> 10);
-    if (error) {
-      throw Refusal(Status::kBadRequest, "The request is not HTTP/1.1 without TLS: {}.",
-                    error.message());
-    }
-
-    // Only what has come counts, so announcing a large body and stalling takes no room.
-    const size_t body_bytes = parser.get().body().size();
-    Hold(body_bytes);
-    if (body_bytes > kLargeBodyBytes && listener_.buffered_bytes > options_.max_buffered_mb << 20) {
+  // Only what has come counts, so announcing a large body and stalling takes no room.
+  void HoldBody() {
+    Hold(request_.body.size());
+    if (held_bytes_ > kLargeBodyBytes && listener_.buffered_bytes > options_.max_buffered_mb
+                                                                        << 20) {
       throw Refusal(Status::kUnavailable,
                     "The server holds {} MiB of bodies and answers, which is its limit. Try again, "
                     "or raise --max_buffered_mb.",
                     options_.max_buffered_mb);
     }
-    return parser.is_done();
   }
 
-  void OnHead(const http::request<http::string_body>& head, bool is_done) {
-    const auto encoding = head[http::field::content_encoding];
-    if (!encoding.empty() && !boost::beast::iequals(encoding, "identity"))
-      throw Refusal(Status::kUnsupportedMediaType, "The body is compressed. Send it as it is.");
-    // A proxy might see another end of the body than Beast does.
-    if (head.count(http::field::transfer_encoding) > 0 &&
-        !boost::beast::iequals(head[http::field::transfer_encoding], "chunked")) {
-      throw Refusal(Status::kBadRequest, "The only Transfer-Encoding that is known is chunked.");
-    }
-    if (!is_done && head.version() == 11 &&
-        boost::beast::iequals(head[http::field::expect], "100-continue")) {
-      constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-      error_code ignored;
-      if (socket_.write_some(asio::buffer(kContinue.data(), kContinue.size()), ignored) <
-          kContinue.size())
-        throw Refusal(Status::kBadRequest, "The client does not read its answers.");
-    }
+  void AskForBody() {
+    constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+    if (WriteAtOnce(kContinue) < kContinue.size())
+      throw Refusal(Status::kBadRequest, "The client does not read its answers.");
   }
 
-  void Handle(http::request<http::string_body>& message) {
+  // Returns how much the socket took.
+  size_t WriteAtOnce(std::string_view bytes) {
+    error_code ignored;
+    return socket_.write_some(asio::buffer(bytes.data(), bytes.size()), ignored);
+  }
+
+  void Handle() {
     phase_ = Phase::kHandling;
-    keeps_alive_ = message.keep_alive();
-    is_old_client_ = message.version() < 11;
+    keeps_alive_ = parser_.keeps_alive();
+    is_old_client_ = parser_.is_old_client();
+    wants_body_ = request_.method != "HEAD";
     const auto exchange = exchange_ = std::make_shared<Exchange>();
-    Request& request = exchange->request;
-    request.method = std::string(message.method_string());
-    request.target = std::string(message.target());
-    request.body = std::move(message.body());
-    if (const auto length = message.find("Inference-Header-Content-Length");
-        length != message.end())
-      request.json_length = std::string(length->value());
+    exchange->request = std::move(request_);
     exchange->arrived = Clock::now();
-    exchange->send = [this](Response response) { Send(std::move(response)); };
+    exchange->send = [this](Response response) {
+      // Nothing reads an answered request, so the next one can have its memory.
+      request_ = std::move(exchange_->request);
+      Send(std::move(response));
+    };
     try {
       listener_.handler->Handle(exchange);
     } catch (const std::exception& error) {
@@ -302,34 +268,40 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     ++(model != nullptr ? model->requests
                         : listener_.metrics.other_requests)[static_cast<int>(status)];
     exchange_.reset();
-    parser_.reset();
   }
 
   void Send(Response response) {
-    const bool has_body = !exchange_ || exchange_->request.method != "HEAD";
+    const bool has_body = !exchange_ || wants_body_;
     Count(response.status);
     Enter(Phase::kWriting);
+    if (request_.body.capacity() > kReadBytes) std::string().swap(request_.body);
     if (listener_.draining_since) keeps_alive_ = false;
-    const auto reason = http::obsolete_reason(static_cast<http::status>(response.status));
-    head_ = fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}{}\r\n",
-                        static_cast<int>(response.status),
-                        std::string_view(reason.data(), reason.size()), response.content_type,
-                        response.body.size(), response.headers,
-                        !keeps_alive_    ? "Connection: close\r\n"
-                        : is_old_client_ ? "Connection: keep-alive\r\n"
-                                         : "");
-    if (has_body) body_ = std::move(response.body);
-    Hold(body_.size());
-    asio::async_write(socket_,
-                      std::array<asio::const_buffer, 2>{asio::buffer(head_), asio::buffer(body_)},
-                      [self = shared_from_this()](error_code error, size_t /*size*/) {
-                        error ? self->Close() : self->OnSent();
-                      });
+    std::string& start = listener_.output;
+    start.clear();
+    AppendHead(response, !keeps_alive_ ? "close" : is_old_client_ ? "keep-alive" : nullptr, start);
+    if (!has_body) response.body.clear();
+    if (response.body.size() <= kReadBytes) start += std::exchange(response.body, {});
+
+    // Most answers go out in one write, and then leave nothing for the loop to do.
+    const size_t written = WriteAtOnce(start);
+    if (written == start.size() && response.body.empty() && keeps_alive_ && input_.empty()) {
+      Hold(0);
+      phase_ = Phase::kIdle;
+      return;
+    }
+    unsent_ = {start.substr(written), std::move(response.body)};
+    Hold(unsent_[0].size() + unsent_[1].size());
+    asio::async_write(
+        socket_,
+        std::array<asio::const_buffer, 2>{asio::buffer(unsent_[0]), asio::buffer(unsent_[1])},
+        [self = shared_from_this()](error_code error, size_t /*size*/) {
+          error ? self->Close() : self->OnSent();
+        });
   }
 
   void OnSent() {
     if (phase_ == Phase::kClosed || at_end_) return Close();
-    std::string().swap(body_);
+    for (std::string& part : unsent_) std::string().swap(part);
     Hold(0);
     if (keeps_alive_) {
       Enter(Phase::kIdle);
@@ -370,14 +342,14 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   bool is_reading_ = false;
   bool at_end_ = false;  // Of the input.
   bool keeps_alive_ = true;
-  bool is_old_client_ = false;  // HTTP/1.0 has to be told that the connection stays.
-  size_t head_bytes_ = 0;
+  bool is_old_client_ = false;
+  bool wants_body_ = true;
   size_t held_bytes_ = 0;
   std::string input_;  // What has come, and the parser has not taken.
-  std::optional<http::request_parser<http::string_body>> parser_;
+  HttpParser parser_{options_.max_body_mb};
+  Request request_;  // The one that is being read.
   std::shared_ptr<Exchange> exchange_;
-  std::string head_;  // Of the response that is being written.
-  std::string body_;
+  std::array<std::string, 2> unsent_;  // The rest of `listener_.output`, and a large body.
   std::array<char, kReadBytes> received_;
 };
 

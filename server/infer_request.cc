@@ -20,6 +20,7 @@ using Kind = JsonOutline::Kind;
 using Input = InferRequest::Input;
 
 constexpr size_t kMaxSequenceIdBytes = 256;
+constexpr size_t kUsualOutlineBytes = 4096;
 
 // A shape such as [1000000000, 0] has no data, but still takes a step for each of its lists.
 constexpr int64_t kMaxEmptyLists = 1 << 16;
@@ -53,7 +54,8 @@ void RequireKind(const JsonOutline& value, Kind kind, std::string_view what) {
 const JsonOutline* Optional(const JsonOutline* object, std::string_view key) {
   const JsonOutline* const member = object != nullptr ? object->Find(key) : nullptr;
   if (member == nullptr) return nullptr;
-  LODRT_REQUIRE(std::ranges::count(object->items, key, &JsonOutline::key) == 1,
+  const std::span later(member + 1, std::to_address(object->items.end()));
+  LODRT_REQUIRE(std::ranges::count(later, key, &JsonOutline::key) == 0,
                 "The key \"{}\" is given more than once. Give it once.", key);
   return member->kind == Kind::kNull ? nullptr : member;
 }
@@ -108,8 +110,9 @@ Input ParseInput(const JsonOutline& json, std::string_view& binary) {
                 "The input {} has the datatype {}, which is none of the protocol's, such as FP32, "
                 "INT64, BOOL and BYTES.",
                 Quote(input.name), Quote(input.datatype));
-  for (const JsonOutline& size : Required(json, "shape", Kind::kList, "An input").items)
-    input.shape.push_back(Size(size, "A size in a shape"));
+  const std::span sizes = Required(json, "shape", Kind::kList, "An input").items;
+  input.shape.reserve(sizes.size());
+  for (const JsonOutline& size : sizes) input.shape.push_back(Size(size, "A size in a shape"));
   LODRT_REQUIRE(input.shape.size() <= kMaxRank + kMaxLoDDepth,
                 "The shape of the input {} has too many axes.", Quote(input.name));
 
@@ -139,7 +142,7 @@ void ParseSequence(const JsonOutline* parameters, InferRequest& request) {
     const bool is_string = id->kind == Kind::kString;
     if (is_string ? id->string.size() > kMaxSequenceIdBytes : !ParseWhole<uint64_t>(id->text))
       FailOnValue("\"sequence_id\"", "a uint64, or a string of at most 256 bytes", *id);
-    if (id->text != "0") request.sequence_id = is_string ? std::string_view(id->string) : id->text;
+    if (id->text != "0") request.sequence_id = is_string ? id->string : id->text;
   }
   request.sequence_start = Switch(parameters, "sequence_start");
   request.sequence_end = Switch(parameters, "sequence_end");
@@ -277,8 +280,11 @@ std::string_view JsonPart(const Request& request) {
 InferRequest ParseInferRequest(const Request& request) {
   const std::string_view text = JsonPart(request);
   std::string_view binary = std::string_view(request.body).substr(text.size());
+  std::array<std::byte, kUsualOutlineBytes> stack;
+  std::pmr::monotonic_buffer_resource arena(stack.data(), stack.size());
   // The levels are the request, its inputs, one input, and that input's shape or parameters.
-  const JsonOutline json = OutlineJson(text, "The request", /*levels=*/4, /*skipped=*/"data");
+  const JsonOutline json =
+      OutlineJson(text, arena, "The request", /*levels=*/4, /*skipped=*/"data");
 
   InferRequest parsed;
   for (const JsonOutline& input : Required(json, "inputs", Kind::kList, "The request").items)
@@ -296,7 +302,8 @@ InferRequest ParseInferRequest(const Request& request) {
       const JsonOutline* const name = Optional(&output, "name", Kind::kString);
       LODRT_REQUIRE(name != nullptr, "An output has no \"name\".");
       parsed.outputs.push_back(
-          {name->string, Switch(TensorParameters(output), "binary_data", parsed.binary_outputs)});
+          {std::string(name->string),
+           Switch(TensorParameters(output), "binary_data", parsed.binary_outputs)});
     }
   }
   return parsed;

@@ -105,7 +105,7 @@ Response FormatInferResponse(const InferRequest& request, const ServedModel& ser
   text += "]}";
   if (std::ranges::any_of(chosen, &ChosenOutput::is_binary)) {
     response.content_type = "application/octet-stream";
-    response.headers = "Inference-Header-Content-Length: " + std::to_string(text.size()) + "\r\n";
+    response.json_length = text.size();
     text += binary;
   }
   return response;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <string>
 
@@ -8,6 +9,8 @@
 #include "server/event_loop.h"
 
 namespace lodrt::server {
+
+struct Stream;
 
 // A request for inference, from its acceptance to its answer. Only the loop's thread changes it,
 // and never `work` while a worker has that.
@@ -19,6 +22,7 @@ struct Job {
   std::string asked_version;                  // Empty unless the route names one.
   Work work;
   int64_t batch_limit = 0;  // The most requests in its batch. It falls when a batch is split.
+  std::list<Stream>::iterator stream = {};  // Of a chunk, from Streams::Add to Streams::Remove.
 };
 
 using JobPtr = std::shared_ptr<Job>;

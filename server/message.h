@@ -7,12 +7,16 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace lodrt::server {
 
 // A request of more than this is *large*. It is read and run apart from the others, at a lower
 // priority. Reading this much JSON takes the event loop about a millisecond.
 inline constexpr size_t kLargeBodyBytes = 128 << 10;
+
+// Where a body's JSON ends, if binary tensors follow it.
+inline constexpr std::string_view kJsonLengthHeader = "Inference-Header-Content-Length";
 
 enum class Status {
   kOk = 200,
@@ -33,7 +37,7 @@ enum class Status {
 struct Request {
   std::string method;
   std::string target;
-  std::optional<std::string> json_length;  // The header Inference-Header-Content-Length.
+  std::optional<std::string> json_length;  // The value of kJsonLengthHeader.
   std::string body;
 };
 
@@ -41,7 +45,8 @@ struct Response {
   Status status = Status::kOk;
   std::string body = {};
   const char* content_type = "application/json";
-  std::string headers = {};  // Any others, each with its CRLF.
+  std::optional<size_t> json_length = {};  // For kJsonLengthHeader.
+  const char* allowed_methods = nullptr;
 };
 
 // An error whose status is its own.

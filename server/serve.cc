@@ -80,7 +80,7 @@ class Service final : public Handler {
       const char* const allowed = route.takes_post() ? "POST" : "GET, HEAD";
       Response response =
           ErrorResponse(Refusal(Status::kMethodNotAllowed, "This route takes only {}.", allowed));
-      response.headers = fmt::format("Allow: {}\r\n", allowed);
+      response.allowed_methods = allowed;
       return exchange->Respond(std::move(response));
     }
     switch (route.kind) {

@@ -3,17 +3,10 @@
 #include "framework/text.h"
 
 namespace lodrt::server {
-namespace {
-
-// No model's name has a slash.
-std::string KeyOf(const Job& chunk) {
-  return chunk.served->name + '/' + chunk.work.infer->sequence_id;
-}
-
-}  // namespace
 
 void Streams::Add(const JobPtr& chunk) {
-  std::string key = KeyOf(*chunk);
+  // No model's name has a slash.
+  std::string key = chunk->served->name + '/' + chunk->work.infer->sequence_id;
   auto found = positions_.find(key);
   if (found == positions_.end()) {
     if (chunk->work.infer->sequence_start && std::ssize(streams_) >= options_.max_streams) {
@@ -27,19 +20,19 @@ void Streams::Add(const JobPtr& chunk) {
     found = positions_.emplace(stream->key, stream).first;
     ++stream->metrics->open_streams;
   }
-  const Position stream = found->second;
+  const Position stream = chunk->stream = found->second;
   stream->chunks.push_back(chunk);
   if (stream->chunks.size() == 1) Advance(stream);
 }
 
 void Streams::Commit(const Job& chunk, States states) {
-  Stream& stream = *positions_.at(KeyOf(chunk));
+  Stream& stream = *chunk.stream;
   stream.served = chunk.served;
   stream.states = std::move(states);
 }
 
 void Streams::Remove(const JobPtr& chunk) {
-  const Position stream = positions_.at(KeyOf(*chunk));
+  const Position stream = chunk->stream;
   const bool had_turn = stream->chunks.front() == chunk;
   stream->chunks.remove(chunk);
   if (had_turn) Advance(stream);

@@ -10,6 +10,15 @@
 
 namespace lodrt::server {
 
+struct Stream {
+  std::string key;
+  ModelMetrics* metrics;
+  Clock::time_point last_used;
+  std::shared_ptr<const ServedModel> served = nullptr;
+  States states = nullptr;        // Null until its first chunk has succeeded, and after its last.
+  std::list<JobPtr> chunks = {};  // The first has its turn.
+};
+
 // The open streams, with their states. It lives on the loop's thread, and lets the chunks of each
 // stream run one at a time, in the order in which they were added.
 class Streams {
@@ -34,14 +43,6 @@ class Streams {
   size_t size() const { return streams_.size(); }
 
  private:
-  struct Stream {
-    std::string key;
-    ModelMetrics* metrics;
-    Clock::time_point last_used;
-    std::shared_ptr<const ServedModel> served = nullptr;
-    States states = nullptr;        // Null until its first chunk has succeeded, and after its last.
-    std::list<JobPtr> chunks = {};  // The first has its turn.
-  };
   using Position = std::list<Stream>::iterator;
 
   void Advance(Position stream);

@@ -22,7 +22,8 @@ std::string TakeLine(std::string_view& text) {
 
 // Whatever the client sent, the JSON of an answer is valid.
 void CheckJson(std::string_view text) {
-  if (!Attempt([&] { OutlineJson(text, "The answer", 0); })) std::abort();
+  std::pmr::monotonic_buffer_resource arena;
+  if (!Attempt([&] { OutlineJson(text, arena, "The answer", 0); })) std::abort();
 }
 
 // An answer, as far as it needs no run of the model. That has targets of its own.

@@ -179,6 +179,21 @@ def test_a_request_may_come_a_byte_at_a_time_in_chunks_or_pipelined(server):
     assert [client.reply()["sums"][-1] for _ in range(50)] == list(range(0, 5000, 100))
 
 
+def test_a_request_inherits_nothing_from_the_last_on_its_connection(server):
+    client = server.connect()
+    assert client.ask(binary_request("ahead", [BINARY], struct.pack("3f", 4, 5, 6))).status == 200
+    assert client.send(http_request("/v2", method="HEAD")).reply(has_body=False).status == 200
+    assert client.ask(count_request([7]))["sums"] == [7]
+
+
+def test_escapes_in_keys_and_names_are_decoded(server):
+    body = json.dumps({"id": 'a"\né', "inputs": [X]}, indent=1).replace("name", r"n\u0061me")
+    reply = server.ask(
+        http_request("/v2/models/ahead/infer", body.replace('"x', r'"\u0078').encode())
+    )
+    assert reply.json()["id"] == 'a"\né'
+
+
 def test_head_has_no_body_and_an_old_client_is_closed(server):
     client = server.connect().send(http_request("/v2/models/%65cho?a=b", method="HEAD"))
     assert client.reply(has_body=False).status == 200
