@@ -67,7 +67,7 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
 
  private:
   // The parser tells where a token ends. The next one starts after the punctuation.
-  std::string_view Rest() {
+  std::string_view SkipToToken() {
     while (text_[position_] <= ' ' || text_[position_] == ',' || text_[position_] == ':')
       ++position_;
     return text_.substr(position_);
@@ -76,7 +76,7 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
   JsonOutline& Begin(Kind kind) {
     LODRT_REQUIRE(++count_ <= kMaxValues, "{} has more than {} values outside its data.", what_,
                   kMaxValues);
-    return values_.emplace_back(JsonOutline{kind, Rest(), std::exchange(key_, {}), {}, {}});
+    return values_.emplace_back(JsonOutline{kind, SkipToToken(), std::exchange(key_, {}), {}, {}});
   }
 
   void End(JsonOutline& value) const { value.text = {value.text.data(), text_.data() + position_}; }
@@ -120,7 +120,7 @@ class Outliner : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Outliner
     if (!IsUtf8(string)) FailAt(stream_.Tell() - 1, kBadString);
     if (hidden_ > 0) return {};
     // Every escape is longer than what it stands for.
-    const std::string_view written(Rest().data() + 1, text_.data() + stream_.Tell() - 1);
+    const std::string_view written(SkipToToken().data() + 1, text_.data() + stream_.Tell() - 1);
     if (written.size() == string.size()) return written;
     return {Copy<char>(string).data(), string.size()};
   }

@@ -3,6 +3,7 @@
 #include "api/json_lines.h"
 #include "api/json_output.h"
 #include "operators/sequence/entries.h"
+#include "platform/error.h"
 #include "server/infer_response.h"
 
 namespace lodrt::server {
@@ -71,10 +72,9 @@ void RunMembers(const ServedModel& served, std::span<const Member> members, Feed
 
 std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
                                             std::span<const Work* const> batch,
-                                            const Interrupt& interrupt) {
+                                            const Interrupt& interrupt) try {
   const Interruptible interruptible(&interrupt);
   Feeds feeds(served.model.inputs(), Feeds::Unit::kSample, served.model.optional_keys());
-  feeds.Reserve(std::ssize(batch));
   std::vector<std::optional<Answer>> answers(batch.size());
   std::vector<Member> members;
   members.reserve(batch.size());
@@ -105,6 +105,9 @@ std::vector<std::optional<Answer>> RunBatch(const ServedModel& served,
     if (batch.size() == 1) answers.front() = {ErrorResponse(error)};
   }
   return answers;
+} catch (const Error& error) {
+  // At the memory cap, even an empty batch is refused.
+  return {batch.size(), Answer{ErrorResponse(error)}};
 }
 
 }  // namespace lodrt::server

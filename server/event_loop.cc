@@ -36,6 +36,12 @@ constexpr auto kTick = std::chrono::milliseconds(10);
 constexpr int kTicksPerSweep = 10;  // One sweep checks the times of all connections.
 constexpr size_t kReadBytes = 16 << 10;
 
+// A connection keeps the memory of a request of up to this size for its next one.
+constexpr size_t kKeptRequestBytes = 8 << 10;
+
+// A body of up to this size is copied behind its head, so that one write takes both.
+constexpr size_t kJoinedBodyBytes = 16 << 10;
+
 // Closing a socket with unread input resets it, and the client may then lose the last answer. So
 // input is dropped until the client closes, or has been silent for this long.
 constexpr Seconds kLinger{1};
@@ -77,7 +83,7 @@ struct EventLoop::Listener {
   Timer timer{io};
   asio::basic_signal_set<Executor> signals{io, SIGTERM, SIGINT, SIGHUP};
   std::unordered_set<std::shared_ptr<Connection>> connections;
-  std::string output;  // Where each answer starts, so that its memory stays in the cache.
+  std::string joined;  // An answer's head and small body. All share it, so it stays in the cache.
   int64_t buffered_bytes = 0;
   int64_t ticks = 0;
   bool is_accepting = false;
@@ -211,8 +217,8 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   // Only what has come counts, so announcing a large body and stalling takes no room.
   void HoldBody() {
     Hold(request_.body.size());
-    if (held_bytes_ > kLargeBodyBytes && listener_.buffered_bytes > options_.max_buffered_mb
-                                                                        << 20) {
+    const bool is_full = listener_.buffered_bytes > options_.max_buffered_mb << 20;
+    if (is_full && held_bytes_ > kLargeBodyBytes) {
       throw Refusal(Status::kUnavailable,
                     "The server holds {} MiB of bodies and answers, which is its limit. Try again, "
                     "or raise --max_buffered_mb.",
@@ -248,7 +254,8 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     try {
       listener_.handler->Handle(exchange);
     } catch (const std::exception& error) {
-      exchange->Respond(ErrorResponse(error));
+      // The handler may have queued the request before it threw, so that keeps its memory.
+      if (std::exchange(exchange->send, nullptr)) Send(ErrorResponse(error));
     }
   }
 
@@ -274,22 +281,22 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     const bool has_body = !exchange_ || wants_body_;
     Count(response.status);
     Enter(Phase::kWriting);
-    if (request_.body.capacity() > kReadBytes) std::string().swap(request_.body);
+    if (request_.capacity() > kKeptRequestBytes) std::exchange(request_, {});
     if (listener_.draining_since) keeps_alive_ = false;
-    std::string& start = listener_.output;
-    start.clear();
-    AppendHead(response, !keeps_alive_ ? "close" : is_old_client_ ? "keep-alive" : nullptr, start);
+    std::string& joined = listener_.joined;
+    joined.clear();
+    AppendHead(response, !keeps_alive_ ? "close" : is_old_client_ ? "keep-alive" : nullptr, joined);
     if (!has_body) response.body.clear();
-    if (response.body.size() <= kReadBytes) start += std::exchange(response.body, {});
+    if (response.body.size() <= kJoinedBodyBytes) joined += std::exchange(response.body, {});
 
     // Most answers go out in one write, and then leave nothing for the loop to do.
-    const size_t written = WriteAtOnce(start);
-    if (written == start.size() && response.body.empty() && keeps_alive_ && input_.empty()) {
+    const size_t written = WriteAtOnce(joined);
+    if (written == joined.size() && response.body.empty() && keeps_alive_ && input_.empty()) {
       Hold(0);
       phase_ = Phase::kIdle;
       return;
     }
-    unsent_ = {start.substr(written), std::move(response.body)};
+    unsent_ = {joined.substr(written), std::move(response.body)};
     Hold(unsent_[0].size() + unsent_[1].size());
     asio::async_write(
         socket_,
@@ -349,7 +356,7 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   HttpParser parser_{options_.max_body_mb};
   Request request_;  // The one that is being read.
   std::shared_ptr<Exchange> exchange_;
-  std::array<std::string, 2> unsent_;  // The rest of `listener_.output`, and a large body.
+  std::array<std::string, 2> unsent_;  // The rest of `listener_.joined`, and a large body.
   std::array<char, kReadBytes> received_;
 };
 

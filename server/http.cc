@@ -5,6 +5,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
+#include <boost/version.hpp>
 #include <utility>
 
 namespace lodrt::server {
@@ -32,7 +33,7 @@ class HttpParser::Reader final : public http::basic_parser<true> {
   }
 
   void on_field_impl(http::field field, Text name, Text value, error_code& /*error*/) override {
-    if (is_header_done()) return;  // It follows a chunked body.
+    if (is_header_done()) return;  // A trailer, which follows a chunked body.
     if (field == http::field::content_encoding && !value.empty() && !iequals(value, "identity"))
       throw Refusal(Status::kUnsupportedMediaType, "The body is compressed. Send it as it is.");
     // A proxy might see another end of the body than Beast does.
@@ -58,6 +59,10 @@ class HttpParser::Reader final : public http::basic_parser<true> {
     return on_body_impl(part, error);
   }
 
+#if BOOST_VERSION >= 109000
+  void on_trailer_field_impl(http::field /*field*/, Text /*name*/, Text /*value*/,
+                             error_code& /*error*/) override {}
+#endif
   void on_response_impl(int /*status*/, Text /*reason*/, int /*version*/,
                         error_code& /*error*/) override {}
   void on_header_impl(error_code& /*error*/) override {}

@@ -35,6 +35,11 @@ enum class Status {
 };
 
 struct Request {
+  size_t capacity() const {
+    return method.capacity() + target.capacity() + (json_length ? json_length->capacity() : 0) +
+           body.capacity();
+  }
+
   std::string method;
   std::string target;
   std::optional<std::string> json_length;  // The value of kJsonLengthHeader.

@@ -93,12 +93,6 @@ Feed* Feeds::Find(std::string_view key) {
   return found == positions_.end() ? nullptr : &feeds_[found->second];
 }
 
-void Feeds::Reserve(int64_t samples) {
-  for (Feed& feed : feeds_) {
-    for (InputColumn& column : feed.columns_) column.Reserve(samples);
-  }
-}
-
 void Feeds::EndSample() {
   ++samples_;
   for (Feed& feed : feeds_) {

@@ -96,9 +96,6 @@ class Feeds {
   // Null for a key that no input reads.
   Feed* Find(std::string_view key);
 
-  // With Unit::kSample: makes room for a row of each of so many samples, so that fewer are moved.
-  void Reserve(int64_t samples);
-
   // With Unit::kSample: throws if a key got two values since the last call, or a required one none.
   void EndSample();
 

@@ -90,13 +90,6 @@ void InputColumn::AppendZeros(int64_t samples) {
   open_.front() += samples;
 }
 
-void InputColumn::Reserve(int64_t rows) {
-  // Past this, the room could be what a valid batch lacks, and moving costs little beside the run.
-  constexpr int64_t kMaxBytes = 1 << 20;
-  elements_.reserve(
-      std::min(LoDTensor::BytesFor(spec_->type.dtype, spec_->type.shape, rows), kMaxBytes));
-}
-
 void InputColumn::Truncate(int64_t samples) {
   open_ = {samples};
   int64_t entries = samples;

@@ -31,8 +31,6 @@ class InputColumn {
   // Whole samples, each a row of zeros or an empty sequence. Only the batch's list may be open.
   void AppendZeros(int64_t samples);
 
-  void Reserve(int64_t rows);
-
   // With `by_sample`: keeps just the first `samples`, which must be whole.
   void Truncate(int64_t samples);
 

@@ -97,3 +97,18 @@ def test_memory_for_tensors(serve):
     server = serve("wide", "--cpu_memory_limit_mb=4")
     server.ask(infer_request("wide", tensor("x", [[1]] * 3000))).refuses(503, "cpu_memory_limit_mb")
     assert server.ask(infer_request("wide", tensor("x", [[2]])))["y"] == [[2] * 1000]
+
+
+def test_streams_that_fill_the_memory_together_are_refused(serve):
+    server = serve("history", "--cpu_memory_limit_mb=1")
+    clients, ids, replies = server.connect(16), iter(range(1, 10_000)), []
+    inputs = tensor("x", [[True] * 3] * 2000, "BOOL"), tensor("now", [[1]], "INT32")
+    while all(reply.status == 200 for reply in replies) or len(replies) < 400:
+        for client in clients:
+            client.send(
+                infer_request("history", *inputs, sequence_id=next(ids), sequence_start=True)
+            )
+        replies += [client.reply() for client in clients]
+    for reply in replies:
+        if reply.status != 200:
+            reply.refuses(503, "cpu_memory_limit_mb")

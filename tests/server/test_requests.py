@@ -172,7 +172,7 @@ def test_a_request_may_come_a_byte_at_a_time_in_chunks_or_pipelined(server):
 
     client.send(b"POST /v2/models/nested/lines HTTP/1.1\r\nTransfer-Encoding: chunked\r\n")
     assert client.ask(b"Expect: 100-continue\r\n\r\n").status == 100
-    reply = client.ask(b'5\r\n{"x":\r\n6\r\n[[2]]}\r\n0\r\n\r\n')
+    reply = client.ask(b'5\r\n{"x":\r\n6\r\n[[2]]}\r\n0\r\nContent-Encoding: a trailer\r\n\r\n')
     assert reply.json() == {"same": [[2]], "sums": [2]}
 
     client.send(b"".join(count_request([i] * 100) for i in range(50)))
