@@ -76,7 +76,8 @@ bool Schedule::FillChunk() {
     AddSteps(std::min(room, live_.back().length - step_));
   }
   const auto is_gap = [](int64_t entry, int64_t next) { return next != entry + 1; };
-  is_contiguous_ = std::ranges::adjacent_find(entries_, is_gap) == entries_.end();
+  is_contiguous_ = (!reverse_ && last_rows_.size() == 1) ||
+                   std::ranges::adjacent_find(entries_, is_gap) == entries_.end();
   return !entries_.empty();
 }
 

@@ -51,11 +51,11 @@ int64_t MirroredFilters::PackedSize(int64_t k, int64_t n) {
 }
 
 MirroredFilters::Layout MirroredFilters::Find(const float* weights, int64_t k, int64_t n) {
-  for (const int64_t apart : {0, 1}) {
+  for (const int64_t unpaired : {0, 1}) {
     // The first filter from `column` on that does not mirror with this sign.
     const auto end_of_part = [&](int64_t column, bool negated) {
       for (; column < n; ++column) {
-        for (int64_t i = apart, j = k - 1; i < j; ++i, --j) {
+        for (int64_t i = unpaired, j = k - 1; i < j; ++i, --j) {
           const float weight = weights[i * n + column];
           if (weights[j * n + column] != (negated ? -weight : weight)) return column;
         }
@@ -70,7 +70,7 @@ MirroredFilters::Layout MirroredFilters::Find(const float* weights, int64_t k, i
       // An infinite weight would meet the zeros that stand for padding.
       if (!std::all_of(weights, weights + k * n, [](float w) { return std::isfinite(w); }))
         return {};
-      return {k, apart, {Part{0, split, 0, negated, 0}, Part{split, n - split, 0, !negated, 0}}};
+      return {k, unpaired, {Part{0, split, 0, negated, 0}, Part{split, n - split, 0, !negated, 0}}};
     }
   }
   return {};
@@ -89,7 +89,7 @@ void MirroredFilters::Pack(const ProductKernels& kernels, float* packed, const f
       next = PackFilters(kernels, next, own, bias + part.first, terms, part.count, n);
       continue;
     }
-    // The last line is a bias of zeros, as each half sum has none.
+    // The lines of the even terms, then those of the odd ones, and then a bias of zeros.
     const int64_t half = part.half();
     std::vector<float> sorted((terms + 1) * half);
     for (int64_t term = 0; term < terms; ++term)
@@ -108,9 +108,10 @@ MirroredFilters::MirroredFilters(const float* packed) : layout_(), packed_(packe
 
 void MirroredFilters::Convolve(const ConvolutionKernels& kernels, const Patches& patches,
                                float* out, const float* x) const {
-  const auto& [k, apart, parts] = layout_;
+  const auto& [k, unpaired, parts] = layout_;
   const int64_t terms = layout_.terms();
   const int64_t most = std::min(kAtOnce, patches.count);
+  // One spare patch. Then, for each patch, its sums, its differences, and room for ConvolveTwins.
   const int64_t floats = k + most * (3 * terms + 2 * std::max(parts[0].half(), parts[1].half()));
   const std::span spare(reinterpret_cast<float*>(ThreadScratch(floats * int64_t{sizeof(float)})),
                         k);
@@ -127,7 +128,8 @@ void MirroredFilters::Convolve(const ConvolutionKernels& kernels, const Patches&
       // Only the first and the last term can be in no pair. If they are in one, it overwrites them.
       for (const int64_t term : {int64_t{0}, terms - 1})
         sums[rows[i] + term] = differences[rows[i] + term] = patch[term];
-      kernels.fold(sums + rows[i] + apart, differences + rows[i] + apart, patch + apart, k - apart);
+      kernels.fold(sums + rows[i] + unpaired, differences + rows[i] + unpaired, patch + unpaired,
+                   k - unpaired);
     }
     for (const Part& part : parts) {
       const float* const in = part.subtracts ? differences : sums;

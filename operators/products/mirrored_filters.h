@@ -9,13 +9,14 @@
 namespace lodrt {
 
 // A bank of filters whose symmetries save multiplications, as those of a Fourier transform or of a
-// sinc layer do. The weights must have them exactly, so only the order of a sum changes.
+// sinc layer do. The weights must have them exactly, so results change only by rounding,
+// unless the sum of two inputs overflows.
 //
 // Each filter reads the same from both ends, or the same but for its sign. Two inputs then share
 // each weight, so they are added or subtracted first, which saves half:
 //   a x0 + b x1 + b x2 + a x3  =  a (x0 + x3) + b (x1 + x2)
 //   a x0 + b x1 - b x2 - a x3  =  a (x0 - x3) + b (x1 - x2)
-// The first tap may stand apart, as it does in a periodic window. All filters of one sign must come
+// The first tap may be unpaired, as it does in a periodic window. All filters of one sign must come
 // before those of the other, so a bank has two *parts*.
 //
 // A part may also end with the *twins* of its first filters, last to first. A twin has every other
@@ -56,15 +57,15 @@ class MirroredFilters {
 
   // The start of the packed form.
   struct Layout {
-    // A folded filter is just the filter's start: any tap that stands apart, the first of each
+    // A folded filter is just the filter's start: any unpaired tap, the first of each
     // pair, and any in the middle.
-    int64_t terms() const { return k - (k - apart) / 2; }
+    int64_t terms() const { return k - (k - unpaired) / 2; }
 
     // With twins, these come first.
     int64_t even_terms() const { return (terms() + 1) / 2; }
 
     int64_t k;
-    int64_t apart;  // 1 if the first tap is in no pair.
+    int64_t unpaired;  // 1 if the first tap is in no pair.
     std::array<Part, 2> parts;
   };
 

@@ -65,6 +65,15 @@ def test_steps(step, lod, reverse, device, rng):
 
 
 @both_directions
+@pytest.mark.parametrize("step", ["elman", "input_as_the_state", "state_kept"])
+def test_sequences_of_one_step_which_are_stepped_where_they_lie(step, reverse, device, rng):
+    def function(x, start):
+        return scan(lambda x_t, h: STEPS[step](x_t, h, None), x, start, reverse=reverse)
+
+    check_gradients(device, function, draw_rows(rng, [[1, 0, 1, 1]], (2,)), draw(rng, (4, 2)))
+
+
+@both_directions
 @pytest.mark.parametrize("part", [0, 1], ids=["outputs", "finals"])
 @pytest.mark.parametrize("lod", [*FLAT, "nested"])
 def test_a_learned_start(lod, part, reverse, device, rng):

@@ -40,6 +40,20 @@ TEST(Schedule, ReverseStartsAtEachEndAndChunksHoldWholeSteps) {
   EXPECT_THAT(List(schedule.sequences()), ElementsAre(1, 3, 0, 1, 3));
 }
 
+TEST(Schedule, KnowsWhenItsRowsNeedNoReordering) {
+  const auto is_contiguous = [](const Offsets& lengths, bool reverse) {
+    const RankTable table = Rank(lengths);
+    Schedule schedule(table, reverse, 100);
+    schedule.Start(table.items());
+    return schedule.NextChunk() && schedule.is_contiguous();
+  };
+  EXPECT_TRUE(is_contiguous({5}, false));
+  EXPECT_FALSE(is_contiguous({5}, true));
+  EXPECT_TRUE(is_contiguous({1, 0, 1, 1}, false));
+  EXPECT_TRUE(is_contiguous({1, 0, 1, 1}, true));
+  EXPECT_FALSE(is_contiguous({2, 1}, false));
+}
+
 TEST(ShareOut, GivesALongSequenceAThreadOfItsOwn) {
   const RankTable table = Rank({10, 1000, 10, 10});
   const std::vector<RankRange> ranges = ShareOut(table, 2);
