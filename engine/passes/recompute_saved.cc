@@ -10,6 +10,7 @@
 #include "engine/passes/passes.h"
 #include "engine/row_program/row_program.h"
 #include "framework/autodiff/recomputer.h"
+#include "framework/ir/loop_builder.h"
 #include "framework/ir/rewriter.h"
 
 namespace lodrt {
@@ -27,7 +28,8 @@ class SavedValueRecomputer final : public Rewriter {
   }
 
  private:
-  // For each forward value that one gradient loop reads, its step input.
+  // For each forward value that one gradient loop reads, its step input, or the outer variable
+  // that can become one.
   using Saved = std::map<Var, Var>;
 
   struct Recipe {
@@ -61,12 +63,16 @@ class SavedValueRecomputer final : public Rewriter {
     }
   }
 
-  // Those of the forward loop that the gradient reads anyway. Outer products are made of them.
+  // Outer products are made of the forward loop's inputs. Outside another loop, the gradient can
+  // read even those that it has not needed so far.
   void AddStepInputs(const Loop& gradient, Saved& saved) const {
     for (const auto& [outer, forward] : gradient.gradient_of->step_inputs) {
       const auto input = std::ranges::find(gradient.step_inputs, outer, &Loop::Binding::outer);
-      if (input != gradient.step_inputs.end() && usage().IsLive(input->inner))
+      if (input != gradient.step_inputs.end() && usage().IsLive(input->inner)) {
         saved.emplace(forward, input->inner);
+      } else if (!old().InStep(gradient.table) && usage().IsLive(forward)) {
+        saved.emplace(forward, outer);
+      }
     }
   }
 
@@ -101,7 +107,10 @@ class SavedValueRecomputer final : public Rewriter {
   Var Compute(const Recipe& recipe, Builder& builder) const {
     const auto find_saved = [&](Var var) {
       if (old().IsShared(var)) return Map(var);
-      return recipe.saved->contains(var) ? Map(recipe.saved->at(var)) : kNoVar;
+      if (!recipe.saved->contains(var)) return kNoVar;
+      const Var saved = recipe.saved->at(var);
+      return old().InStep(saved) ? Map(saved)
+                                 : dynamic_cast<LoopBuilder&>(builder).StepInput(Map(saved));
     };
     return Recomputer(old(), builder, find_saved).Get(recipe.forward);
   }

@@ -6,11 +6,32 @@
 namespace lodrt {
 
 void GradientTerms::Add(Var term) {
-  if (dense_.empty() || (builder_.in_step() && builder_.program().IsShared(var_))) {
+  if (builder_.in_step() && builder_.program().IsShared(var_)) {
+    AddInStep(term);
+  } else if (dense_.empty()) {
     dense_.push_back(term);
   } else {
     dense_.front() = builder_.Emit("add", {dense_.front(), term});
   }
+}
+
+// A weight that a step uses elementwise several times would get a sum over the rows for each use.
+// Adding their rows first leaves one to be written out.
+void GradientTerms::AddInStep(Var term) {
+  const auto summed_rows = [&](Var sum) {
+    const Op* op = builder_.program().vars[sum].producer;
+    const bool sums =
+        op != nullptr && op->Is("sum_rows") && builder_.Type(op->inputs[0]).depth == 0;
+    return sums ? op->inputs[0] : kNoVar;
+  };
+  const Var rows = summed_rows(term);
+  if (rows != kNoVar && row_sum_) {
+    Var& sum = dense_[*row_sum_];
+    sum = builder_.Emit("sum_rows", {builder_.Emit("add", {summed_rows(sum), rows})});
+    return;
+  }
+  if (rows != kNoVar) row_sum_ = dense_.size();
+  dense_.push_back(term);
 }
 
 void GradientTerms::AddSlice(int64_t axis, int64_t start, Var term) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -35,6 +36,7 @@ class GradientTerms {
   using Slices = std::map<int64_t, Var>;  // By their starts. They do not overlap.
 
   int64_t Length(int64_t axis, Var slice) const { return builder_.Type(slice).shape[axis]; }
+  void AddInStep(Var term);
   bool Overlaps(int64_t axis, int64_t start, int64_t end);
   void JoinSlices(int64_t axis);
   Var JoinOuterSums(const Vars& terms);
@@ -42,6 +44,7 @@ class GradientTerms {
   Builder& builder_;
   const Var var_;
   Vars dense_;
+  std::optional<size_t> row_sum_;     // In a step, the one among those that is a `sum_rows`.
   std::map<int64_t, Slices> slices_;  // For each axis.
   std::vector<SparseTerm> sparse_;
 };

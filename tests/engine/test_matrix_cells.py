@@ -1,6 +1,7 @@
 """Random cells whose state has several axes, in any order and of odd sizes."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -223,6 +224,45 @@ def test_two_gradients_of_one_loop_each_replay_it(device, rng):
         wants = model.executor.run(model.program, model.feed, fetch)
     for got, want in zip(model.executor.run(model.program, model.feed, fetch), wants, strict=True):
         assert_same(got, want, 1e-4)
+
+
+def synapses(x, centres, weights, level=-1):
+    """As in a liquid time-constant cell, each pair of an input and a unit has its own weights."""
+
+    def cell(x, v):
+        for source in (x, v, None):
+            gates = lr.sigmoid(((v if source is None else source)[:, None] - centres) * weights)
+            v = lr.tanh(1 + v * lr.mean(gates * weights, 0))
+        return v, v
+
+    return lr.nn.RNN(cell, state_size=16)(x, level=level)[0]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_weights_for_each_pair_of_units(device, rng, nested):
+    def within_a_loop(x, *weights):
+        def cell(words, total):
+            return (total + lr.sequence_pool(synapses(words, *weights), "sum"),) * 2
+
+        return lr.nn.RNN(cell, state_size=16)(x, level=0)[0]
+
+    x = draw_rows(rng, [[2, 1], [3, 0, 2]], (16,), "float32")
+    weights = (Weight(draw(rng, (16, 16), "float32")) for _ in range(2))
+    loss = Loss(Model(device, within_a_loop if nested else synapses, x, *weights))
+    with using(PLAIN):
+        wants = loss.run(loss.gradients)
+    for got, want in zip(loss.run(loss.gradients), wants, strict=True):
+        assert_same(got, want, 1e-4)
+
+
+def test_such_weights_need_no_replay_and_one_sum_each(rng):
+    weights = (Weight(draw(rng, (16, 16), "float32")) for _ in range(2))
+    model = Model("cpu", synapses, draw_rows(rng, [[3]], (16,), "float32"), *weights)
+    with model.program:
+        gradients = lr.gradients(model.outputs[0], model.variables[1:])
+    plan = model.executor.explain(model.program, gradients)
+    assert "The forward loop again" not in plan
+    assert sum(int(count or 1) for count in re.findall(r"sum_rows(?: x(\d+))?", plan)) == 2
 
 
 @pytest.mark.parametrize("transposes", [(False, False), (False, True), (True, False), (True, True)])
