@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
+#include "engine/product/packed_linear.h"
 #include "framework/ir/op_registry.h"
 
 namespace lodrt {
@@ -50,15 +52,13 @@ class ChainedSteps final : public FusedSteps {
   explicit ChainedSteps(std::span<const KernelSpec> step) {
     for (const KernelSpec& spec : step) {
       const Op& op = spec.op;
-      calls_.push_back(
-          {op.def->kernels.rows ? op.def->kernels.rows(spec) : op.def->device_kernels[0](spec),
-           op.inputs.size(), op.outputs.size()});
+      Call& call = calls_.emplace_back(Call{op.inputs.size() + op.outputs.size()});
       row_cost_ += op.def->row_cost(spec);
-      for (const Vars* vars : {&op.inputs, &op.outputs}) {
-        for (const Var var : *vars) {
-          const VarType& type = spec.program.Type(var);
-          views_.push_back({nullptr, type.has_rows() ? type.width() : 0});
-        }
+      if (op.Is("packed_linear")) {
+        call.product.emplace(spec);
+      } else {
+        call.program.emplace(RowProgramOf(op), spec.settings.simd);
+        scratch_bytes_ = std::max(scratch_bytes_, call.program->scratch_bytes());
       }
     }
   }
@@ -71,33 +71,37 @@ class ChainedSteps final : public FusedSteps {
 
   void Run(const RunContext& context, std::span<const StepOperand> operands,
            std::span<const int64_t> batch_sizes) const override {
-    std::vector<View> views = views_;
-    for (size_t i = 0; i < views.size(); ++i)
-      views[i].data = reinterpret_cast<std::byte*>(operands[i].first);
+    // A product may take the thread's scratch for itself.
+    const Buffer scratch = context.device.pool().Allocate(scratch_bytes_);
+    RowInterpreter::Places places;
+    places.back() = reinterpret_cast<float*>(scratch.get());
     int64_t start = 0;
+    int64_t previous = 0;
     for (const int64_t rows : batch_sizes) {
-      const View* next = views.data();
+      const StepOperand* operand = operands.data();
       for (const Call& call : calls_) {
-        call.kernel({context, {next, call.inputs}, {next + call.inputs, call.outputs}, rows});
-        next += call.inputs + call.outputs;
+        for (size_t i = 0; i < call.operands; ++i, ++operand) {
+          places[i] = start == 0
+                          ? operand->first
+                          : operand->data + (operand->lags ? previous : start) * operand->advance;
+        }
+        call.program ? call.program->RunTiles(places, rows)
+                     : call.product->Run(places.data(), rows);
       }
-      for (size_t i = 0; i < views.size(); ++i) {
-        const StepOperand& operand = operands[i];
-        float* data = operand.data + (operand.lags ? start : start + rows) * operand.advance;
-        views[i].data = reinterpret_cast<std::byte*>(data);
-      }
+      previous = start;
       start += rows;
     }
   }
 
  private:
   struct Call {
-    RowKernel kernel;
-    size_t inputs, outputs;
+    size_t operands;
+    std::optional<RowInterpreter> program = {};
+    std::optional<PackedLinear> product = {};
   };
 
   std::vector<Call> calls_;
-  std::vector<View> views_;
+  int64_t scratch_bytes_ = 0;
   int64_t row_cost_ = 0;
 };
 

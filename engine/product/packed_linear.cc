@@ -38,31 +38,7 @@ Kernel MakePack(const KernelSpec& spec) {
 }
 
 RowKernel MakeProduct(const KernelSpec& spec) {
-  const ProductShape shape(spec.In(0), spec.Out());
-  return [shape, panel_stride = spec.In(1).shape.back(),
-          multiply = ProductKernelFor(spec, spec.op.inputs[1])](const RowArgs& args) {
-    const View addend = args.in.size() > 2 ? args.in[2] : View{nullptr, 0};
-    const auto run = [&](int64_t row, int64_t m, int64_t column, int64_t n) {
-      multiply({.out = args.out[0].Row<float>(0) + row * shape.n + column,
-                .start = addend.data == nullptr ? nullptr : addend.Row<float>(row) + column,
-                .x = args.in[0].Row<float>(0) + row * shape.k,
-                .packed = args.in[1].Row<float>(0) + column / kPanelWidth * panel_stride,
-                .m = m,
-                .k = shape.k,
-                .n = n,
-                .out_stride = shape.n,
-                .start_stride = addend.stride});
-    };
-    // Threads split the longer side, so that each reads less of the other operand.
-    const int64_t m = args.rows * shape.per_row;
-    if (m < shape.n) {
-      shape.ForColumns(args.context, m, [&](int64_t column, int64_t n) { run(0, m, column, n); });
-    } else {
-      args.context.ParallelFor(m, shape.k * shape.n, [&](int64_t begin, int64_t end) {
-        run(begin, end - begin, 0, shape.n);
-      });
-    }
-  };
+  return [product = PackedLinear(spec)](const RowArgs& args) { product.Run(args); };
 }
 
 const auto kPack = DefineOp("pack_weights")
@@ -86,6 +62,36 @@ const auto kProduct =
         .RowKernel(MakeProduct);
 
 }  // namespace
+
+PackedLinear::PackedLinear(const KernelSpec& spec)
+    : shape_(spec.In(0), spec.Out()),
+      panel_stride_(spec.In(1).shape.back()),
+      has_addend_(spec.op.inputs.size() > 2),
+      addend_stride_(has_addend_ && spec.In(2).has_rows() ? spec.In(2).width() : 0),
+      multiply_(ProductKernelFor(spec, spec.op.inputs[1])) {}
+
+void PackedLinear::Run(const RowArgs& args) const {
+  const auto run = [&](int64_t row, int64_t m, int64_t column, int64_t n) {
+    multiply_({.out = args.out[0].Row<float>(0) + row * shape_.n + column,
+               .start = has_addend_ ? args.in[2].Row<float>(row) + column : nullptr,
+               .x = args.in[0].Row<float>(0) + row * shape_.k,
+               .packed = args.in[1].Row<float>(0) + column / kPanelWidth * panel_stride_,
+               .m = m,
+               .k = shape_.k,
+               .n = n,
+               .out_stride = shape_.n,
+               .start_stride = has_addend_ ? args.in[2].stride : 0});
+  };
+  // Threads split the longer side, so that each reads less of the other operand.
+  const int64_t m = args.rows * shape_.per_row;
+  if (m < shape_.n) {
+    shape_.ForColumns(args.context, m, [&](int64_t column, int64_t n) { run(0, m, column, n); });
+  } else {
+    args.context.ParallelFor(m, shape_.k * shape_.n, [&](int64_t begin, int64_t end) {
+      run(begin, end - begin, 0, shape_.n);
+    });
+  }
+}
 
 bool PacksStream(const Op& op) {
   return op.Is("pack_weights") || op.Is("pack_narrow_weights") || op.Is("pack_narrow_table");

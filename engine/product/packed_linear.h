@@ -2,8 +2,30 @@
 
 #include "framework/runtime/kernel.h"
 #include "framework/runtime/tensor_stream.h"
+#include "operators/products/product_shape.h"
 
 namespace lodrt {
+
+// The kernel of a `packed_linear` operator.
+class PackedLinear {
+ public:
+  explicit PackedLinear(const KernelSpec& spec);
+
+  void Run(const RowArgs& args) const;
+
+  // On this thread alone. `operands` are the inputs, and then the output.
+  void Run(float* const* operands, int64_t rows) const {
+    multiply_({operands[has_addend_ ? 3 : 2], has_addend_ ? operands[2] : nullptr, operands[0],
+               operands[1], rows * shape_.per_row, shape_.k, shape_.n, shape_.n, addend_stride_});
+  }
+
+ private:
+  ProductShape shape_;
+  int64_t panel_stride_;
+  bool has_addend_;
+  int64_t addend_stride_;
+  decltype(ProductKernels::multiply) multiply_;
+};
 
 // Whether `op` packs one matrix, in any precision, and can take it as a stream.
 bool PacksStream(const Op& op);

@@ -32,8 +32,7 @@ struct OuterLoops {
   std::vector<Axis> axes;
 };
 
-// The places of a tile are the inputs, then the outputs, and last of all the scratch.
-constexpr int kScratchPlace = kMaxRowOperands;
+constexpr int kScratchPlace = RowInterpreter::kScratchPlace;
 
 // Stands for the rows of a tile, where an axis of the nest could be.
 constexpr int kRowsAxis = -1;
@@ -211,20 +210,11 @@ VectorInstruction RowInterpreter::Compile(const Instruction& nest, int64_t simd_
   return whole;
 }
 
-inline void RowInterpreter::RunTiles(float** places, int64_t rows) const {
-  for (;; rows -= tile_rows_) {
-    const int64_t tile = std::min(rows, tile_rows_);
-    for (const VectorInstruction& next : instructions_) next.code(next, places, tile);
-    if (tile == rows) return;
-    for (size_t i = 0; i < strides_.size(); ++i) places[i] += tile * strides_[i];
-  }
-}
-
 void RowInterpreter::Run(const RowArgs& args, int64_t begin, int64_t end) const {
   if (begin == end) return;
-  float* places[kScratchPlace + 1];
+  Places places;
   places[kScratchPlace] = reinterpret_cast<float*>(ThreadScratch(scratch_bytes_));
-  float** next = places;
+  float** next = places.data();
   for (const auto views : {args.in, args.out}) {
     for (const View& view : views) *next++ = view.Row<float>(begin);
   }
@@ -233,9 +223,9 @@ void RowInterpreter::Run(const RowArgs& args, int64_t begin, int64_t end) const 
 
 void RowInterpreter::RunSteps(std::span<const StepOperand> operands,
                               std::span<const int64_t> batch_sizes) const {
-  float* places[kScratchPlace + 1];
+  Places places;
   places[kScratchPlace] = reinterpret_cast<float*>(ThreadScratch(scratch_bytes_));
-  std::ranges::transform(operands, places, &StepOperand::first);
+  std::ranges::transform(operands, places.data(), &StepOperand::first);
   const bool scans = scan_ && std::ranges::equal(operands, strides_, {}, &StepOperand::advance);
   int64_t start = 0;
   for (size_t step = 0; step < batch_sizes.size();) {
@@ -243,13 +233,13 @@ void RowInterpreter::RunSteps(std::span<const StepOperand> operands,
     size_t end = step + 1;
     if (scans && step > 0 && batch_sizes[step - 1] == rows) {
       while (end < batch_sizes.size() && batch_sizes[end] == rows) ++end;
-      scan_->code(*scan_, places, rows * static_cast<int64_t>(end - step));
+      scan_->code(*scan_, places.data(), rows * static_cast<int64_t>(end - step));
     } else {
       RunTiles(places, rows);
     }
     start += rows * static_cast<int64_t>(end - step);
     step = end;
-    float** next = places;
+    float** next = places.data();
     for (const StepOperand& operand : operands)
       *next++ = operand.data + (operand.lags ? start - rows : start) * operand.advance;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -30,11 +32,24 @@ class RowInterpreter {
   // Runs steps of these many rows, one after another. `operands` are the inputs, then the outputs.
   void RunSteps(std::span<const StepOperand> operands, std::span<const int64_t> batch_sizes) const;
 
+  // For a caller that keeps the addresses itself. They are the inputs, then the outputs, and at
+  // kScratchPlace that of scratch_bytes() of aligned memory. All but the last are overwritten.
+  static constexpr int kScratchPlace = kMaxRowOperands;
+  using Places = std::array<float*, kScratchPlace + 1>;
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+  void RunTiles(Places& places, int64_t rows) const {
+    for (;; rows -= tile_rows_) {
+      const int64_t tile = std::min(rows, tile_rows_);
+      for (const VectorInstruction& next : instructions_) next.code(next, places.data(), tile);
+      if (tile == rows) return;
+      for (size_t i = 0; i < strides_.size(); ++i) places[i] += tile * strides_[i];
+    }
+  }
+
  private:
   int64_t PlaceOf(const Operand& operand);
   VectorInstruction Compile(const Instruction& nest, int64_t simd_target);
   bool AddSweep(std::span<const Instruction> steps, int64_t simd_target);
-  void RunTiles(float** places, int64_t rows) const;
 
   const int64_t tile_rows_;
   const int num_inputs_;

@@ -55,16 +55,15 @@ HWY_NOINLINE void Map(const VectorInstruction& next, float* const* places, int64
 
 // One line of at most a vector, as in a narrow cell on one sequence, would spend most of its time
 // on the start of Map.
-template <typename Function>
+template <typename Function, bool kFillsVector>
 void MapShort(const VectorInstruction& next, float* const* places, int64_t lines) {
   if (lines > 1) return Map<Function, false, false>(next, places, lines);
   const auto at = [&](const auto& operand) { return places[operand.place] + operand.offset; };
-  const int64_t width = next.width;
   const auto load = [&](const float* in) {
-    return width == kLanes ? Load(in) : LoadFew(in, width);
+    return kFillsVector ? Load(in) : LoadFew(in, next.width);
   };
   const V result = Function::Apply(load(at(next.a)), load(at(next.b)));
-  width == kLanes ? Store(at(next.out), result) : StoreFew(at(next.out), width, result);
+  kFillsVector ? Store(at(next.out), result) : StoreFew(at(next.out), next.width, result);
 }
 
 // Each line of the output is one number, many times over or just once.
@@ -148,7 +147,8 @@ VectorInstruction::Code MapFor(const VectorInstruction& lines) {
     if (repeat_a) return Map<Function, true, false>;
     if (repeat_b) return Map<Function, false, true>;
   }
-  return lines.width <= kLanes ? MapShort<Function> : Map<Function, false, false>;
+  if (lines.width > kLanes) return Map<Function, false, false>;
+  return lines.width == kLanes ? MapShort<Function, true> : MapShort<Function, false>;
 }
 
 #define LODRT_VECTOR_FUNCTION(name, inputs, accepts, formula) \

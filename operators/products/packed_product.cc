@@ -225,7 +225,7 @@ bool AllZeros(const float* x, int64_t count) {
 }
 
 // Most loops start from a state of zeros, and most sequences are short.
-void MultiplyZeros(const PackedProduct& p) {
+HWY_NOINLINE void MultiplyZeros(const PackedProduct& p) {
   constexpr float kOne = 1;
   for (int64_t row = 0; row < p.m; row += kMaxRows) {
     MultiplyStrip(
@@ -236,11 +236,9 @@ void MultiplyZeros(const PackedProduct& p) {
   }
 }
 
-void Multiply(const PackedProduct& p) {
-  if (AllZeros(p.x, p.m * p.k)) return MultiplyZeros(p);
-  const bool one_strip = p.m <= kMaxRows;
-  const int64_t depth = one_strip ? std::max<int64_t>(p.k, 1) : EvenPart(p.k, kBlockDepth, 1);
-  const int64_t width = one_strip ? p.n : BlockColumns(p.n, depth);
+HWY_NOINLINE void MultiplyInBlocks(const PackedProduct& p) {
+  const int64_t depth = EvenPart(p.k, kBlockDepth, 1);
+  const int64_t width = BlockColumns(p.n, depth);
   for (int64_t column = 0; column < p.n; column += width) {
     for (int64_t first = 0; first == 0 || first < p.k; first += depth) {
       const float* start = first == 0 ? p.start : p.out;
@@ -271,6 +269,15 @@ void Multiply(const PackedProduct& p) {
       }
     }
   }
+}
+
+void Multiply(const PackedProduct& p) {
+  if (AllZeros(p.x, p.m * p.k)) return MultiplyZeros(p);
+  if (p.m > kMaxRows) return MultiplyInBlocks(p);
+  if (p.m == 0) return;
+  MultiplyStrip(
+      {p.out, p.start, p.x, p.packed, p.out_stride, p.start_stride, p.k, 1, PanelStride(p.k), p.k},
+      p.m, p.n);
 }
 
 // Copies each strip's columns of x[m, k] into m short lines of their own. Read in place, they
