@@ -1,7 +1,7 @@
 # The server is a library, and lodrt-serve only calls it. auditwheel would hide a program that
 # needs one of the copied libraries, such as glog, behind a Python script.
 
-file(GLOB server_sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE server_sources CONFIGURE_DEPENDS *.cc)
 list(FILTER server_sources EXCLUDE REGEX "/main.cc$")
 add_library(lodrt_server SHARED ${server_sources})
 target_link_libraries(lodrt_server

@@ -11,10 +11,10 @@
 #include "api/lodrt.h"
 #include "framework/text.h"
 #include "platform/error.h"
-#include "server/infer_response.h"
-#include "server/route.h"
-#include "server/scheduler.h"
-#include "server/streams.h"
+#include "server/batching/scheduler.h"
+#include "server/batching/streams.h"
+#include "server/protocol/infer_response.h"
+#include "server/protocol/route.h"
 
 namespace lodrt::server {
 namespace {

@@ -37,6 +37,10 @@ const std::vector<std::vector<std::string>> kLayers = {
     {"distributed/", "fluid/"},
     {"distributed/mpi/", "distributed/nccl/", "fluid/rules/"},
     {"api/"},
+    {"server/metrics.", "server/options."},
+    {"server/http/"},
+    {"server/protocol/"},
+    {"server/batching/"},
     {"python/", "runner/", "server/"},
 };
 
@@ -121,7 +125,9 @@ TEST(Layering, OnlyTheirOwnFoldersIncludeMpiAndNccl) {
 
 TEST(Layering, OneFileOfTheServerIncludesBoost) {
   ForEachInclude([](const fs::path& file, const std::string& included) {
-    EXPECT_TRUE(!included.starts_with("boost/") || file == "server/event_loop.cc") << file;
+    EXPECT_TRUE(!included.starts_with("boost/") ||
+                (file.parent_path() == "server/http" && file.extension() == ".cc"))
+        << file;
   });
 }
 

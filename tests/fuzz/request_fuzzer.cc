@@ -7,8 +7,8 @@
 
 #include "api/json_outline.h"
 #include "platform/error.h"
-#include "server/infer_response.h"
-#include "server/route.h"
+#include "server/protocol/infer_response.h"
+#include "server/protocol/route.h"
 #include "tests/fuzz/support.h"
 
 namespace lodrt::fuzz {

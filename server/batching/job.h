@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "server/batch.h"
-#include "server/event_loop.h"
+#include "server/batching/batch.h"
+#include "server/http/event_loop.h"
 
 namespace lodrt::server {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/message.h"
-#include "server/served_model.h"
+#include "server/http/message.h"
+#include "server/protocol/served_model.h"
 
 namespace lodrt::server {
 

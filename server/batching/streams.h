@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "server/job.h"
+#include "server/batching/job.h"
 
 namespace lodrt::server {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/message.h"
+#include "server/http/message.h"
 
 namespace lodrt::server {
 

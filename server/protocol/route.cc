@@ -1,10 +1,10 @@
-#include "server/route.h"
+#include "server/protocol/route.h"
 
 #include <charconv>
 #include <cstdint>
 
 #include "framework/text.h"
-#include "server/message.h"
+#include "server/http/message.h"
 
 namespace lodrt::server {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/infer_request.h"
+#include "server/protocol/infer_request.h"
 
 namespace lodrt::server {
 

@@ -2,7 +2,7 @@
 // entries, and rows are padded to whole words.
 //   [[a b] [c]]  ->  2, 2, a b, 1, c
 
-#include "server/states.h"
+#include "server/batching/states.h"
 
 #include <algorithm>
 

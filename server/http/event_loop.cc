@@ -1,6 +1,6 @@
 // The only file that uses Boost.Asio, which waits for the sockets and is slow to compile.
 
-#include "server/event_loop.h"
+#include "server/http/event_loop.h"
 
 #include <glog/logging.h>
 #include <sys/resource.h>
@@ -17,7 +17,7 @@
 
 #include "framework/text.h"
 #include "platform/error.h"
-#include "server/http.h"
+#include "server/http/wire_format.h"
 
 namespace lodrt::server {
 namespace {

@@ -1,10 +1,10 @@
-#include "server/batch.h"
+#include "server/batching/batch.h"
 
 #include "api/json_lines.h"
 #include "api/json_output.h"
 #include "operators/sequence/entries.h"
 #include "platform/error.h"
-#include "server/infer_response.h"
+#include "server/protocol/infer_response.h"
 
 namespace lodrt::server {
 namespace {

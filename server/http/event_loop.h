@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "server/message.h"
+#include "server/http/message.h"
 #include "server/metrics.h"
 #include "server/options.h"
 

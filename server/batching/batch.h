@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "platform/interrupt.h"
-#include "server/infer_request.h"
-#include "server/states.h"
+#include "server/batching/states.h"
+#include "server/protocol/infer_request.h"
 
 namespace lodrt::server {
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <memory>
 
-#include "server/job.h"
-#include "server/workers.h"
+#include "server/batching/job.h"
+#include "server/batching/workers.h"
 
 namespace lodrt::server {
 

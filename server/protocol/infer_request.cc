@@ -1,4 +1,4 @@
-#include "server/infer_request.h"
+#include "server/protocol/infer_request.h"
 
 #include <algorithm>
 #include <array>

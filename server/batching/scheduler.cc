@@ -1,4 +1,4 @@
-#include "server/scheduler.h"
+#include "server/batching/scheduler.h"
 
 #include <algorithm>
 

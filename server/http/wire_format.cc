@@ -1,7 +1,7 @@
 // Beast checks the syntax, and finds where each part ends. Its own message type would keep every
 // header on the heap, so the few that matter are picked out here as they pass.
 
-#include "server/http.h"
+#include "server/http/wire_format.h"
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>

@@ -1,4 +1,4 @@
-#include "server/infer_response.h"
+#include "server/protocol/infer_response.h"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "server/streams.h"
+#include "server/batching/streams.h"
 
 #include "framework/text.h"
 

@@ -1,4 +1,4 @@
-#include "server/message.h"
+#include "server/http/message.h"
 
 #include "api/json_string.h"
 #include "platform/error.h"
