@@ -127,6 +127,12 @@ void MakeSeeds(const fs::path& corpus) {
         AddTraining(corpus / "program", FindOp(rule), dtype, sparse);
     }
   }
+  Add(corpus / "request",
+      "\x82GET /v2 HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"
+      "POST /v2/models/a/infer HTTP/1.1\r\nContent-Length: 13\r\nExpect: 100-continue\r\n"
+      "Inference-Header-Content-Length: 13\r\n\r\n{\"inputs\":[]}"
+      "POST / HTTP/1.1\r\nContent-Encoding: identity\r\nTransfer-Encoding: chunked\r\n\r\n"
+      "1;a=b\r\n{\r\n1\r\n}\r\n0\r\nA: b\r\n\r\n");
   char number = 0;
   for (const fs::path& path : ModelFixtures()) {
     Add(corpus / "model", ReadFile(path));

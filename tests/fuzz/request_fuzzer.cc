@@ -1,12 +1,17 @@
 // An input is a byte that chooses one of the committed models, a line with the target, a line with
 // the header Inference-Header-Content-Length, and then the body. A header of "=" stands for the
 // length up to the body's last '}', so that a change to the JSON does not spoil it.
+//
+// After a first byte of 128 or more, the rest is what a connection receives, as it is.
 
 #include <cstdlib>
 #include <deque>
+#include <tuple>
+#include <vector>
 
 #include "api/json_outline.h"
 #include "platform/error.h"
+#include "server/http/wire_format.h"
 #include "server/protocol/infer_response.h"
 #include "server/protocol/route.h"
 #include "tests/fuzz/support.h"
@@ -26,8 +31,54 @@ void CheckJson(std::string_view text) {
   if (!Attempt([&] { OutlineJson(text, arena, "The answer", 0); })) std::abort();
 }
 
+// The whole requests in `bytes`, if those come in pieces of this size, up to the first refusal.
+std::vector<server::Request> Receive(std::string_view bytes, size_t piece) {
+  std::vector<server::Request> requests;
+  server::Request request;
+  server::HttpParser parser(/*max_body_mb=*/1);
+  parser.Begin(request);
+  try {
+    for (size_t taken = 0, arrived = 0; arrived < bytes.size();) {
+      arrived = std::min(arrived + piece, bytes.size());
+      std::string_view input = bytes.substr(taken, arrived - taken);
+      for (; parser.Parse(input); parser.Begin(request)) requests.push_back(request);
+      taken = arrived - input.size();
+    }
+  } catch (const server::Refusal& refusal) {
+    CheckJson(server::ErrorResponse(refusal).body);
+  }
+  return requests;
+}
+
+// How the bytes are cut may decide how soon a fault is seen, but never what a request holds.
+std::vector<server::Request> ReceiveTwice(std::string_view bytes, size_t piece) {
+  std::vector<server::Request> whole = Receive(bytes, bytes.size());
+  const std::vector<server::Request> cut = Receive(bytes, piece);
+  const auto parts = [](const server::Request& r) {
+    return std::tie(r.method, r.target, r.json_length, r.body);
+  };
+  for (size_t i = 0; i < std::min(whole.size(), cut.size()); ++i) {
+    if (parts(whole[i]) != parts(cut[i])) std::abort();
+  }
+  return whole;
+}
+
+server::Request FromLines(std::string_view text) {
+  server::Request request;
+  request.target = TakeLine(text);
+  if (const std::string length = TakeLine(text); !length.empty())
+    request.json_length = length == "=" ? std::to_string(text.rfind('}') + 1) : length;
+  request.body = text;
+  return request;
+}
+
 // An answer, as far as it needs no run of the model. That has targets of its own.
 void Read(const server::Request& request, const server::ServedModel& served) {
+  try {
+    server::ParseRoute(request.target);
+  } catch (const server::Refusal& refusal) {
+    CheckJson(server::ErrorResponse(refusal).body);
+  }
   Feeds feeds(served.model.inputs(), Feeds::Unit::kSample, served.model.optional_keys());
   try {
     const server::InferRequest parsed = server::ParseInferRequest(request);
@@ -50,18 +101,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const fs::path& path : ModelFixtures()) models.emplace_back("model", 1, path, "cpu");
   }
   if (size == 0) return 0;
-  std::string_view text = AsText(data + 1, size - 1);
-  server::Request request;
-  request.target = TakeLine(text);
-  if (const std::string length = TakeLine(text); !length.empty())
-    request.json_length = length == "=" ? std::to_string(text.rfind('}') + 1) : length;
-  request.body = text;
-  try {
-    server::ParseRoute(request.target);
-  } catch (const server::Refusal& refusal) {
-    CheckJson(server::ErrorResponse(refusal).body);
-  }
-  Read(request, models[data[0] % models.size()]);
+  const std::string_view text = AsText(data + 1, size - 1);
+  const std::vector<server::Request> requests =
+      data[0] < 128 ? std::vector{FromLines(text)} : ReceiveTwice(text, data[0] - 127);
+  for (const server::Request& request : requests) Read(request, models[data[0] % models.size()]);
   return 0;
 }
 
