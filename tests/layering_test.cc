@@ -123,7 +123,7 @@ TEST(Layering, OnlyTheirOwnFoldersIncludeMpiAndNccl) {
   });
 }
 
-TEST(Layering, OneFileOfTheServerIncludesBoost) {
+TEST(Layering, OnlyTheSourcesOfTheServersHttpIncludeBoost) {
   ForEachInclude([](const fs::path& file, const std::string& included) {
     EXPECT_TRUE(!included.starts_with("boost/") ||
                 (file.parent_path() == "server/http" && file.extension() == ".cc"))

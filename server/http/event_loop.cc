@@ -190,6 +190,7 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     std::string_view rest = input_.empty() ? more : input_.append(more);
     const bool is_whole = Consume(rest);
     input_ = rest;
+    if (input_.empty()) input_.shrink_to_fit();
     if (is_whole) Handle();
   }
 

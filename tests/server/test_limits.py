@@ -1,5 +1,8 @@
 """Past a limit, the answer has the fitting status and names the flag. The server goes on."""
 
+import itertools
+
+import numpy as np
 from tests.support.serving import (
     ENDLESS,
     count_request,
@@ -99,16 +102,25 @@ def test_memory_for_tensors(serve):
     assert server.ask(infer_request("wide", tensor("x", [[2]])))["y"] == [[2] * 1000]
 
 
-def test_streams_that_fill_the_memory_together_are_refused(serve):
-    server = serve("history", "--cpu_memory_limit_mb=1")
-    clients, ids, replies = server.connect(16), iter(range(1, 10_000)), []
-    inputs = tensor("x", [[True] * 3] * 2000, "BOOL"), tensor("now", [[1]], "INT32")
-    while all(reply.status == 200 for reply in replies) or len(replies) < 400:
-        for client in clients:
+def test_streams_may_fill_the_memory_to_its_last_bytes(serve, rng):
+    """The batches of several models run side by side, so at times not even an empty one fits."""
+    server = serve("history", "counter", "ahead", "--cpu_memory_limit_mb=1")
+    clients, ids, refusals = server.connect(24), itertools.count(1), 0
+    models = [
+        (
+            "history",
+            lambda n: (tensor("x", np.ones((n, 3), bool), "BOOL"), tensor("now", [[1]], "INT32")),
+        ),
+        ("counter", lambda n: (tensor("x", [1] * n), tensor("turns", 0, "INT64"))),
+        ("ahead", lambda n: (tensor("x", np.ones((n, 3))),)),
+    ]
+    while refusals < 5000:
+        for client, (model, inputs) in zip(clients, itertools.cycle(models)):
+            rows = rng.choice([1, 5, 50, 500])
             client.send(
-                infer_request("history", *inputs, sequence_id=next(ids), sequence_start=True)
+                infer_request(model, *inputs(rows), sequence_id=next(ids), sequence_start=True)
             )
-        replies += [client.reply() for client in clients]
-    for reply in replies:
-        if reply.status != 200:
-            reply.refuses(503, "cpu_memory_limit_mb")
+        for reply in [client.reply() for client in clients]:
+            if reply.status != 200:
+                reply.refuses(503, "cpu_memory_limit_mb")
+                refusals += 1
