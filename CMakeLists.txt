@@ -57,8 +57,8 @@ target_compile_options(lodrt PRIVATE
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition
   -ftree-vectorize)
 
-# It hands pointers on at every step of a narrow cell. Reading two of them as one vector would
-# wait until the last step's arithmetic is done, as a CPU cannot forward two stores to one load.
+# This file hands pointers on at every step of a narrow cell. Reading two of them as one vector
+# would wait for the last step's arithmetic, as a CPU cannot forward two stores to one load.
 set_source_files_properties(engine/loop/fused_steps.cc PROPERTIES
   COMPILE_OPTIONS -fno-tree-slp-vectorize)
 

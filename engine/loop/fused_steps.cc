@@ -69,12 +69,13 @@ class ChainedSteps final : public FusedSteps {
     return rows * row_cost_ <= kMaxStepCost;
   }
 
-  void Run(const RunContext& context, std::span<const StepOperand> operands,
+  void Run(const RunContext& /*context*/, std::span<const StepOperand> operands,
            std::span<const int64_t> batch_sizes) const override {
     // A product may take the thread's scratch for itself.
-    const Buffer scratch = context.device.pool().Allocate(scratch_bytes_);
+    thread_local std::vector<CacheLine> scratch;
+    scratch.resize(std::max<size_t>(scratch.size(), scratch_bytes_ / kAlignment + 1));
     RowInterpreter::Places places;
-    places.back() = reinterpret_cast<float*>(scratch.get());
+    places.back() = reinterpret_cast<float*>(scratch.data());
     int64_t start = 0;
     int64_t previous = 0;
     for (const int64_t rows : batch_sizes) {
@@ -85,8 +86,8 @@ class ChainedSteps final : public FusedSteps {
                           ? operand->first
                           : operand->data + (operand->lags ? previous : start) * operand->advance;
         }
-        call.program ? call.program->RunTiles(places, rows)
-                     : call.product->Run(places.data(), rows);
+        if (call.program) call.program->RunTiles(places, rows);
+        if (call.product) call.product->Run(places.data(), rows);
       }
       previous = start;
       start += rows;
@@ -94,6 +95,11 @@ class ChainedSteps final : public FusedSteps {
   }
 
  private:
+  struct alignas(kAlignment) CacheLine {
+    float floats[kAlignment / sizeof(float)];
+  };
+
+  // It has a program or a product.
   struct Call {
     size_t operands;
     std::optional<RowInterpreter> program = {};

@@ -1,6 +1,7 @@
 // The pass that has a loop's gradient compute a forward value again, where a few vector
 // instructions give it from values that are saved anyway. An LSTM's tanh(c) is one. That is no
-// slower than writing the value out and reading it back, and takes no memory.
+// slower than writing the value out and reading it back, and takes no memory. A large value may
+// also be computed from the loop's inputs, which are then kept for the gradient.
 
 #include <algorithm>
 #include <deque>
@@ -63,14 +64,15 @@ class SavedValueRecomputer final : public Rewriter {
     }
   }
 
-  // Outer products are made of the forward loop's inputs. Outside another loop, the gradient can
+  // Outer products are made of the forward loop's inputs. In the root block, the gradient can
   // read even those that it has not needed so far.
   void AddStepInputs(const Loop& gradient, Saved& saved) const {
     for (const auto& [outer, forward] : gradient.gradient_of->step_inputs) {
       const auto input = std::ranges::find(gradient.step_inputs, outer, &Loop::Binding::outer);
       if (input != gradient.step_inputs.end() && usage().IsLive(input->inner)) {
         saved.emplace(forward, input->inner);
-      } else if (!old().InStep(gradient.table) && usage().IsLive(forward)) {
+      } else if (old().vars[outer].block == kRootBlock &&
+                 old().vars[gradient.table].block == kRootBlock && usage().IsLive(forward)) {
         saved.emplace(forward, outer);
       }
     }

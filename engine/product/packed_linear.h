@@ -15,8 +15,15 @@ class PackedLinear {
 
   // On this thread alone. `operands` are the inputs, and then the output.
   void Run(float* const* operands, int64_t rows) const {
-    multiply_({operands[has_addend_ ? 3 : 2], has_addend_ ? operands[2] : nullptr, operands[0],
-               operands[1], rows * shape_.per_row, shape_.k, shape_.n, shape_.n, addend_stride_});
+    multiply_({.out = operands[has_addend_ ? 3 : 2],
+               .start = has_addend_ ? operands[2] : nullptr,
+               .x = operands[0],
+               .packed = operands[1],
+               .m = rows * shape_.per_row,
+               .k = shape_.k,
+               .n = shape_.n,
+               .out_stride = shape_.n,
+               .start_stride = addend_stride_});
   }
 
  private:

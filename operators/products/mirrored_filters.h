@@ -16,7 +16,7 @@ namespace lodrt {
 // each weight, so they are added or subtracted first, which saves half:
 //   a x0 + b x1 + b x2 + a x3  =  a (x0 + x3) + b (x1 + x2)
 //   a x0 + b x1 - b x2 - a x3  =  a (x0 - x3) + b (x1 - x2)
-// The first tap may be unpaired, as it does in a periodic window. All filters of one sign must come
+// The first tap may be unpaired, as it is in a periodic window. All filters of one sign must come
 // before those of the other, so a bank has two *parts*.
 //
 // A part may also end with the *twins* of its first filters, last to first. A twin has every other

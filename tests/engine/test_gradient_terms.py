@@ -35,6 +35,16 @@ def test_many_products_of_one_matrix_in_a_step_add_up(device, rng):
     check_gradients(device, lambda x, w: refined(x, w, 6), x, w)
 
 
+def test_many_elementwise_uses_of_one_weight_in_a_step_add_up(device, rng):
+    def function(x, w):
+        def cell(x, h):
+            return (lr.tanh((h * w + x) * w - w) + h @ (w[:, None] * w),) * 2
+
+        return lr.nn.RNN(cell, state_size=3)(x)[0]
+
+    check_gradients(device, function, draw_rows(rng, [[3, 0, 2]], (3,)), Weight(draw(rng, 3) / 2))
+
+
 def add_up(terms):
     return sum(terms, next(terms))
 

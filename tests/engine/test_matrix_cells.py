@@ -238,17 +238,30 @@ def synapses(x, centres, weights, level=-1):
     return lr.nn.RNN(cell, state_size=16)(x, level=level)[0]
 
 
-@pytest.mark.parametrize("nested", [False, True])
-def test_weights_for_each_pair_of_units(device, rng, nested):
-    def within_a_loop(x, *weights):
-        def cell(words, total):
-            return (total + lr.sequence_pool(synapses(words, *weights), "sum"),) * 2
+def within_a_loop(x, *weights, layer=synapses):
+    def cell(words, total):
+        return (total + lr.sequence_pool(layer(words, *weights), "sum"),) * 2
 
-        return lr.nn.RNN(cell, state_size=16)(x, level=0)[0]
+    return lr.nn.RNN(cell, state_size=16)(x, level=0)[0]
 
+
+def within_a_branch(x, *weights):
+    test = lr.sum(lr.sequence_pool(x, "sum"), 0) > -1
+    return lr.cond(test, lambda: synapses(x, *weights), lambda: x)
+
+
+PLACES = {
+    "alone": synapses,
+    "in_a_loop": within_a_loop,
+    "in_a_branch_of_a_step": lambda *operands: within_a_loop(*operands, layer=within_a_branch),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_weights_for_each_pair_of_units(device, rng, place):
     x = draw_rows(rng, [[2, 1], [3, 0, 2]], (16,), "float32")
     weights = (Weight(draw(rng, (16, 16), "float32")) for _ in range(2))
-    loss = Loss(Model(device, within_a_loop if nested else synapses, x, *weights))
+    loss = Loss(Model(device, PLACES[place], x, *weights))
     with using(PLAIN):
         wants = loss.run(loss.gradients)
     for got, want in zip(loss.run(loss.gradients), wants, strict=True):
