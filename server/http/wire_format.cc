@@ -92,7 +92,8 @@ bool HttpParser::Parse(std::string_view& input) {
     const bool in_head = !reader_->is_header_done();
     const size_t size = reader_->put(boost::asio::buffer(input.data(), input.size()), error);
     input.remove_prefix(size);
-    if (in_head && (reader_->head_bytes += size) > kMaxHeadBytes) error = http::error::header_limit;
+    if (in_head) reader_->head_bytes += size;
+    if (reader_->head_bytes > kMaxHeadBytes) error = http::error::header_limit;
   }
   if (error == http::error::need_more)
     error = input.size() > kMaxHeadBytes ? http::error::header_limit : error_code();
