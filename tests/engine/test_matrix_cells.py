@@ -176,7 +176,7 @@ def test_a_sequence_has_the_same_bits_alone_and_on_any_threads(seed, device):
                 for name, x in model.feed.items()
             }
             with using(path | {"num_threads": 1}):
-                [alone] = model.executor.run(model.program, feed, model.outputs[:1])
+                alone = model.executor.run(model.program, feed, model.outputs)[0]
             assert_same(alone.values, want)
 
 
