@@ -148,6 +148,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--streams", type=int, default=500)
     parser.add_argument("--seconds", type=float, default=20, help="of the real-time streams")
-    parser.add_argument("--repeats", type=int, default=3, help="of the turns at full speed")
+    parser.add_argument("--repeats", type=int, default=7, help="of the turns at full speed")
     parser.add_argument("flags", nargs="*", help="for lodrt-serve, after --")
     main(parser.parse_args())
