@@ -3,11 +3,13 @@
 #include "server/http/event_loop.h"
 
 #include <glog/logging.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -72,6 +74,7 @@ struct EventLoop::Listener {
   void Accept();
   void AwaitTick();
   void AwaitSignal();
+  void AwaitHangUps();
   void Drain();
 
   const Options& options;
@@ -82,6 +85,8 @@ struct EventLoop::Listener {
   Acceptor acceptor{io};
   Timer timer{io};
   asio::basic_signal_set<Executor> signals{io, SIGTERM, SIGINT, SIGHUP};
+  // An epoll set of all connections, which reports only that a client has closed its side.
+  asio::posix::basic_stream_descriptor<Executor> hang_ups{io, epoll_create1(EPOLL_CLOEXEC)};
   std::unordered_set<std::shared_ptr<Connection>> connections;
   std::string joined;  // An answer's head and small body. All share it, so it stays in the cache.
   int64_t buffered_bytes = 0;
@@ -99,6 +104,9 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     error_code ignored;
     socket_.set_option(Tcp::no_delay(true), ignored);
     socket_.non_blocking(true, ignored);
+    epoll_event hang_up = {EPOLLRDHUP | EPOLLONESHOT, {this}};
+    reads_ahead_ = epoll_ctl(listener_.hang_ups.native_handle(), EPOLL_CTL_ADD,
+                             socket_.native_handle(), &hang_up) != 0;
     is_counted_ = listener_.metrics.connections < listener_.max_connections;
     if (is_counted_) {
       ++listener_.metrics.connections;
@@ -108,6 +116,11 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
               "--max_connections.",
               listener_.max_connections});
     }
+    Read();
+  }
+
+  void OnHangUp() {
+    reads_ahead_ = true;
     Read();
   }
 
@@ -160,8 +173,9 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     since_ = last_input_ = Clock::now();
   }
 
-  // It also reads while a request runs, to learn whether the client has gone.
+  // While a request runs, a read would nearly always find nothing, and would cost a system call.
   void Read() {
+    if (phase_ == Phase::kHandling && !reads_ahead_) return;
     if (is_reading_ || at_end_ || phase_ == Phase::kClosed || input_.size() > kMaxHeadBytes) return;
     is_reading_ = true;
     socket_.async_read_some(asio::buffer(received_),
@@ -295,7 +309,8 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     if (written == joined.size() && response.body.empty() && keeps_alive_ && input_.empty()) {
       Hold(0);
       phase_ = Phase::kIdle;
-      return;
+      // By the time that the batch's other answers are out, the next request may be there.
+      return asio::post(listener_.io, [self = shared_from_this()] { self->Read(); });
     }
     unsent_ = {joined.substr(written), std::move(response.body)};
     Hold(unsent_[0].size() + unsent_[1].size());
@@ -348,7 +363,8 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point last_input_;
   bool is_counted_ = false;  // Whether it is within --max_connections.
   bool is_reading_ = false;
-  bool at_end_ = false;  // Of the input.
+  bool reads_ahead_ = false;  // Whether it reads while a request runs, to see the input end.
+  bool at_end_ = false;       // Of the input.
   bool keeps_alive_ = true;
   bool is_old_client_ = false;
   bool wants_body_ = true;
@@ -428,6 +444,14 @@ void EventLoop::Listener::AwaitSignal() {
   });
 }
 
+void EventLoop::Listener::AwaitHangUps() {
+  hang_ups.async_wait(hang_ups.wait_read, [this](error_code /*error*/) {
+    AwaitHangUps();
+    for (epoll_event event; epoll_wait(hang_ups.native_handle(), &event, 1, 0) > 0;)
+      static_cast<Connection*>(event.data.ptr)->OnHangUp();
+  });
+}
+
 void EventLoop::Listener::Drain() {
   draining_since = Clock::now();
   Accept();
@@ -450,6 +474,7 @@ std::string EventLoop::url() const {
 void EventLoop::Run(Handler& handler) {
   listener_->handler = &handler;
   listener_->AwaitSignal();
+  listener_->AwaitHangUps();
   listener_->AwaitTick();
   listener_->Accept();
   while (!listener_->io.stopped()) {
