@@ -82,9 +82,7 @@ class ChainedSteps final : public FusedSteps {
       const StepOperand* operand = operands.data();
       for (const Call& call : calls_) {
         for (size_t i = 0; i < call.operands; ++i, ++operand) {
-          places[i] = start == 0
-                          ? operand->first
-                          : operand->data + (operand->lags ? previous : start) * operand->advance;
+          places[i] = start == 0 ? operand->first : operand->At(start, previous);
         }
         if (call.program) call.program->RunTiles(places, rows);
         if (call.product) call.product->Run(places.data(), rows);

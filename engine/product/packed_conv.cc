@@ -182,11 +182,8 @@ class PackedConvolution {
       const float* const bias = packed + groups * group_size + group * n;
       for (int64_t first = 0; first < patches.count; first += kRows) {
         const int64_t m = std::min(kRows, patches.count - first);
-        for (int64_t i = 0; i < m; ++i) {
-          const float* const patch = x + group * inputs + patches.inputs[first + i];
-          for (const TapRun& run : std::span(patches.taps, patches.num_taps))
-            std::copy_n(patch + run.input, run.length, rows + i * k + run.weight);
-        }
+        for (int64_t i = 0; i < m; ++i)
+          patches.Gather(rows + i * k, x + group * inputs + patches.inputs[first + i]);
         multiply_({results, bias, rows, packed + group * group_size, m, k, n, n, 0});
         for (int64_t i = 0; i < m; ++i)
           std::copy_n(results + i * n, n, out + group * n + patches.outputs[first + i]);

@@ -240,8 +240,7 @@ void RowInterpreter::RunSteps(std::span<const StepOperand> operands,
     start += rows * static_cast<int64_t>(end - step);
     step = end;
     float** next = places.data();
-    for (const StepOperand& operand : operands)
-      *next++ = operand.data + (operand.lags ? start - rows : start) * operand.advance;
+    for (const StepOperand& operand : operands) *next++ = operand.At(start, start - rows);
   }
 }
 

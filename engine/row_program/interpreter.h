@@ -14,6 +14,11 @@ namespace lodrt {
 
 // An input or an output over consecutive steps, whose rows are numbered in step order.
 struct StepOperand {
+  // For a step after the first that starts at row `start`, when the one before began at `previous`.
+  float* At(int64_t start, int64_t previous) const {
+    return data + (lags ? previous : start) * advance;
+  }
+
   float* first;     // Where the first step has it.
   float* data;      // A later step that starts at row r has it at data + r * advance.
   int64_t advance;  // 0 if every step uses the same place.

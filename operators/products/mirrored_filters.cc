@@ -25,7 +25,7 @@ const float* WholePatch(const Patches& patches, const float* patch, std::span<fl
   const std::span taps(patches.taps, patches.num_taps);
   if (taps.size() == 1 && taps[0].length == std::ssize(spare)) return patch + taps[0].input;
   std::ranges::fill(spare, 0.0F);
-  for (const TapRun& run : taps) std::copy_n(patch + run.input, run.length, &spare[run.weight]);
+  patches.Gather(spare.data(), patch);
   return spare.data();
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "operators/products/packed_product.h"
 
@@ -19,6 +20,12 @@ inline constexpr int64_t kMaxPatches = 240;
 
 // Output positions that have the same taps. A patch is all that one of them reads.
 struct Patches {
+  // Puts each input of one patch at the place of its weight. Taps that it lacks are left alone.
+  void Gather(float* row, const float* patch) const {
+    for (const TapRun& run : std::span(taps, num_taps))
+      std::copy_n(patch + run.input, run.length, row + run.weight);
+  }
+
   const int64_t* inputs;   // Where each patch starts, in floats.
   const int64_t* outputs;  // Where each result goes, in floats.
   int64_t count;           // At most kMaxPatches.

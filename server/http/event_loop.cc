@@ -104,6 +104,7 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     error_code ignored;
     socket_.set_option(Tcp::no_delay(true), ignored);
     socket_.non_blocking(true, ignored);
+    // If the set has no room for it, only a read can show that its client has gone.
     epoll_event hang_up = {EPOLLRDHUP | EPOLLONESHOT, {this}};
     reads_ahead_ = epoll_ctl(listener_.hang_ups.native_handle(), EPOLL_CTL_ADD,
                              socket_.native_handle(), &hang_up) != 0;
@@ -256,7 +257,6 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   void Handle() {
     phase_ = Phase::kHandling;
     keeps_alive_ = parser_.keeps_alive();
-    is_old_client_ = parser_.is_old_client();
     wants_body_ = request_.method != "HEAD";
     const auto exchange = exchange_ = std::make_shared<Exchange>();
     exchange->request = std::move(request_);
@@ -300,7 +300,10 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
     if (listener_.draining_since) keeps_alive_ = false;
     std::string& joined = listener_.joined;
     joined.clear();
-    AppendHead(response, !keeps_alive_ ? "close" : is_old_client_ ? "keep-alive" : nullptr, joined);
+    const char* const connection = !keeps_alive_             ? "close"
+                                   : parser_.is_old_client() ? "keep-alive"
+                                                             : nullptr;
+    AppendHead(response, connection, joined);
     if (!has_body) response.body.clear();
     if (response.body.size() <= kJoinedBodyBytes) joined += std::exchange(response.body, {});
 
@@ -366,7 +369,6 @@ class EventLoop::Connection : public std::enable_shared_from_this<Connection> {
   bool reads_ahead_ = false;  // Whether it reads while a request runs, to see the input end.
   bool at_end_ = false;       // Of the input.
   bool keeps_alive_ = true;
-  bool is_old_client_ = false;
   bool wants_body_ = true;
   size_t held_bytes_ = 0;
   std::string input_;  // What has come, and the parser has not taken.
